@@ -1,0 +1,166 @@
+//! One column of a batch.
+
+use std::sync::Arc;
+
+use super::calendar::DAY;
+use super::{Decimal, Extent, Text, Type, Value, spelling};
+
+#[derive(Debug, Clone)]
+pub enum Values {
+    Text(Text),
+    Int(Vec<i64>),
+    Float(Vec<f64>),
+    Decimal(Vec<Decimal>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub kind: Type,
+    /// A null row holds zero or empty text.
+    pub values: Values,
+    /// Rows past its end are not null, so a column without nulls pays nothing.
+    pub nulls: Vec<bool>,
+}
+
+impl Column {
+    /// `length` zeros, or empty texts.
+    pub fn blank(kind: Type, length: usize) -> Column {
+        let values = match kind {
+            Type::Text | Type::Rest => {
+                Values::Text(Text { data: Arc::default(), extents: vec![Extent::default(); length] })
+            }
+            Type::Bool | Type::Int | Type::Date | Type::Timestamp => Values::Int(vec![0; length]),
+            Type::Float => Values::Float(vec![0.0; length]),
+            Type::Decimal(_) => Values::Decimal(vec![Decimal::default(); length]),
+        };
+        Column { kind, values, nulls: Vec::new() }
+    }
+
+    pub fn null(kind: Type, length: usize) -> Column {
+        Column { nulls: vec![true; length], ..Column::blank(kind, length) }
+    }
+
+    pub fn from_text(text: Text) -> Column {
+        Column { kind: Type::Text, values: Values::Text(text), nulls: Vec::new() }
+    }
+
+    pub fn from_ints(kind: Type, ints: Vec<i64>) -> Column {
+        Column { kind, values: Values::Int(ints), nulls: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.values {
+            Values::Text(text) => text.extents.len(),
+            Values::Int(ints) => ints.len(),
+            Values::Float(floats) => floats.len(),
+            Values::Decimal(decimals) => decimals.len(),
+        }
+    }
+
+    pub fn text(&self) -> Option<&Text> {
+        match &self.values {
+            Values::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.get(row) == Some(&true)
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Value<'_> {
+        match &self.values {
+            _ if self.is_null(row) => Value::Null,
+            Values::Text(text) => Value::Text(text.get(row)),
+            Values::Int(ints) => Value::Int(ints[row]),
+            Values::Float(floats) => Value::Float(floats[row]),
+            Values::Decimal(decimals) => Value::Decimal(decimals[row]),
+        }
+    }
+
+    pub fn set_null(&mut self, row: usize) {
+        if self.nulls.len() <= row {
+            self.nulls.resize(row + 1, false);
+        }
+        self.nulls[row] = true;
+    }
+
+    /// Fills a blank row. Text is copied.
+    #[inline]
+    pub fn set(&mut self, row: usize, value: Value<'_>) {
+        match (&mut self.values, value) {
+            (Values::Text(text), Value::Text(bytes)) => {
+                let data = Arc::make_mut(&mut text.data);
+                text.extents[row] = Extent::new(data.len(), data.len() + bytes.len());
+                data.extend_from_slice(bytes);
+            }
+            (Values::Int(ints), Value::Int(int)) => ints[row] = int,
+            (Values::Float(floats), Value::Float(float)) => floats[row] = float,
+            (Values::Decimal(decimals), Value::Decimal(decimal)) => decimals[row] = decimal,
+            _ => self.set_null(row),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>) {
+        match &mut self.values {
+            Values::Text(text) => text.extents.push(Extent::default()),
+            Values::Int(ints) => ints.push(0),
+            Values::Float(floats) => floats.push(0.0),
+            Values::Decimal(decimals) => decimals.push(Decimal::default()),
+        }
+        self.set(self.len() - 1, value);
+    }
+
+    /// The given rows, in that order. Text is not copied.
+    pub fn take(&self, rows: &[u32]) -> Column {
+        fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| values[row as usize]).collect()
+        }
+        let values = match &self.values {
+            Values::Text(text) => Values::Text(text.take(rows)),
+            Values::Int(ints) => Values::Int(gather(ints, rows)),
+            Values::Float(floats) => Values::Float(gather(floats, rows)),
+            Values::Decimal(decimals) => Values::Decimal(gather(decimals, rows)),
+        };
+        let nulls = match self.nulls.is_empty() {
+            true => Vec::new(),
+            false => rows.iter().map(|&row| self.is_null(row as usize)).collect(),
+        };
+        Column { kind: self.kind, values, nulls }
+    }
+
+    /// The column as `kind`, which is text or a [`Type::common`] of its own type and another.
+    pub fn widen(self: &Arc<Column>, kind: Type, rows: &[u32]) -> Arc<Column> {
+        let values = match (&self.values, kind) {
+            _ if self.kind == kind => return self.clone(),
+            (Values::Int(ints), Type::Decimal(_)) => Values::Decimal(ints.iter().map(|&int| int.into()).collect()),
+            (Values::Int(ints), Type::Float) => Values::Float(ints.iter().map(|&int| int as f64).collect()),
+            (Values::Int(days), Type::Timestamp) => {
+                Values::Int(days.iter().map(|day| day.saturating_mul(DAY)).collect())
+            }
+            (Values::Decimal(decimals), Type::Float) => {
+                Values::Float(decimals.iter().map(|each| each.to_float()).collect())
+            }
+            (Values::Int(_) | Values::Float(_) | Values::Decimal(_), Type::Text) => {
+                Values::Text(Text::build(self.len(), rows, |row, out| self.write_plain(row, out)))
+            }
+            (values, _) => values.clone(),
+        };
+        Arc::new(Column { kind, values, nulls: self.nulls.clone() })
+    }
+
+    /// Appends a row's value as it is written when no format is given. Null is empty.
+    #[inline]
+    pub fn write_plain(&self, row: usize, out: &mut Vec<u8>) {
+        spelling::write_plain(self.kind, self.get(row), out);
+    }
+
+    pub fn plain(&self, row: usize) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write_plain(row, &mut out);
+        out
+    }
+}

@@ -1,0 +1,216 @@
+//! Exact decimal numbers of up to 38 digits. An operation whose result does not fit gives `None`.
+
+use std::cmp::Ordering;
+
+/// `units / 10^scale`. Equality and order are by value, so `1.50` equals `1.5`.
+#[derive(Debug, Clone, Copy, Default)]
+#[repr(Rust, packed(8))]
+pub struct Decimal {
+    units: i128,
+    scale: u8,
+}
+
+const POWERS: [u128; 39] = {
+    let mut powers = [1; 39];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+fn power(exponent: u8) -> i128 {
+    POWERS[usize::from(exponent)] as i128
+}
+
+impl Decimal {
+    pub const MAX_DIGITS: u8 = 38;
+
+    #[inline]
+    pub fn new(units: i128, scale: u8) -> Option<Decimal> {
+        let fits = scale <= Self::MAX_DIGITS && units.unsigned_abs() < POWERS[usize::from(Self::MAX_DIGITS)];
+        fits.then_some(Decimal { units, scale })
+    }
+
+    pub fn units(self) -> i128 {
+        self.units
+    }
+
+    pub fn scale(self) -> u8 {
+        self.scale
+    }
+
+    /// The same value with `scale` places, unless that would round it.
+    #[inline]
+    pub fn with_scale(self, scale: u8) -> Option<Decimal> {
+        match scale.cmp(&self.scale) {
+            Ordering::Equal => Some(self),
+            Ordering::Greater => {
+                Decimal::new(self.units.checked_mul(power(scale.min(Self::MAX_DIGITS) - self.scale))?, scale)
+            }
+            Ordering::Less => {
+                let divisor = power(self.scale - scale);
+                (self.units % divisor == 0).then(|| Decimal { units: self.units / divisor, scale })
+            }
+        }
+    }
+
+    /// The same value without the zeros at its end, down to `scale` places.
+    pub fn trimmed_to(mut self, scale: u8) -> Decimal {
+        while self.scale > scale && self.units % 10 == 0 {
+            self = Decimal { units: self.units / 10, scale: self.scale - 1 };
+        }
+        self
+    }
+
+    pub fn to_int(self) -> Option<i64> {
+        self.with_scale(0)?.units.try_into().ok()
+    }
+
+    /// The nearest float.
+    pub fn to_float(self) -> f64 {
+        let Decimal { units, scale } = self;
+        // Both operands are exact up to here, so that one division rounds correctly.
+        if units.unsigned_abs() < 1 << 53 && scale <= 22 {
+            return units as f64 / power(scale) as f64;
+        }
+        format!("{units}e-{scale}").parse().unwrap_or_default()
+    }
+
+    /// The shortest decimal that reads back as `float`.
+    pub fn from_float(float: f64) -> Option<Decimal> {
+        Decimal::parse(float.to_string().as_bytes())
+    }
+
+    /// Reads `-12.50`, `+.5` or `7.`.
+    #[inline]
+    pub fn parse(text: &[u8]) -> Option<Decimal> {
+        let (negative, digits) = match text {
+            [b'-', rest @ ..] => (true, rest),
+            [b'+', rest @ ..] => (false, rest),
+            _ => (false, text),
+        };
+        let (whole, fraction) = match digits.iter().position(|&byte| byte == b'.') {
+            Some(point) => (&digits[..point], &digits[point + 1..]),
+            None => (digits, &digits[..0]),
+        };
+        let mut digits = whole.iter().chain(fraction).map(|byte| byte.wrapping_sub(b'0'));
+        let units = match whole.len() + fraction.len() {
+            0 => return None,
+            1..=18 => digits.try_fold(0, |sum: i64, digit| (digit < 10).then(|| sum * 10 + i64::from(digit)))?.into(),
+            _ => digits.try_fold(0, |sum: i128, digit| {
+                sum.checked_mul(10)?.checked_add((digit < 10).then_some(digit)?.into())
+            })?,
+        };
+        Decimal::new(if negative { -units } else { units }, fraction.len().try_into().ok()?)
+    }
+
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        let Decimal { units, scale } = self;
+        let mut buffer = itoa::Buffer::new();
+        let digits = match u64::try_from(units.unsigned_abs()) {
+            Ok(small) => buffer.format(small).as_bytes(),
+            Err(_) => buffer.format(units.unsigned_abs()).as_bytes(),
+        };
+        if units < 0 {
+            out.push(b'-');
+        }
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
+        out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+        if scale > 0 {
+            out.push(b'.');
+            out.resize(out.len() + usize::from(scale) - fraction.len(), b'0');
+            out.extend_from_slice(fraction);
+        }
+    }
+
+    /// The magnitude as `0.MANTISSA × 10^exponent` with a mantissa of 38 digits: equal for equal values.
+    pub fn normalized(self) -> (i8, u128) {
+        let magnitude = self.units.unsigned_abs();
+        match magnitude.checked_ilog10() {
+            Some(log) => (log as i8 + 1 - self.scale as i8, magnitude * POWERS[37 - log as usize]),
+            None => (i8::MIN, 0),
+        }
+    }
+}
+
+impl From<i64> for Decimal {
+    fn from(int: i64) -> Decimal {
+        Decimal { units: int.into(), scale: 0 }
+    }
+}
+
+impl Ord for Decimal {
+    #[inline]
+    fn cmp(&self, other: &Decimal) -> Ordering {
+        let (a, b) = (self.units, other.units);
+        if self.scale == other.scale {
+            return a.cmp(&b);
+        }
+        a.signum().cmp(&b.signum()).then_with(|| {
+            let by_magnitude = self.normalized().cmp(&other.normalized());
+            if a < 0 { by_magnitude.reverse() } else { by_magnitude }
+        })
+    }
+}
+
+impl PartialOrd for Decimal {
+    fn partial_cmp(&self, other: &Decimal) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Decimal {
+    fn eq(&self, other: &Decimal) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Decimal {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decimal(text: &str) -> Decimal {
+        Decimal::parse(text.as_bytes()).unwrap()
+    }
+
+    fn shown(decimal: Decimal) -> String {
+        let mut out = Vec::new();
+        decimal.write(&mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn places_are_kept_as_read() {
+        let widest = "9".repeat(38);
+        for text in ["0", "1.50", "-0.007", "123456789012345678901234.5", &widest] {
+            assert_eq!(shown(decimal(text)), text);
+        }
+        assert_eq!(shown(decimal("+.5")), "0.5");
+    }
+
+    #[test]
+    fn what_is_no_plain_number_is_refused() {
+        for text in ["", "-", ".", "1.2.3", "1,5", "1e3", "--1", &"9".repeat(39), &format!("0.{}", "0".repeat(39))] {
+            assert!(Decimal::parse(text.as_bytes()).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_scale_never_rounds() {
+        assert_eq!(decimal("1.500").with_scale(2).map(shown).unwrap(), "1.50");
+        assert_eq!(decimal("1.005").with_scale(2), None);
+        assert_eq!(decimal(&"9".repeat(38)).with_scale(1), None);
+    }
+
+    #[test]
+    fn order_is_by_value() {
+        let ascending = ["-10", "-9.99", "-0.001", "0.00", "0.001", "0.01", "9.99", "10"].map(decimal);
+        assert!(ascending.is_sorted_by(|a, b| a < b));
+        assert_eq!(decimal("1.50"), decimal("1.5"));
+    }
+}

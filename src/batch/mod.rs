@@ -1,0 +1,22 @@
+//! What travels on a link: typed columns over shared source bytes, and each row's way back to its record.
+
+pub mod calendar;
+mod column;
+mod decimal;
+mod origin;
+mod reasons;
+mod rows;
+mod schema;
+pub mod spelling;
+mod text;
+mod types;
+pub mod varint;
+
+pub use column::{Column, Values};
+pub use decimal::Decimal;
+pub use origin::{Chunk, Dialect, Encoding, Files, Kind, Layout, NO_PARENT, Place, Record, RecordId, SourceFile};
+pub use reasons::{Reason, Rejects, code, reasons_in, unite_reasons};
+pub use rows::Batch;
+pub use schema::{ColumnRef, Field, Meta, Schema};
+pub use text::{Extent, Text, TextBuilder};
+pub use types::{Type, Value};

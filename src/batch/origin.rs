@@ -1,0 +1,163 @@
+//! Where rows come from: files, chunks of their bytes, and the records in those.
+//!
+//! A row's origin is an index into its chunk's record table. Each record points at its parent, to any depth, and a
+//! chunk always holds the ancestors of its records, so a row can be restored from its chunk alone. Every record
+//! belongs to the innermost group that is open where it stands, so walking the tree gives source order.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use super::Extent;
+
+pub type Encoding = &'static encoding_rs::Encoding;
+
+/// Every input file of a run, source by source and in path order. A record names its file by position here.
+pub type Files = Arc<[SourceFile]>;
+
+#[derive(Debug)]
+pub struct SourceFile {
+    /// The position of its `read` stage among the job's sources.
+    pub source: usize,
+    pub path: PathBuf,
+    /// The path as `@file` gives it.
+    pub label: String,
+    pub name: String,
+    /// Orders files as their labels do, in a form that is quick to compare.
+    pub rank: u32,
+    /// What the captures in the source's path matched.
+    pub captures: Vec<(String, String)>,
+    /// Set when the file is opened, before any of its rows exist.
+    pub layout: OnceLock<Layout>,
+}
+
+impl SourceFile {
+    pub fn layout(&self) -> &Layout {
+        self.layout.get_or_init(Layout::default)
+    }
+}
+
+/// How a record splits into fields.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Dialect {
+    /// Never empty.
+    pub delimiter: Vec<u8>,
+    pub quote: Option<u8>,
+    pub trim: bool,
+    pub multiline: bool,
+}
+
+impl Default for Dialect {
+    fn default() -> Dialect {
+        Dialect { delimiter: b",".to_vec(), quote: Some(b'"'), trim: true, multiline: false }
+    }
+}
+
+/// What a file turned out to look like.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub encoding: Encoding,
+    pub dialect: Dialect,
+    /// The bytes above the first record: BOM, skipped lines and header row.
+    pub preamble: Vec<u8>,
+    /// The file's first line end.
+    pub line_end: &'static str,
+    /// Added to messages about records that do not fit, when the stated delimiter looks wrong.
+    pub advice: String,
+}
+
+impl Default for Layout {
+    fn default() -> Layout {
+        let (encoding, dialect) = (encoding_rs::UTF_8, Dialect::default());
+        Layout { encoding, dialect, preamble: Vec::new(), line_end: "\n", advice: String::new() }
+    }
+}
+
+/// A record type, by its position in the source's hierarchy.
+pub type Kind = u16;
+
+pub const NO_PARENT: u32 = u32::MAX;
+
+/// Whether a record stands where its type may.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Sound,
+    Unknown,
+    AfterUnknown,
+    Orphan,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Record {
+    /// In the chunk's bytes, line end included.
+    pub bytes: Extent,
+    /// The line on which it starts, from 1. It is 0 for a row that has no record, such as a total.
+    pub line: u64,
+    pub file: u32,
+    pub parent: u32,
+    pub kind: Kind,
+    pub place: Place,
+}
+
+/// Names a record within a run, and sorts in source order.
+pub type RecordId = (u32, u64);
+
+impl Record {
+    pub const NONE: Record = Record {
+        bytes: Extent { start: 0, end: 0 },
+        line: 0,
+        file: 0,
+        parent: NO_PARENT,
+        kind: 0,
+        place: Place::Sound,
+    };
+
+    #[inline]
+    pub fn id(&self) -> RecordId {
+        (self.file, self.line)
+    }
+}
+
+#[derive(Debug)]
+pub struct Chunk {
+    pub files: Files,
+    /// As they were in the source, in its encoding.
+    pub bytes: Arc<Vec<u8>>,
+    pub records: Vec<Record>,
+}
+
+impl Chunk {
+    #[inline]
+    pub fn record(&self, index: u32) -> &Record {
+        &self.records[index as usize]
+    }
+
+    #[inline]
+    pub fn bytes_of(&self, record: &Record) -> &[u8] {
+        &self.bytes[record.bytes.range()]
+    }
+
+    #[inline]
+    pub fn file_of(&self, record: &Record) -> Option<&SourceFile> {
+        self.files.get(record.file as usize).filter(|_| record.line > 0)
+    }
+
+    /// A record and then its ancestors, innermost first.
+    #[inline]
+    pub fn lineage(&self, index: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(index), |&index| Some(self.record(index).parent).filter(|&up| up != NO_PARENT))
+    }
+
+    /// Sets `path` to a record's ancestors, outermost first, and then the record.
+    #[inline]
+    pub fn path_to(&self, index: u32, path: &mut Vec<u32>) {
+        path.clear();
+        path.extend(self.lineage(index));
+        path.reverse();
+    }
+
+    /// A record itself or its ancestor, whichever is of `kind`.
+    #[inline]
+    pub fn enclosing(&self, index: u32, kind: Kind) -> Option<u32> {
+        self.lineage(index).find(|&index| self.record(index).kind == kind)
+    }
+}

@@ -1,0 +1,141 @@
+//! Why rows were rejected. A row's reasons are packed one after another into a single text value.
+
+use std::sync::Arc;
+
+use ahash::AHashSet;
+
+use super::{Batch, Extent, Text, varint};
+
+/// The codes that the engine gives. A `validate` rule brings its own.
+pub mod code {
+    pub const MISSING_VALUE: &str = "missing_value";
+    pub const BAD_VALUE: &str = "bad_value";
+    pub const TOO_MANY_FIELDS: &str = "too_many_fields";
+    pub const BAD_QUOTE: &str = "bad_quote";
+    pub const BAD_ENCODING: &str = "bad_encoding";
+    pub const UNKNOWN_RECORD: &str = "unknown_record";
+    pub const AFTER_UNKNOWN: &str = "after_unknown";
+    pub const ORPHAN: &str = "orphan";
+    pub const PARENT_REJECTED: &str = "parent_rejected";
+    pub const NOT_FOUND: &str = "not_found";
+    pub const BAD_FILE_NAME: &str = "bad_file_name";
+}
+
+/// The most bytes of a value that a reason repeats. The reject file has all of it.
+const MAX_VALUE: usize = 1000;
+
+/// All parts are UTF-8.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Reason<'a> {
+    pub stage: &'a [u8],
+    pub code: &'a [u8],
+    pub field: &'a [u8],
+    pub value: &'a [u8],
+    pub message: &'a [u8],
+}
+
+impl<'a> Reason<'a> {
+    pub fn parts(&self) -> [&'a [u8]; 5] {
+        [self.stage, self.code, self.field, self.value, self.message]
+    }
+
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.parts().iter().for_each(|part| varint::put_bytes(out, part));
+    }
+}
+
+pub fn reasons_in(mut packed: &[u8]) -> impl Iterator<Item = Reason<'_>> {
+    std::iter::from_fn(move || {
+        (!packed.is_empty()).then(|| {
+            let [stage, code, field, value, message] = std::array::from_fn(|_| varint::take_bytes(&mut packed));
+            Reason { stage, code, field, value, message }
+        })
+    })
+}
+
+/// Appends the reasons in `packed`, each once.
+pub fn unite_reasons(packed: &[u8], out: &mut Vec<u8>) {
+    if reasons_in(packed).nth(1).is_none() {
+        return out.extend_from_slice(packed);
+    }
+    let mut seen = AHashSet::new();
+    reasons_in(packed).filter(|&reason| seen.insert(reason)).for_each(|reason| reason.pack(out));
+}
+
+/// Collects the reasons that one stage finds in one batch, in any order of rows.
+#[derive(Debug)]
+pub struct Rejects<'a> {
+    stage: &'a str,
+    packed: Vec<u8>,
+    found: Vec<(u32, Extent)>,
+    /// Rows past its end are not rejected.
+    marks: Vec<bool>,
+}
+
+impl<'a> Rejects<'a> {
+    pub fn new(stage: &'a str) -> Rejects<'a> {
+        Rejects { stage, packed: Vec::new(), found: Vec::new(), marks: Vec::new() }
+    }
+
+    #[inline(never)]
+    pub fn add(&mut self, row: u32, code: &str, field: &str, value: &[u8], message: &str) {
+        let value = String::from_utf8_lossy(value);
+        let value = &value[..value.floor_char_boundary(MAX_VALUE)];
+        let [stage, code, field, value, message] = [self.stage, code, field, value, message].map(str::as_bytes);
+        let start = self.packed.len();
+        Reason { stage, code, field, value, message }.pack(&mut self.packed);
+        self.note(row, Extent::new(start, self.packed.len()));
+    }
+
+    fn note(&mut self, row: u32, reason: Extent) {
+        self.found.push((row, reason));
+        if self.marks.len() <= row as usize {
+            self.marks.resize(row as usize + 1, false);
+        }
+        self.marks[row as usize] = true;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    #[inline]
+    pub fn has(&self, row: u32) -> bool {
+        self.marks.get(row as usize) == Some(&true)
+    }
+
+    /// Those of `rows` that have no reason.
+    pub fn survivors(&self, rows: &[u32]) -> Vec<u32> {
+        if self.is_empty() { rows.to_vec() } else { Batch::rows_where(rows, |row| !self.has(row)) }
+    }
+
+    /// An empty collection for the same stage.
+    pub fn sibling(&self) -> Rejects<'a> {
+        Rejects::new(self.stage)
+    }
+
+    /// Takes over reasons that were found under other row numbers, leaving out those for which `row` has none.
+    pub fn absorb(&mut self, other: &Rejects<'_>, row: impl Fn(u32) -> Option<u32>) {
+        for (row, reason) in other.found.iter().filter_map(|&(old, reason)| Some((row(old)?, reason))) {
+            let start = self.packed.len();
+            self.packed.extend_from_slice(&other.packed[reason.range()]);
+            self.note(row, Extent::new(start, self.packed.len()));
+        }
+    }
+
+    /// The rejected rows of `batch`, each with the reasons it came with and then its new ones.
+    pub fn of(mut self, batch: &Batch) -> Batch {
+        self.found.sort_by_key(|&(row, _)| row);
+        let rows: Vec<u32> = self.found.chunk_by(|a, b| a.0 == b.0).map(|own| own[0].0).collect();
+        let mut rejected = batch.take(&rows);
+        let mut by_row = self.found.chunk_by(|a, b| a.0 == b.0);
+        let reasons = Text::build(rows.len(), &rejected.rows, |row, out| {
+            out.extend_from_slice(rejected.reasons_of(row));
+            for (_, reason) in by_row.next().unwrap_or_default() {
+                out.extend_from_slice(&self.packed[reason.range()]);
+            }
+        });
+        rejected.reasons = Some(Arc::new(reasons));
+        rejected
+    }
+}

@@ -1,0 +1,128 @@
+//! A batch of rows.
+
+use std::sync::Arc;
+
+use super::{Chunk, Column, ColumnRef, Extent, Meta, Reason, Record, SourceFile, Text, Type, reasons_in};
+
+/// Columns, origins and reasons all have one length, and `rows` selects the positions in them that count. A filter
+/// therefore copies nothing, and positions outside the selection hold no meaningful value.
+#[derive(Debug, Clone)]
+pub struct Batch {
+    pub columns: Vec<Arc<Column>>,
+    /// Ascending.
+    pub rows: Vec<u32>,
+    pub chunk: Arc<Chunk>,
+    /// Each position's record in `chunk`.
+    pub origins: Arc<Vec<u32>>,
+    pub reasons: Option<Arc<Text>>,
+}
+
+impl Batch {
+    /// Selects every position.
+    pub fn new(columns: Vec<Arc<Column>>, chunk: Arc<Chunk>, origins: Vec<u32>) -> Batch {
+        Batch { columns, rows: (0..origins.len() as u32).collect(), chunk, origins: Arc::new(origins), reasons: None }
+    }
+
+    /// The length of its columns.
+    pub fn positions(&self) -> usize {
+        self.origins.len()
+    }
+
+    /// Those of `rows` that pass `test`, found without a branch that the data could mislead.
+    #[inline]
+    pub fn rows_where(rows: &[u32], mut test: impl FnMut(u32) -> bool) -> Vec<u32> {
+        let (mut kept, mut count) = (vec![0; rows.len()], 0);
+        for &row in rows {
+            kept[count] = row;
+            count += usize::from(test(row));
+        }
+        kept.truncate(count);
+        kept
+    }
+
+    /// The same columns with another selection.
+    pub fn select(&self, rows: Vec<u32>) -> Batch {
+        let (chunk, origins) = (self.chunk.clone(), self.origins.clone());
+        Batch { columns: self.columns.clone(), rows, chunk, origins, reasons: self.reasons.clone() }
+    }
+
+    /// A batch of just `rows`, which may repeat.
+    pub fn take(&self, rows: &[u32]) -> Batch {
+        let columns = self.columns.iter().map(|column| Arc::new(column.take(rows))).collect();
+        let origins = rows.iter().map(|&row| self.origins[row as usize]).collect();
+        let reasons = self.reasons.as_ref().map(|reasons| Arc::new(reasons.take(rows)));
+        Batch { reasons, ..Batch::new(columns, self.chunk.clone(), origins) }
+    }
+
+    #[inline]
+    pub fn record(&self, row: usize) -> &Record {
+        self.chunk.record(self.origins[row])
+    }
+
+    #[inline]
+    pub fn file(&self, row: usize) -> Option<&SourceFile> {
+        self.chunk.file_of(self.record(row))
+    }
+
+    /// `orders.txt line 3`, for messages.
+    pub fn whereabouts(&self, row: usize) -> String {
+        match self.file(row) {
+            Some(file) => format!("{} line {}", file.label, self.record(row).line),
+            None => "a computed row".to_owned(),
+        }
+    }
+
+    #[inline]
+    pub fn reasons_of(&self, row: usize) -> &[u8] {
+        self.reasons.as_ref().map_or(&[], |reasons| reasons.get(row))
+    }
+
+    pub fn column(&self, column: ColumnRef) -> Arc<Column> {
+        let meta = match column {
+            ColumnRef::Data(position) => return self.columns[position].clone(),
+            ColumnRef::Meta(meta) => meta,
+        };
+        Arc::new(match meta {
+            Meta::File => self.file_column(|file| &file.label),
+            Meta::Name => self.file_column(|file| &file.name),
+            Meta::Line => {
+                Column::from_ints(Type::Int, (0..self.positions()).map(|row| self.record(row).line as i64).collect())
+            }
+            Meta::Stage => self.reason_column(|reason| reason.stage),
+            Meta::Code => self.reason_column(|reason| reason.code),
+            Meta::Field => self.reason_column(|reason| reason.field),
+            Meta::Value => self.reason_column(|reason| reason.value),
+            Meta::Message => {
+                Column::from_text(Text::build(self.positions(), &self.rows, |row, out| self.write_messages(row, out)))
+            }
+        })
+    }
+
+    /// Appends the messages of all of a row's reasons.
+    pub fn write_messages(&self, row: usize, out: &mut Vec<u8>) {
+        for (count, reason) in reasons_in(self.reasons_of(row)).enumerate() {
+            out.extend_from_slice(if count > 0 { b"; " } else { b"" });
+            out.extend_from_slice(reason.message);
+        }
+    }
+
+    fn file_column(&self, part: fn(&SourceFile) -> &String) -> Column {
+        let (mut data, mut extents) = (Vec::new(), vec![Extent::default(); self.positions()]);
+        let mut last = (u32::MAX, Extent::default());
+        for row in self.rows.iter().map(|&row| row as usize) {
+            let Some(file) = self.file(row) else { continue };
+            if last.0 != file.rank {
+                last = (file.rank, Extent::new(data.len(), data.len() + part(file).len()));
+                data.extend_from_slice(part(file).as_bytes());
+            }
+            extents[row] = last.1;
+        }
+        Column::from_text(Text { data: Arc::new(data), extents })
+    }
+
+    fn reason_column(&self, part: fn(Reason<'_>) -> &[u8]) -> Column {
+        Column::from_text(Text::build(self.positions(), &self.rows, |row, out| {
+            out.extend_from_slice(reasons_in(self.reasons_of(row)).next().map_or(&[], part));
+        }))
+    }
+}

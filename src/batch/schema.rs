@@ -1,0 +1,120 @@
+//! The names and types of a link's columns. Names are resolved here, once, when the job is bound.
+
+use super::Type;
+use crate::diagnostic::Fault;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Field {
+    pub name: String,
+    pub kind: Type,
+    /// Left out of `*`, as a path's captures are.
+    pub hidden: bool,
+    /// While it is still one of its source's columns, unchanged: which.
+    pub as_read: Option<usize>,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, kind: Type) -> Field {
+        Field { name: name.into(), kind, hidden: false, as_read: None }
+    }
+}
+
+/// The `@` columns, which are made on demand from a row's origin and reasons.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Meta {
+    File,
+    Name,
+    Line,
+    Stage,
+    Code,
+    Field,
+    Value,
+    Message,
+}
+
+impl Meta {
+    const ALL: [Meta; 8] =
+        [Meta::File, Meta::Name, Meta::Line, Meta::Stage, Meta::Code, Meta::Field, Meta::Value, Meta::Message];
+
+    pub fn name(self) -> &'static str {
+        ["@file", "@name", "@line", "@stage", "@code", "@field", "@value", "@message"][self as usize]
+    }
+
+    fn needs_reason(self) -> bool {
+        !matches!(self, Meta::File | Meta::Name | Meta::Line)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ColumnRef {
+    Data(usize),
+    Meta(Meta),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Schema {
+    pub fields: Vec<Field>,
+    /// Whether rows may carry reasons.
+    pub rejected: bool,
+}
+
+impl Schema {
+    pub fn new(fields: Vec<Field>) -> Schema {
+        Schema { fields, rejected: false }
+    }
+
+    /// Names ignore case, as they do in header rows and in SQL.
+    pub fn same_name(a: &str, b: &str) -> bool {
+        a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| Schema::same_name(&field.name, name))
+    }
+
+    pub fn find(&self, name: &str) -> Result<ColumnRef, Fault> {
+        if let Some(position) = self.position(name) {
+            return Ok(ColumnRef::Data(position));
+        }
+        match Meta::ALL.into_iter().find(|meta| Schema::same_name(meta.name(), name)) {
+            Some(meta) if meta.needs_reason() && !self.rejected => {
+                Err(Fault::new(format!("only rejected rows have `{name}`")).help("read a `.reject` link"))
+            }
+            Some(meta) => Ok(ColumnRef::Meta(meta)),
+            None if name.starts_with('@') => Err(Fault::unknown("column", name, Meta::ALL.map(Meta::name))),
+            None => Err(self.unknown(name)),
+        }
+    }
+
+    /// As [`Schema::find`], where an `@` column will not do.
+    pub fn find_data(&self, name: &str) -> Result<usize, Fault> {
+        self.position(name).ok_or_else(|| self.unknown(name))
+    }
+
+    fn unknown(&self, name: &str) -> Fault {
+        Fault::unknown("column", name, self.fields.iter().map(|field| field.name.as_str()))
+    }
+
+    pub fn field(&self, column: ColumnRef) -> Field {
+        match column {
+            ColumnRef::Data(position) => self.fields[position].clone(),
+            ColumnRef::Meta(Meta::Line) => Field::new(Meta::Line.name(), Type::Int),
+            ColumnRef::Meta(meta) => Field::new(meta.name(), Type::Text),
+        }
+    }
+
+    /// The columns that `*` stands for.
+    pub fn visible(&self) -> impl Iterator<Item = usize> {
+        (0..self.fields.len()).filter(|&position| !self.fields[position].hidden)
+    }
+
+    pub fn types(&self) -> Vec<Type> {
+        self.fields.iter().map(|field| field.kind).collect()
+    }
+
+    /// A name that two columns have.
+    pub fn repeated_name(&self) -> Option<&str> {
+        let mut seen = ahash::AHashSet::new();
+        self.fields.iter().map(|field| field.name.as_str()).find(|name| !seen.insert(name.to_lowercase()))
+    }
+}

@@ -1,0 +1,314 @@
+//! Reading and writing dates and times. Unlike `strptime`, this takes `24` for no year of four digits.
+
+use std::sync::LazyLock;
+
+use super::date_picture::{Item, Unit, compile};
+use crate::batch::calendar::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::diagnostic::Fault;
+
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+/// The spellings that have one reading: the year first, or the month by name.
+static PLAIN_DATES: LazyLock<Vec<DateFormat>> = LazyLock::new(|| {
+    formats(&[
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y%m%d",
+        "%d %b %Y",
+        "%d-%b-%Y",
+        "%d/%b/%Y",
+        "%d. %b %Y",
+        "%d%b%Y",
+        "%b %d, %Y",
+        "%b %d %Y",
+        "%b-%d-%Y",
+        "%Y-%b-%d",
+        "%Y %b %d",
+    ])
+});
+static PLAIN_TIMES: LazyLock<Vec<DateFormat>> = LazyLock::new(|| {
+    formats(&[
+        "%H:%M:%S%.f",
+        "%H:%M",
+        "%H:%M:%S%.f%z",
+        "%H:%M:%S%.f %z",
+        "%H:%M%z",
+        "%I:%M:%S %p",
+        "%I:%M %p",
+        "%H%M%S",
+        "%H%M%S%z",
+    ])
+});
+
+fn formats(pictures: &[&str]) -> Vec<DateFormat> {
+    pictures.iter().filter_map(|picture| DateFormat::new(picture).ok()).collect()
+}
+
+/// What was read, before anyone asks whether that day exists.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Parts {
+    year: i64,
+    month: i64,
+    day: i64,
+    day_of_year: Option<i64>,
+    weekday: Option<i64>,
+    hour: i64,
+    afternoon: Option<bool>,
+    minute: i64,
+    second: i64,
+    nanos: i64,
+    offset: i64,
+}
+
+impl Parts {
+    fn new() -> Parts {
+        Parts { month: 1, day: 1, ..Parts::default() }
+    }
+
+    pub fn is_too_fine(&self) -> bool {
+        self.nanos % 1000 != 0
+    }
+
+    /// In UTC, if an offset was read.
+    #[inline]
+    pub fn timestamp(&self) -> Option<i64> {
+        let mut days = calendar::days_of(self.year, self.month, self.day)?;
+        if let Some(ordinal) = self.day_of_year {
+            days = calendar::days_of(self.year, 1, 1)? + ordinal - 1;
+            (ordinal > 0 && days <= calendar::days_of(self.year, 12, 31)?).then_some(())?;
+        }
+        let hour = match self.afternoon {
+            Some(afternoon) => (1..=12).contains(&self.hour).then(|| self.hour % 12 + 12 * i64::from(afternoon))?,
+            None => self.hour,
+        };
+        let on_the_clock = hour < 24 && self.minute < 60 && self.second < 60 && !self.is_too_fine();
+        let time = hour * HOUR + self.minute * MINUTE + self.second * SECOND + self.nanos / 1000 - self.offset;
+        calendar::valid_timestamp(days * DAY + time)
+            .filter(|_| on_the_clock && self.weekday.is_none_or(|day| day == weekday(days)))
+    }
+}
+
+/// From 0 for Monday.
+fn weekday(days: i64) -> i64 {
+    (days + 3).rem_euclid(7)
+}
+
+pub fn read_plain(text: &[u8]) -> Option<Parts> {
+    PLAIN_DATES.iter().find_map(|date| {
+        let mut parts = Parts::new();
+        match date.scan(text, &mut parts)? {
+            [] => Some(parts),
+            [b'T' | b't' | b' ', time @ ..] => PLAIN_TIMES.iter().find_map(|format| format.read_onto(time, parts)),
+            _ => None,
+        }
+    })
+}
+
+#[derive(Debug, Clone)]
+pub struct DateFormat {
+    /// Each item with the fewest digits that it may have. Numbers that touch must have their full width.
+    items: Vec<(Item, usize)>,
+}
+
+impl DateFormat {
+    pub fn new(picture: &str) -> Result<DateFormat, Fault> {
+        let items = compile(picture)?;
+        let is_number = |at: usize| matches!(items.get(at), Some(Item::Number { .. } | Item::Fraction(_)));
+        let fewest = |at: usize| match items[at] {
+            Item::Number { unit: unit @ (Unit::Year | Unit::ShortYear(_)), .. } => unit.width(),
+            Item::Number { unit, .. } if is_number(at + 1) || is_number(at.wrapping_sub(1)) => unit.width(),
+            _ => 1,
+        };
+        Ok(DateFormat { items: (0..items.len()).map(|at| (items[at], fewest(at))).collect() })
+    }
+
+    /// Refuses a format that would misread, as `dd/mm/yyyy` would take minutes for the month.
+    pub fn check_readable(&self) -> Result<(), Fault> {
+        let has = |test: fn(&Item) -> bool| self.items.iter().any(|(item, _)| test(item));
+        if !has(|item| matches!(item, Item::Number { unit: Unit::Year | Unit::ShortYear(_), .. })) {
+            Err(Fault::new("it has no year").help("the year is yyyy or %Y"))
+        } else if !has(|item| {
+            matches!(item, Item::Number { unit: Unit::Month | Unit::DayOfYear, .. } | Item::MonthName { .. })
+        }) {
+            Err(Fault::new("it has no month").help("the month is MM or %m; mm and %M are minutes"))
+        } else if has(|item| matches!(item, Item::Number { unit: Unit::Hour12, .. }))
+            != has(|item| *item == Item::Meridiem)
+        {
+            Err(Fault::new("an hour of 1 to 12 and AM or PM need each other")
+                .help("write `HH` or `%H`, or else `hh a` or `%I %p`"))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, text: &[u8]) -> Option<Parts> {
+        self.read_onto(text, Parts::new())
+    }
+
+    #[inline]
+    fn read_onto(&self, text: &[u8], mut parts: Parts) -> Option<Parts> {
+        self.scan(text, &mut parts)?.is_empty().then_some(parts)
+    }
+
+    /// Reads the start of `text`, and gives the rest.
+    #[inline]
+    fn scan<'a>(&self, mut text: &'a [u8], parts: &mut Parts) -> Option<&'a [u8]> {
+        let text = &mut text;
+        for &(item, fewest) in &self.items {
+            match item {
+                Item::Literal(b' ') => *text = text.strip_prefix(b" ")?.trim_ascii_start(),
+                Item::Literal(byte) => *text = text.strip_prefix(&[byte])?,
+                Item::Number { unit, .. } => {
+                    let number = take_digits(text, fewest, unit.width())?;
+                    match unit {
+                        Unit::Year => parts.year = number,
+                        Unit::ShortYear(first) => parts.year = first + (number - first).rem_euclid(100),
+                        Unit::Month => parts.month = number,
+                        Unit::Day => parts.day = number,
+                        Unit::DayOfYear => parts.day_of_year = Some(number),
+                        Unit::Hour | Unit::Hour12 => parts.hour = number,
+                        Unit::Minute => parts.minute = number,
+                        Unit::Second => parts.second = number,
+                    }
+                }
+                Item::MonthName { .. } => parts.month = 1 + take_name(text, &MONTHS)?,
+                Item::Weekday { .. } => parts.weekday = Some(take_name(text, &WEEKDAYS)?),
+                Item::Meridiem => parts.afternoon = Some(take_name(text, &["AM", "PM"])? == 1),
+                Item::Fraction(_) => parts.nanos = take_nanos(text)?,
+                Item::OptionalFraction => {
+                    if let [b'.' | b',', rest @ ..] = *text {
+                        *text = rest;
+                        parts.nanos = take_nanos(text)?;
+                    }
+                }
+                Item::Offset { .. } => parts.offset = take_offset(text)?,
+            }
+        }
+        Some(text)
+    }
+
+    pub fn write(&self, micros: i64, out: &mut Vec<u8>) {
+        let (days, time) = (micros.div_euclid(DAY), micros.rem_euclid(DAY));
+        let date = calendar::date_of(days);
+        let name = |name: &'static str, short: bool| if short { &name.as_bytes()[..3] } else { name.as_bytes() };
+        for &(item, _) in &self.items {
+            match item {
+                Item::Literal(byte) => out.push(byte),
+                Item::Number { unit, padded } => {
+                    let number = match unit {
+                        Unit::Year => date.year().into(),
+                        Unit::ShortYear(_) => i64::from(date.year()) % 100,
+                        Unit::Month => date.month().into(),
+                        Unit::Day => date.day().into(),
+                        Unit::DayOfYear => date.day_of_year().into(),
+                        Unit::Hour => time / HOUR,
+                        Unit::Hour12 => (time / HOUR + 11) % 12 + 1,
+                        Unit::Minute => time % HOUR / MINUTE,
+                        Unit::Second => time % MINUTE / SECOND,
+                    };
+                    if padded { write_digits(number, unit.width(), out) } else { super::write_int(number, out) }
+                }
+                Item::MonthName { short } => out.extend_from_slice(name(MONTHS[date.month() as usize - 1], short)),
+                Item::Weekday { short } => out.extend_from_slice(name(WEEKDAYS[weekday(days) as usize], short)),
+                Item::Meridiem => out.extend_from_slice(if time < 12 * HOUR { b"AM" } else { b"PM" }),
+                Item::Fraction(digits) => {
+                    let digits = digits.unwrap_or(6);
+                    write_digits(time % SECOND * 1000 / 10_i64.pow(9 - digits as u32), digits, out);
+                }
+                Item::OptionalFraction => write_fraction(time % SECOND, out),
+                Item::Offset { colon } => out.extend_from_slice(if colon { b"+00:00" } else { b"+0000" }),
+            }
+        }
+    }
+}
+
+#[inline]
+fn take_digits(text: &mut &[u8], fewest: usize, most: usize) -> Option<i64> {
+    let (mut number, mut count) = (0, 0);
+    while let Some(digit) = text.get(count).filter(|byte| count < most && byte.is_ascii_digit()) {
+        (number, count) = (number * 10 + i64::from(digit - b'0'), count + 1);
+    }
+    *text = &text[count..];
+    (count >= fewest).then_some(number)
+}
+
+fn take_nanos(text: &mut &[u8]) -> Option<i64> {
+    let before = text.len();
+    let fraction = take_digits(text, 1, 9)?;
+    Some(fraction * 10_i64.pow(9 - (before - text.len()) as u32))
+}
+
+/// The position of the name that `text` starts with, whole or cut to three letters or more.
+fn take_name(text: &mut &[u8], names: &[&str]) -> Option<i64> {
+    let (word, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+    *text = rest;
+    let fits = |name: &&str| {
+        word.len() >= name.len().min(3)
+            && name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    names.iter().position(fits).map(|position| position as i64)
+}
+
+/// `Z`, `+02`, `+0200` or `+02:00`.
+fn take_offset(text: &mut &[u8]) -> Option<i64> {
+    let sign = match text.split_off_first()? {
+        b'Z' | b'z' => return Some(0),
+        b'+' => 1,
+        b'-' => -1,
+        _ => return None,
+    };
+    let hours = take_digits(text, 2, 2)?;
+    *text = text.strip_prefix(b":").unwrap_or(text);
+    let minutes = if text.first().is_some_and(u8::is_ascii_digit) { take_digits(text, 2, 2)? } else { 0 };
+    (hours < 24 && minutes < 60).then_some(sign * (hours * HOUR + minutes * MINUTE))
+}
+
+#[inline]
+fn write_digits(number: i64, width: usize, out: &mut Vec<u8>) {
+    out.extend((0..width as u32).rev().map(|place| b'0' + (number / 10_i64.pow(place) % 10) as u8));
+}
+
+#[inline]
+fn pair(number: i64) -> [u8; 2] {
+    [b'0' + number as u8 / 10, b'0' + number as u8 % 10]
+}
+
+/// Milliseconds where they suffice.
+fn write_fraction(micros: i64, out: &mut Vec<u8>) {
+    if micros != 0 {
+        out.push(b'.');
+        if micros % 1000 == 0 { write_digits(micros / 1000, 3, out) } else { write_digits(micros, 6, out) }
+    }
+}
+
+#[inline]
+pub fn write_iso_date(days: i64, out: &mut Vec<u8>) {
+    let date = calendar::date_of(days);
+    let year = i64::from(date.year());
+    let [[a, b], [c, d], [e, f], [g, h]] = [year / 100, year % 100, date.month().into(), date.day().into()].map(pair);
+    out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
+}
+
+pub fn write_iso_timestamp(micros: i64, out: &mut Vec<u8>) {
+    write_iso_date(micros.div_euclid(DAY), out);
+    let time = micros.rem_euclid(DAY);
+    let [[a, b], [c, d], [e, f]] = [time / HOUR, time % HOUR / MINUTE, time % MINUTE / SECOND].map(pair);
+    out.extend_from_slice(&[b'T', a, b, b':', c, d, b':', e, f]);
+    write_fraction(time % SECOND, out);
+}

@@ -1,0 +1,77 @@
+//! The spelling of values when no format is given.
+
+use super::date;
+use crate::batch::{Decimal, Type, Value};
+
+/// Reads `4`, `+4`, `04` and `4.0`, but not `4.000`.
+#[inline]
+pub fn parse_int(text: &[u8]) -> Option<i64> {
+    if (1..=18).contains(&text.len()) {
+        let digit = |byte: &u8| Some(i64::from(byte.wrapping_sub(b'0'))).filter(|&digit| digit < 10);
+        if let Some(int) = text.iter().try_fold(0, |sum, byte| Some(sum * 10 + digit(byte)?)) {
+            return Some(int);
+        }
+    }
+    Decimal::parse(text).filter(|_| !may_be_thousands(text))?.to_int()
+}
+
+/// Whether the point in a plain number could be a thousands separator, as in `4.000`.
+pub fn may_be_thousands(text: &[u8]) -> bool {
+    match text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text) {
+        [whole @ .., b'.', _, _, _] => (1..=3).contains(&whole.len()) && whole[0] != b'0',
+        _ => false,
+    }
+}
+
+pub fn parse_float(text: &[u8]) -> Option<f64> {
+    str::from_utf8(text).ok()?.parse().ok().filter(|float: &f64| float.is_finite())
+}
+
+pub fn parse_bool(text: &[u8]) -> Option<bool> {
+    let among = |words: [&str; 5]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text));
+    let truth = among(["true", "t", "yes", "y", "1"]);
+    (truth || among(["false", "f", "no", "n", "0"])).then_some(truth)
+}
+
+/// The digits of 0 to 999, with their count in the last byte.
+static SMALL_INTS: [[u8; 4]; 1000] = {
+    let mut table = [[0; 4]; 1000];
+    let mut int = 0;
+    while int < table.len() {
+        let [hundreds, tens, ones] = [b'0' + (int / 100) as u8, b'0' + (int / 10 % 10) as u8, b'0' + (int % 10) as u8];
+        table[int] = match int {
+            0..10 => [ones, 0, 0, 1],
+            10..100 => [tens, ones, 0, 2],
+            _ => [hundreds, tens, ones, 3],
+        };
+        int += 1;
+    }
+    table
+};
+
+#[inline]
+pub fn write_int(int: i64, out: &mut Vec<u8>) {
+    match usize::try_from(int).ok().and_then(|index| SMALL_INTS.get(index)) {
+        // A copy of fixed size, cut afterwards, does not branch on the number of digits.
+        Some(digits) => {
+            let end = out.len() + usize::from(digits[3]);
+            out.extend_from_slice(digits);
+            out.truncate(end);
+        }
+        None => out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes()),
+    }
+}
+
+#[inline]
+pub fn write_plain(kind: Type, value: Value<'_>, out: &mut Vec<u8>) {
+    match (value, kind) {
+        (Value::Null, _) => {}
+        (Value::Text(text), _) => out.extend_from_slice(text),
+        (Value::Int(truth), Type::Bool) => out.extend_from_slice(if truth == 0 { b"false" } else { b"true" }),
+        (Value::Int(days), Type::Date) => date::write_iso_date(days, out),
+        (Value::Int(micros), Type::Timestamp) => date::write_iso_timestamp(micros, out),
+        (Value::Int(int), _) => write_int(int, out),
+        (Value::Float(float), _) => out.extend_from_slice(ryu::Buffer::new().format(float).as_bytes()),
+        (Value::Decimal(decimal), _) => decimal.write(out),
+    }
+}

@@ -1,0 +1,190 @@
+//! Commands and flags. The doc comments are the help text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::job::{RejectLimit, Request};
+use crate::runtime::Options;
+
+const EXAMPLES: &str = "\
+Examples:
+  stagerun --params prod.toml                 Run the job that a parameter file names
+  stagerun run job.toml -p input=march.txt    Run a job, setting one parameter
+  stagerun check --params prod.toml           Find every fault without running
+  stagerun graph job.toml --format dot        Draw a job
+
+Exit codes:
+  0  Finished, with or without rejects
+  1  Failed; nothing was published
+  2  The command line, job or parameter file is wrong; nothing ran
+  3  More rejects than --max-rejects; only reject files were published";
+
+/// Runs batch jobs over flat files. Good rows go to a clean file, and bad ones to a reject file that can be mended
+/// and fed back.
+#[derive(Debug, Parser)]
+#[command(name = "stagerun", version, after_help = EXAMPLES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub log: LogArgs,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a job. This is the command when none is given
+    #[command(after_help = EXAMPLES)]
+    Run(RunArgs),
+    /// Report every fault in a job and its parameters, without running it
+    Check(JobArgs),
+    /// Print a job's stages and links as a diagram
+    Graph {
+        #[command(flatten)]
+        job: JobArgs,
+        /// The diagram's language
+        #[arg(long, value_enum, default_value = "mermaid")]
+        format: GraphFormat,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Clone, Args)]
+pub struct JobArgs {
+    /// The job file. A parameter file may name it instead
+    pub job: Option<PathBuf>,
+    /// A parameter file, tried as given and then under params/. Later ones win
+    #[arg(long = "params", value_name = "FILE")]
+    pub parameter_files: Vec<PathBuf>,
+    /// Set a parameter, over any file
+    #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub assignments: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    /// Write counts and the outcome as JSON, also after a failure
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// With more rejected records than this, publish only the reject files and exit with 3
+    #[arg(long, value_name = "N|P%")]
+    pub max_rejects: Option<RejectLimit>,
+    /// The exit code of a run that finishes with rejects
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub reject_exit_code: u8,
+    /// What stages may hold before they spill to disk
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size, env = "STAGERUN_MEMORY")]
+    memory: usize,
+    /// Where they spill to [default: TMPDIR, or /tmp]
+    #[arg(long, value_name = "DIR")]
+    temp_dir: Option<PathBuf>,
+    // No output depends on these two, which is what the tests vary them to show.
+    #[arg(long, hide = true, default_value_t = 64 << 10, env = "STAGERUN_BATCH_BYTES")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 24))]
+    batch_bytes: usize,
+    #[arg(long, hide = true, default_value_t = 4, env = "STAGERUN_CHANNEL_CAPACITY")]
+    channel_capacity: u8,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Logging")]
+pub struct LogArgs {
+    /// Show only warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+    /// Show also what each stage is doing
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    /// With json, standard error has one object on each line
+    #[arg(long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GraphFormat {
+    Mermaid,
+    Dot,
+}
+
+impl Cli {
+    /// Exits after help, or with 2 after a mistake.
+    pub fn from_arguments(mut arguments: Vec<OsString>) -> Cli {
+        let mut words = arguments.iter().skip(1).map(|word| word.to_string_lossy());
+        let implies_run = loop {
+            let Some(word) = words.next() else { break false };
+            match &*word {
+                "--log-format" => _ = words.next(),
+                "-q" | "--quiet" | "-v" | "-vv" | "--verbose" | "--log-format=text" | "--log-format=json" => {}
+                "-h" | "--help" | "-V" | "--version" => break false,
+                word => break word.starts_with('-') || word.ends_with(".toml"),
+            }
+        };
+        if implies_run {
+            arguments.insert(1, "run".into());
+        }
+        Cli::parse_from(arguments)
+    }
+}
+
+impl JobArgs {
+    pub fn request(&self) -> Request {
+        let JobArgs { job, parameter_files, assignments } = self.clone();
+        Request { job, parameter_files, assignments, ..Request::default() }
+    }
+}
+
+impl RunArgs {
+    pub fn request(&self) -> Request {
+        Request { max_rejects: self.max_rejects, report: self.report.clone(), ..self.job.request() }
+    }
+
+    pub fn options(&self) -> Options {
+        let temp_dir = self.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+        Options {
+            memory: self.memory,
+            temp_dir,
+            batch_bytes: self.batch_bytes,
+            channel_capacity: self.channel_capacity.into(),
+        }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+/// K, M and G are powers of 1024, however they are spelt.
+fn size(text: &str) -> Result<usize, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|own| *own == unit.to_lowercase().trim_end_matches('b').trim_end_matches('i'));
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024_f64.powi(power as i32));
+    bytes
+        .filter(|&bytes| bytes >= 1024.0)
+        .map(|bytes| bytes as usize)
+        .ok_or("write a size of at least 1KiB, such as 64MiB or 2G")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_in_their_usual_spellings() {
+        assert_eq!(["64MiB", "64M", "64 mb", "67108864", "0.0625G"].map(size), [Ok(64 << 20); 5]);
+        assert!(["", "256", "-1M", "MiB", "5 parsecs"].into_iter().all(|text| size(text).is_err()));
+    }
+}

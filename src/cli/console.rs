@@ -1,0 +1,75 @@
+//! Standard error, as text for people or as JSON lines for machines.
+
+use std::fmt;
+use std::io::{IsTerminal, Write, stderr};
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::args::{LogArgs, LogFormat};
+use crate::diagnostic::{Faults, counted};
+
+pub struct Console {
+    pub json: bool,
+    pub quiet: bool,
+}
+
+impl Console {
+    pub fn install(args: &LogArgs) -> Console {
+        let level = match (args.quiet, args.verbose) {
+            (true, _) => Level::WARN,
+            (false, 0) => Level::INFO,
+            (false, _) => Level::DEBUG,
+        };
+        let (builder, json) = (
+            tracing_subscriber::fmt().with_max_level(level).with_writer(stderr).log_internal_errors(false),
+            args.log_format == LogFormat::Json,
+        );
+        _ = if json {
+            builder.json().flatten_event(true).with_target(false).try_init()
+        } else {
+            builder.event_format(Plain).try_init()
+        };
+        Console { json, quiet: args.quiet }
+    }
+
+    /// Whether someone is watching.
+    pub fn is_interactive(&self) -> bool {
+        !self.json && !self.quiet && stderr().is_terminal()
+    }
+
+    pub fn show_faults(&self, faults: &Faults) {
+        let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        for fault in faults.iter() {
+            match (self.json, fault.is_warning()) {
+                (true, true) => tracing::warn!("{fault}"),
+                (true, false) => tracing::error!("{fault}"),
+                (false, _) => _ = writeln!(stderr(), "{}\n", fault.render(colour)),
+            }
+        }
+        if faults.errors() > 1 {
+            tracing::error!("found {}", counted(faults.errors() as u64, "fault"));
+        }
+    }
+}
+
+/// The message alone, after `warning:` or `error:` where that applies.
+struct Plain;
+
+impl<S, N> FormatEvent<S, N> for Plain
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        writer.write_str(match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        })?;
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}

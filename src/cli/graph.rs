@@ -1,0 +1,42 @@
+//! A job as Mermaid or DOT. Links that carry rejects are dashed.
+
+use super::args::GraphFormat;
+use crate::job::{Plan, Reading};
+
+pub fn draw(plan: &Plan, format: GraphFormat) -> String {
+    let mut lines = Vec::new();
+    for stage in &plan.stages {
+        let (id, name, kind) = (stage.position, escape(&stage.name, format), stage.kind);
+        lines.push(match format {
+            GraphFormat::Mermaid => format!("s{id}[\"{name}<br>{kind}\"]"),
+            GraphFormat::Dot => format!("s{id} [label=\"{name}\\n{kind}\"];"),
+        });
+    }
+    for (stage, input) in plan.stages.iter().flat_map(|stage| stage.inputs.iter().map(move |input| (stage, input))) {
+        let (from, to, port) =
+            (plan.stages[input.stage].position, stage.position, &plan.stages[input.stage].bound.ports[input.port]);
+        let label = escape(if input.reading == Reading::Reference { "reference" } else { &port.name }, format);
+        let (arrow, style) = if port.link.schema.rejected { ("-.->", "dashed") } else { ("-->", "solid") };
+        lines.push(match format {
+            GraphFormat::Mermaid if label.is_empty() => format!("s{from} {arrow} s{to}"),
+            GraphFormat::Mermaid => format!("s{from} {arrow}|\"{label}\"| s{to}"),
+            GraphFormat::Dot => format!("s{from} -> s{to} [label=\"{label}\", style={style}];"),
+        });
+    }
+    let body = lines.join("\n    ");
+    match format {
+        GraphFormat::Mermaid => format!("flowchart LR\n    {body}\n"),
+        GraphFormat::Dot => format!("digraph job {{\n    rankdir=LR;\n    node [shape=box];\n    {body}\n}}\n"),
+    }
+}
+
+/// A name stays text, whatever it holds.
+fn escape(text: &str, format: GraphFormat) -> String {
+    let escape = |character: char| match format {
+        _ if character.is_alphanumeric() || " _-".contains(character) => character.to_string(),
+        GraphFormat::Mermaid => format!("#{};", u32::from(character)),
+        GraphFormat::Dot if "\"\\".contains(character) => format!("\\{character}"),
+        GraphFormat::Dot => format!("&#{};", u32::from(character)),
+    };
+    text.chars().map(escape).collect()
+}

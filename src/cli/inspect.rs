@@ -1,0 +1,50 @@
+//! `stagerun check` and `stagerun graph`, which bind a job and do not run it.
+
+use super::args::{GraphFormat, JobArgs};
+use super::console::Console;
+use super::{Ending, graph, print, summary};
+use crate::diagnostic::{Faults, counted};
+use crate::job::{self, Plan, Planned, Refusal};
+use crate::stage::Reach;
+
+pub fn prepare(args: &JobArgs, console: &Console) -> Result<Plan, Ending> {
+    let mut faults = Faults::default();
+    let prepared = job::prepare(&args.request(), &mut faults);
+    console.show_faults(&faults);
+    prepared.map_err(|refusal| match refusal {
+        Refusal::Faulty | Refusal::ReportClashes => Ending::Faulty,
+        Refusal::Failed(failure) => {
+            tracing::error!("{failure}\nA source that declares its `columns` can be checked without its files.");
+            Ending::Failed
+        }
+    })
+}
+
+pub fn check(args: &JobArgs, console: &Console) -> Ending {
+    let plan = match prepare(args, console) {
+        Ok(plan) => plan,
+        Err(ending) => return ending,
+    };
+    let mut rows = vec![["Link", "Works", "Columns"].map(str::to_owned)];
+    rows.extend(plan.stages.iter().flat_map(links));
+    tracing::debug!("{}\n", summary::aligned(&rows, 0..0).join("\n"));
+    tracing::info!("{} is sound: {}.", plan.name, counted(plan.stages.len() as u64, "stage"));
+    Ending::Finished
+}
+
+fn links(stage: &Planned) -> impl Iterator<Item = [String; 3]> {
+    let reach = match stage.bound.reach {
+        Reach::Row => "by row",
+        Reach::Group => "by group",
+        Reach::Everything => "on everything",
+    };
+    (0..stage.bound.ports.len()).filter(|&port| Some(port) != stage.reject_port()).map(move |port| {
+        let fields =
+            stage.bound.ports[port].link.schema.fields.iter().map(|field| format!("{}: {}", field.name, field.kind));
+        [stage.link_name(port), reach.to_owned(), fields.collect::<Vec<_>>().join(", ")]
+    })
+}
+
+pub fn graph(args: &JobArgs, format: GraphFormat, console: &Console) -> Ending {
+    prepare(args, console).map_or_else(|ending| ending, |plan| print(graph::draw(&plan, format).as_bytes()))
+}

@@ -1,0 +1,62 @@
+//! The command line: commands, what the operator sees, and exit codes.
+
+mod args;
+mod console;
+mod graph;
+mod inspect;
+mod progress;
+mod run;
+mod summary;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+use self::args::{Cli, Command};
+use self::console::Console;
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Finished,
+    /// With the code that the user chose for that.
+    FinishedWithRejects(u8),
+    Failed,
+    Faulty,
+    TooManyRejects,
+}
+
+/// Runs the `stagerun` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::from_arguments(std::env::args_os().collect());
+    let console = Console::install(&cli.log);
+    let ending = match cli.command {
+        Command::Run(args) => run::run(&args, &console),
+        Command::Check(args) => inspect::check(&args, &console),
+        Command::Graph { job, format } => inspect::graph(&job, format, &console),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "stagerun", &mut script);
+            print(&script)
+        }
+    };
+    ExitCode::from(match ending {
+        Ending::Finished => 0,
+        Ending::FinishedWithRejects(code) => code,
+        Ending::Failed => 1,
+        Ending::Faulty => 2,
+        Ending::TooManyRejects => 3,
+    })
+}
+
+/// Writes a command's result to standard output.
+fn print(bytes: &[u8]) -> Ending {
+    match std::io::stdout().write_all(bytes) {
+        Ok(()) => Ending::Finished,
+        Err(error) => {
+            tracing::error!("cannot write standard output: {error}");
+            Ending::Failed
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Watches a run for the operator: shows a bar once it takes a while, and stops it on SIGINT or SIGTERM.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::diagnostic::{Failure, Outcome};
+use crate::runtime::Observer;
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Until this is first looked at there is nothing to clear up, and a signal may simply end the process.
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        _ = signal_hook::flag::register(signal, flag.clone());
+    }
+    // With a handler, a file size limit fails the write as a full disk would, instead of killing the process.
+    _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+    flag
+});
+
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Relaxed)
+}
+
+pub struct Progress {
+    show_from: Option<Instant>,
+    bar: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn new(visible: bool) -> Progress {
+        LazyLock::force(&INTERRUPTED);
+        Progress { show_from: visible.then(|| Instant::now() + PATIENCE), bar: None }
+    }
+}
+
+impl Observer for Progress {
+    fn progress(&mut self, bytes_read: u64, total: Option<u64>) -> Outcome {
+        if self.show_from.is_some_and(|from| Instant::now() >= from) {
+            let bar = self.bar.get_or_insert_with(|| new_bar(total));
+            bar.set_message(if Some(bytes_read) == total { "finishing" } else { "reading" });
+            bar.set_position(bytes_read);
+        }
+        if is_interrupted() { Err(Failure::new("stopped by a signal")) } else { Ok(()) }
+    }
+}
+
+fn new_bar(total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{msg:9} {wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        None => (ProgressBar::no_length(), "{msg:9} {spinner} {bytes}, {elapsed}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear)
+}

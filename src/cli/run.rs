@@ -1,0 +1,81 @@
+//! `stagerun run`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::args::RunArgs;
+use super::console::Console;
+use super::progress::Progress;
+use super::{Ending, summary};
+use crate::diagnostic::{Faults, IoContext, Outcome};
+use crate::format::STANDARD_STREAM;
+use crate::job::{self, Refusal};
+use crate::runtime::{self, Report, Status};
+use crate::store::{identity, is_stream};
+
+pub fn run(args: &RunArgs, console: &Console) -> Ending {
+    let mut faults = Faults::default();
+    let prepared = job::prepare(&args.request(), &mut faults);
+    console.show_faults(&faults);
+    if matches!(prepared, Err(Refusal::ReportClashes)) {
+        return Ending::Faulty;
+    }
+    // A report that cannot be written must show now, while nothing is published.
+    if let Err(failure) = args.report.as_deref().map_or(Ok(()), probe) {
+        tracing::error!("{failure}");
+        return Ending::Failed;
+    }
+    let report = match prepared {
+        Ok(plan) => runtime::run(plan, &args.options(), &mut Progress::new(console.is_interactive())),
+        Err(Refusal::Failed(failure)) => Report::unstarted(failure.to_string()),
+        Err(Refusal::Faulty | Refusal::ReportClashes) => {
+            let errors: Vec<String> =
+                faults.iter().filter(|fault| !fault.is_warning()).map(ToString::to_string).collect();
+            save(&Report::unstarted(errors.join("\n")), args);
+            return Ending::Faulty;
+        }
+    };
+    conclude(&report, args, console)
+}
+
+/// Tells the operator how a run went.
+pub fn conclude(report: &Report, args: &RunArgs, console: &Console) -> Ending {
+    save(report, args);
+    summary::show(report, console);
+    match report.status {
+        Status::Finished if report.has_rejects() => Ending::FinishedWithRejects(args.reject_exit_code),
+        Status::Finished => Ending::Finished,
+        Status::Failed => Ending::Failed,
+        Status::TooManyRejects => Ending::TooManyRejects,
+    }
+}
+
+fn probe(path: &Path) -> Outcome {
+    if is_stream(path) { Ok(()) } else { stage_beside(&identity(path)).map(drop).cannot("write", path) }
+}
+
+fn stage_beside(target: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let folder = target.parent().filter(|_| !target.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
+    fs::create_dir_all(folder)?;
+    // Unlike a temporary file, this one gets the permissions of any new file.
+    tempfile::Builder::new().prefix(".stagerun-report").make_in(folder, |path| File::create_new(path))
+}
+
+fn save(report: &Report, args: &RunArgs) {
+    let Some(path) = &args.report else { return };
+    let write = || {
+        let json = serde_json::to_string_pretty(report)? + "\n";
+        if path == Path::new(STANDARD_STREAM) {
+            return io::stdout().write_all(json.as_bytes());
+        } else if is_stream(path) {
+            return File::options().append(true).open(path)?.write_all(json.as_bytes());
+        }
+        let (target, mut staged) = (identity(path), stage_beside(&identity(path))?);
+        staged.write_all(json.as_bytes())?;
+        staged.persist(target).map(drop).map_err(|failed| failed.error)
+    };
+    if let Err(failure) = write().cannot("write", path) {
+        tracing::error!("{failure}");
+    }
+}

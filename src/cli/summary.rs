@@ -1,0 +1,119 @@
+//! The closing summary of a run.
+
+use super::console::Console;
+use crate::diagnostic::{counted, grouped};
+use crate::runtime::{Report, Status};
+
+const SHOWN_REASONS: usize = 5;
+const SHOWN_FILES: usize = 10;
+
+pub fn show(report: &Report, console: &Console) {
+    let error = report.error.as_deref().unwrap_or_default();
+    if report.status == Status::Failed {
+        return tracing::error!("{error}");
+    }
+    if console.json {
+        log_events(report);
+    } else {
+        let sections = [stage_table(report), reasons(report), files(report)];
+        sections.iter().filter(|lines| !lines.is_empty()).for_each(|lines| tracing::info!("{}\n", lines.join("\n")));
+    }
+    let (records, rejected) =
+        report.sources.iter().fold((0, 0), |sum, (_, own)| (sum.0 + own.records, sum.1 + own.rejected));
+    if report.status == Status::TooManyRejects {
+        return tracing::error!("too many rejects: {error}; only the reject files were published");
+    }
+    tracing::info!(
+        "Finished in {:.2} s: {} read, {} rejected.",
+        report.seconds,
+        counted(records, "record"),
+        grouped(rejected)
+    );
+    if let Some(commonest) =
+        report.reasons.first().filter(|_| report.stages.iter().all(|(_, stage)| stage.delivered == 0))
+    {
+        tracing::warn!("NO ROW WAS DELIVERED, and there are rejects. The commonest reason: {}", commonest.example);
+    }
+}
+
+fn log_events(report: &Report) {
+    for (name, own) in &report.stages {
+        tracing::info!(
+            stage = name,
+            rows_in = own.rows_in,
+            rows_out = own.rows_out,
+            rejected = own.rejected,
+            dropped = own.dropped,
+            "stage"
+        );
+    }
+    for own in &report.reasons {
+        tracing::info!(
+            stage = own.stage,
+            code = own.code,
+            field = own.field,
+            count = own.count,
+            example = own.example,
+            "reason"
+        );
+    }
+    for own in &report.outputs {
+        tracing::info!(path = own.path, rows = own.rows, archived = own.archived, "output");
+    }
+}
+
+fn stage_table(report: &Report) -> Vec<String> {
+    let unless_zero = |count: u64| if count == 0 { String::new() } else { grouped(count) };
+    let mut rows = vec![["Stage", "Type", "In", "Out", "Rejected", "Dropped"].map(str::to_owned)];
+    rows.extend(report.stages.iter().map(|(name, own)| {
+        [
+            name.clone(),
+            own.kind.to_owned(),
+            grouped(own.rows_in),
+            grouped(own.rows_out),
+            unless_zero(own.rejected),
+            unless_zero(own.dropped),
+        ]
+    }));
+    aligned(&rows, 2..6)
+}
+
+fn reasons(report: &Report) -> Vec<String> {
+    let rows = report
+        .reasons
+        .iter()
+        .take(SHOWN_REASONS)
+        .map(|own| [grouped(own.count), own.code.clone(), own.example.clone()]);
+    section("Commonest reasons, with the first of each", aligned(&rows.collect::<Vec<_>>(), 0..1), report.reasons.len())
+}
+
+fn files(report: &Report) -> Vec<String> {
+    let rows = report.outputs.iter().take(SHOWN_FILES).map(|own| {
+        let archived = own.archived.as_ref().map(|path| format!("(the older file is now {path})"));
+        [own.path.clone(), counted(own.rows, "row"), archived.unwrap_or_default()]
+    });
+    section("Files written", aligned(&rows.collect::<Vec<_>>(), 0..0), report.outputs.len())
+}
+
+/// A title over the first `lines` of `total`.
+fn section(title: &str, mut lines: Vec<String>, total: usize) -> Vec<String> {
+    if total > lines.len() {
+        lines.push(format!("and {} more", grouped((total - lines.len()) as u64)));
+    }
+    lines.iter_mut().for_each(|line| line.insert_str(0, "  "));
+    lines.splice(..0, (total > 0).then(|| format!("{title}:")));
+    lines
+}
+
+/// Rows as lines with their cells in columns, of which those in `numbers` are set to the right.
+pub fn aligned<const N: usize>(rows: &[[String; N]], numbers: std::ops::Range<usize>) -> Vec<String> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let cell = |(column, text): (usize, &String)| {
+        let width = widths[column].min(200);
+        if numbers.contains(&column) { format!("{text:>width$}") } else { format!("{text:<width$}") }
+    };
+    rows.iter()
+        .map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned())
+        .collect()
+}

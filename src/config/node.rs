@@ -1,0 +1,92 @@
+//! A TOML document as a tree whose keys and values know their places.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::diagnostic::{At, Document, Fault, Faults};
+
+pub type Node = At<Item>;
+
+#[derive(Debug, Clone)]
+pub enum Item {
+    /// Also a date, or a number with a point, as it was written.
+    Text(String),
+    Int(i64),
+    Bool(bool),
+    List(Vec<Node>),
+    Table(Vec<(At<String>, Node)>),
+}
+
+impl Item {
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().iter().find(|(own, _)| own.value == key).map(|(_, value)| value)
+    }
+
+    pub fn entries(&self) -> &[(At<String>, Node)] {
+        if let Item::Table(entries) = self { entries } else { &[] }
+    }
+
+    /// The table with only those keys that `keep` accepts.
+    pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Item {
+        Item::Table(self.entries().iter().filter(|(key, _)| keep(key)).cloned().collect())
+    }
+
+    /// A single value as text.
+    pub fn scalar(&self) -> Option<String> {
+        match self {
+            Item::Text(text) => Some(text.clone()),
+            Item::Int(int) => Some(int.to_string()),
+            Item::Bool(truth) => Some(truth.to_string()),
+            Item::List(_) | Item::Table(_) => None,
+        }
+    }
+}
+
+/// Reads and parses a file. `what` names it in a fault.
+pub fn read_document(path: &Path, what: &str, faults: &mut Faults) -> Option<(Arc<Document>, Node)> {
+    let name = path.display().to_string();
+    let bytes = faults
+        .keep(std::fs::read(path).map_err(|error| Fault::new(format!("cannot read the {what} {name}: {error}"))))?;
+    let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+    let document = Arc::new(Document { name, text: text.into_owned() });
+    if garbled && let Some(at) = document.text.find(char::REPLACEMENT_CHARACTER) {
+        let fault = Fault::new(format!("the {what} is not UTF-8")).help("save it as UTF-8");
+        faults.add(fault.at((at..at + char::REPLACEMENT_CHARACTER.len_utf8()).into()).within(&document));
+        return None;
+    }
+    let (table, errors) = DeTable::parse_recoverable(&document.text);
+    let mut last_line = None;
+    for error in &errors {
+        let span = error.span().unwrap_or_default();
+        // One slip makes the parser stumble several times on its line.
+        let line = document.text.get(..span.start).map(|above| above.matches('\n').count());
+        if std::mem::replace(&mut last_line, line) != line {
+            faults.add(Fault::new(error.message()).at(span.into()).within(&document));
+        }
+    }
+    let root = node(&Spanned::new(0..0, DeValue::Table(table.into_inner())));
+    errors.is_empty().then_some((document, root))
+}
+
+fn node(spanned: &Spanned<DeValue<'_>>) -> Node {
+    let value = match spanned.get_ref() {
+        DeValue::String(text) => Item::Text(text.to_string()),
+        DeValue::Integer(int) => {
+            i64::from_str_radix(int.as_str(), int.radix()).map_or_else(|_| Item::Text(int.to_string()), Item::Int)
+        }
+        DeValue::Float(float) => Item::Text(float.as_str().to_owned()),
+        DeValue::Boolean(truth) => Item::Bool(*truth),
+        DeValue::Datetime(time) => Item::Text(time.to_string()),
+        DeValue::Array(items) => Item::List(items.iter().map(node).collect()),
+        DeValue::Table(table) => Item::Table(
+            table
+                .iter()
+                .map(|(key, value)| (At { value: key.get_ref().to_string(), span: key.span().into() }, node(value)))
+                .collect(),
+        ),
+    };
+    At { value, span: spanned.span().into() }
+}

@@ -1,0 +1,58 @@
+//! The values of a job's parameters, and filling `${name}` and `${env:NAME}` into text.
+
+use crate::diagnostic::Fault;
+
+#[derive(Debug, Clone, Default)]
+pub struct Params(pub Vec<(String, String)>);
+
+impl Params {
+    /// The value of what stands between `${` and `}`.
+    pub fn value(&self, name: &str) -> Result<String, Fault> {
+        if let Some(variable) = name.strip_prefix("env:") {
+            return std::env::var(variable)
+                .map_err(|_| Fault::new(format!("the environment variable `{variable}` is not set")));
+        }
+        match self.0.iter().find(|(own, _)| own == name) {
+            Some((_, value)) => Ok(value.clone()),
+            None if self.0.is_empty() => {
+                Err(Fault::new(format!("unknown parameter `{name}`")).help("declare it in the job's [params] table"))
+            }
+            None => Err(Fault::unknown("parameter", name, self.0.iter().map(|(own, _)| own.as_str()))),
+        }
+    }
+
+    pub fn fill(&self, text: &str) -> Result<String, Fault> {
+        Params::fill_with(text, |name| self.value(name))
+    }
+
+    /// What a value brings in is not looked at again. `$${` stands for a plain `${`.
+    pub fn fill_with(mut text: &str, mut value: impl FnMut(&str) -> Result<String, Fault>) -> Result<String, Fault> {
+        let mut filled = String::new();
+        while let Some((before, after)) = text.split_once("${") {
+            filled.push_str(before);
+            if before.ends_with('$') {
+                filled.push('{');
+                text = after;
+            } else {
+                let unclosed = || Fault::new("a `${` is never closed").help("write `$${` for a plain one");
+                let (name, after) = after.split_once('}').ok_or_else(unclosed)?;
+                filled.push_str(&value(name.trim())?);
+                text = after;
+            }
+        }
+        Ok(filled + text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_filled_in_once() {
+        let params = Params(vec![("a".into(), "${b}".into())]);
+        assert_eq!(params.fill("$5 ${a}/$${a}").unwrap(), "$5 ${b}/${a}");
+        assert!(params.fill("${a").is_err());
+        assert!(params.fill("${b}").is_err());
+    }
+}

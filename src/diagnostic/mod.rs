@@ -1,0 +1,12 @@
+//! The two ways in which a command goes wrong: a [`Fault`] in what the user wrote, and a [`Failure`] of the
+//! environment. A bad record is neither: it is data, and travels on a reject link.
+
+mod failure;
+mod fault;
+mod located;
+mod wording;
+
+pub use failure::{Failure, IoContext, Outcome};
+pub use fault::{Document, Fault, Faults};
+pub use located::{At, LOCATED, Span};
+pub use wording::{closest, counted, grouped, listed, quoted};

@@ -1,0 +1,84 @@
+//! Pieces of messages.
+
+use std::fmt::Write;
+
+/// The most characters of a value that a message repeats.
+const SHOWN_CHARS: usize = 60;
+/// The most names that a message lists.
+const SHOWN_NAMES: usize = 40;
+
+/// The candidate that `name` is probably a misspelling of.
+pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
+        .filter(|&(distance, candidate)| distance <= name.len().max(candidate.len()).max(3) / 3)
+        .min_by_key(|&(distance, _)| distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// `` `a`, `b`, `c` ``
+pub fn listed(names: &[impl AsRef<str>]) -> String {
+    let mut shown: Vec<String> = names.iter().take(SHOWN_NAMES).map(|name| format!("`{}`", name.as_ref())).collect();
+    if names.len() > SHOWN_NAMES {
+        shown.push(format!("and {} more", names.len() - SHOWN_NAMES));
+    }
+    shown.join(", ")
+}
+
+/// A value from the data, in quotes, on one line and of bounded length. It cannot steer a terminal.
+pub fn quoted(value: &[u8]) -> String {
+    let head = String::from_utf8_lossy(&value[..value.len().min(4 * (SHOWN_CHARS + 1))]);
+    let mut shown = String::with_capacity(head.len() + 2);
+    shown.push('"');
+    for (count, character) in head.chars().enumerate() {
+        if count == SHOWN_CHARS {
+            shown.push('…');
+            break;
+        } else if character.is_control() {
+            let _ = write!(shown, "{}", character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown.push('"');
+    shown
+}
+
+/// `1,234,567`
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// `1 row`, `2,000 rows`
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_near_name_is_proposed() {
+        assert_eq!(closest("prat_no", ["qty", "part_no"]), Some("part_no"));
+        assert_eq!(closest("QTY", ["qty", "part_no"]), Some("qty"));
+        assert_eq!(closest("price", ["qty", "part_no"]), None);
+    }
+
+    #[test]
+    fn a_quoted_value_is_one_short_line() {
+        assert_eq!(quoted(b"a\n\x1b[0m"), r#""a\n\u{1b}[0m""#);
+        assert_eq!(quoted("é".repeat(500).as_bytes()), format!("\"{}…\"", "é".repeat(60)));
+    }
+
+    #[test]
+    fn counts_are_grouped_and_plural() {
+        assert_eq!(counted(1, "row"), "1 row");
+        assert_eq!(counted(1_002_003, "row"), "1,002,003 rows");
+    }
+}

@@ -1,0 +1,78 @@
+//! Splits a text column into typed fields, by the same rules as a file's records.
+
+use super::fields::{Framed, Shape};
+use super::split::{Split, Splitter};
+use crate::batch::{Batch, Column, Dialect, Layout, Rejects, Text};
+use crate::diagnostic::{Failure, Outcome};
+
+#[derive(Debug)]
+pub struct CellSplitter {
+    pub shape: Shape,
+    /// Without one, each value is split as its source file was.
+    delimiter: Option<Vec<u8>>,
+    split: Split,
+}
+
+impl CellSplitter {
+    pub fn new(shape: Shape, delimiter: Option<Vec<u8>>) -> CellSplitter {
+        CellSplitter { shape, delimiter, split: Split::default() }
+    }
+
+    /// The fields of `text` at `rows`, in that order.
+    pub fn split(
+        &mut self,
+        batch: &Batch,
+        text: &Text,
+        rows: &[u32],
+        rejects: &mut Rejects<'_>,
+    ) -> Outcome<Vec<Column>> {
+        let plain = Layout::default();
+        let layout_of = |row: u32| batch.file(row as usize).map_or(&plain, |file| file.layout());
+        let file_of = |row: &u32| batch.record(*row as usize).file;
+        if rows.iter().all(|row| file_of(row) == file_of(&rows[0])) {
+            return self.split_alike(batch, text, rows, rows.first().map_or(&plain, |&row| layout_of(row)), rejects);
+        }
+        let mut columns: Vec<Column> =
+            self.shape.specs.iter().map(|spec| Column::blank(spec.spelling.kind(), rows.len())).collect();
+        let mut left: Vec<usize> = (0..rows.len()).collect();
+        while let Some(&first) = left.first() {
+            let (layout, alike): (_, Vec<usize>);
+            layout = layout_of(rows[first]);
+            let is_alike = |own: &Layout| own.dialect == layout.dialect && own.advice == layout.advice;
+            (alike, left) = left.iter().partition(|&&at| is_alike(layout_of(rows[at])));
+            let parts =
+                self.split_alike(batch, text, &alike.iter().map(|&at| rows[at]).collect::<Vec<_>>(), layout, rejects)?;
+            for (column, part) in columns.iter_mut().zip(parts) {
+                alike.iter().enumerate().for_each(|(row, &at)| column.set(at, part.get(row)));
+            }
+        }
+        Ok(columns)
+    }
+
+    fn split_alike(
+        &mut self,
+        batch: &Batch,
+        text: &Text,
+        rows: &[u32],
+        layout: &Layout,
+        rejects: &mut Rejects<'_>,
+    ) -> Outcome<Vec<Column>> {
+        let delimiter = self.delimiter.as_ref().unwrap_or(&layout.dialect.delimiter).clone();
+        let quote = layout.dialect.quote.filter(|quote| !delimiter.contains(quote));
+        let dialect = Dialect { delimiter, quote, ..layout.dialect };
+        let splitter = Splitter::new(&dialect);
+        self.split.clear();
+        for row in rows.iter().map(|&row| row as usize) {
+            let framed = splitter.cell(&text.data, text.extents[row], &mut self.split);
+            framed.map_err(|excess| Failure::new(format!("{}: {excess}", batch.whereabouts(row))))?;
+        }
+        let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice);
+        let (frames, mut found): (Vec<u32>, _) = ((0..rows.len() as u32).collect(), rejects.sibling());
+        for &frame in frames.iter().filter(|&&frame| framed.frame(frame).bad_quote) {
+            framed.reject_bad_quote(frame, Some(&self.shape), &mut found);
+        }
+        let columns = framed.convert(&self.shape, &frames, &mut found);
+        rejects.absorb(&found, |frame| Some(rows[frame as usize]));
+        Ok(columns)
+    }
+}

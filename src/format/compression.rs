@@ -1,0 +1,57 @@
+//! gzip and zstd, chosen by a file's extension.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+pub fn unpack(path: &Path, stream: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    Ok(if has_extension(path, "gz") {
+        Box::new(MultiGzDecoder::new(stream))
+    } else if has_extension(path, "zst") {
+        Box::new(zstd::Decoder::new(stream)?)
+    } else {
+        Box::new(stream)
+    })
+}
+
+pub enum Packer<W: Write> {
+    Plain(W),
+    Gzip(GzEncoder<W>),
+    Zstd(zstd::Encoder<'static, W>),
+}
+
+impl<W: Write> Packer<W> {
+    pub fn new(path: &Path, out: W) -> io::Result<Packer<W>> {
+        Ok(if has_extension(path, "gz") {
+            Packer::Gzip(GzEncoder::new(out, flate2::Compression::default()))
+        } else if has_extension(path, "zst") {
+            let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            encoder.include_checksum(true)?;
+            Packer::Zstd(encoder)
+        } else {
+            Packer::Plain(out)
+        })
+    }
+
+    pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Packer::Plain(out) => out.write_all(bytes),
+            Packer::Gzip(out) => out.write_all(bytes),
+            Packer::Zstd(out) => out.write_all(bytes),
+        }
+    }
+
+    pub fn finish(self) -> io::Result<W> {
+        match self {
+            Packer::Plain(out) => Ok(out),
+            Packer::Gzip(out) => out.finish(),
+            Packer::Zstd(out) => out.finish(),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The top of a file: skipped lines, titles and the header row, and where they put the declared columns.
+
+use super::MAX_RECORD;
+use super::declaration::Locator;
+use super::fields::{FieldSpec, Shape};
+use super::hierarchy::Hierarchy;
+use super::input::Input;
+use super::settings::{Content, Settings};
+use super::sniff::{SAMPLE_RECORDS, Sample, wanted_name};
+use super::split::{Excess, Split, Splitter};
+use crate::batch::{Layout, Schema};
+use crate::diagnostic::{Failure, Outcome, closest, listed, quoted};
+
+#[derive(Debug)]
+pub struct Head {
+    pub layout: Layout,
+    /// From the header row. A column that has no name there is `column_N`, from 1.
+    pub names: Vec<String>,
+    /// The lines above the first record.
+    pub lines: u64,
+    /// Those of them that are not the header row.
+    pub skipped: u64,
+    /// A line that was taken for a title by its looks alone.
+    pub title: Option<String>,
+}
+
+impl Head {
+    /// Consumes everything above the first record.
+    pub fn read(input: &mut Input, settings: &Settings, hierarchy: Option<&Hierarchy>) -> Outcome<Head> {
+        let layout = Layout { encoding: input.encoding, preamble: input.bom.clone(), ..Layout::default() };
+        let mut head = Head { layout, names: Vec::new(), lines: 0, skipped: 0, title: None };
+        let mut stated = settings.delimiter_stated.then(|| settings.dialect.delimiter.clone());
+        let first_line = line_after(input, 0)?;
+        let line_end = ["\r\n", "\r"].into_iter().find(|end| input.text()[..first_line].ends_with(end.as_bytes()));
+        head.layout.line_end = line_end.unwrap_or("\n");
+        if let [first, 0, second, 0, ..] | [0, first, 0, second, ..] = *input.text()
+            && first != 0
+            && second != 0
+        {
+            let name = if input.text()[0] == 0 { "utf-16be" } else { "utf-16le" };
+            return Err(failure(input, &format!("every other byte is zero, as in UTF-16; set encoding = \"{name}\"")));
+        }
+        while head.lines < settings.skip_lines && head.skip_line(input)? {}
+        let first_line = line_after(input, 0)?;
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] = input.text()[..first_line]
+        {
+            stated.get_or_insert(vec![delimiter]);
+            head.skip_line(input)?;
+        }
+
+        let length = sample_length(input)?;
+        let (sample, better) = Sample::choose(&input.text()[..length], stated.as_deref(), settings, hierarchy);
+        if let Some(better) = better {
+            let (stated, better) = (quoted(&sample.dialect.delimiter), quoted(&better));
+            head.layout.advice = format!("; the delimiter is set to {stated}, but the file fits {better}");
+        }
+        head.layout.dialect = sample.dialect.clone();
+        if settings.header {
+            head.take_header_row(input, &sample, settings)?;
+        } else {
+            head.names = vec![String::new(); sample.rows.iter().map(Vec::len).max().unwrap_or(0)];
+        }
+        for (position, name) in head.names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
+            *name = format!("column_{}", position + 1);
+        }
+        Ok(head)
+    }
+
+    fn skip_line(&mut self, input: &mut Input) -> Outcome<bool> {
+        let length = line_after(input, 0)?;
+        if length + self.layout.preamble.len() > MAX_RECORD {
+            return Err(failure(
+                input,
+                &format!("the skipped lines are longer than the limit of {} MiB", MAX_RECORD >> 20),
+            ));
+        }
+        self.layout.preamble.extend_from_slice(input.consume(length));
+        self.lines += u64::from(length > 0);
+        self.skipped = self.lines;
+        Ok(length > 0)
+    }
+
+    fn take_header_row(&mut self, input: &mut Input, sample: &Sample, settings: &Settings) -> Outcome {
+        let row = sample.header_row(settings);
+        // The sample may have cut the row short, so it is framed again. With no row in the sample, this finds out why.
+        let limit = sample.frames.get(row).map_or(usize::MAX, |frame| frame.bytes.start as usize + 1);
+        let (splitter, mut split) = (Splitter::new(&sample.dialect), Split::default());
+        let at = |input: &Input, lines: u32, what: &dyn std::fmt::Display| {
+            Failure::new(format!("{} line {}: {what}", input.path().display(), self.lines + u64::from(lines) + 1))
+        };
+        let framed = splitter.records(input.text(), 0, limit, true, &mut split);
+        let end = framed.map_err(|excess: Excess| at(input, split.lines, &excess))?;
+        let (Some(frame), Some(names)) = (split.frames.get(row), sample.rows.get(row)) else {
+            return if input.at_end() && split.frames.is_empty() {
+                Ok(())
+            } else {
+                Err(failure(input, "there is no header row in sight"))
+            };
+        };
+        if frame.bad_quote {
+            return Err(at(input, frame.line, &"the header row has a quote that does not close"));
+        }
+        self.names = names.clone();
+        self.title = (row > 0 && settings.declared_columns().is_empty()).then(|| sample.rows[0].concat());
+        self.skipped += u64::from(frame.line);
+        self.lines += u64::from(split.lines);
+        self.layout.preamble.extend_from_slice(input.consume(end));
+        Ok(())
+    }
+
+    /// Where this file has the fields of each record type.
+    pub fn shapes(&self, input: &Input, settings: &Settings) -> Outcome<Vec<Shape>> {
+        let width = (!settings.ignore_extra).then_some(self.names.len());
+        Ok(match &settings.content {
+            Content::Records(types) => {
+                types.iter().map(|specs| Shape::positional(specs, 1, settings.ignore_extra)).collect()
+            }
+            Content::Columns(specs) | Content::Found(specs) if !settings.header || self.names.is_empty() => {
+                vec![Shape::positional(specs, 0, settings.ignore_extra)]
+            }
+            Content::Found(specs) => {
+                let own: ahash::AHashMap<String, usize> =
+                    self.names.iter().map(|name| name.to_lowercase()).zip(0..).collect();
+                vec![Shape::new(
+                    specs.clone(),
+                    specs.iter().map(|spec| own.get(&spec.name.to_lowercase()).copied()).collect(),
+                    width,
+                )]
+            }
+            Content::Columns(specs) => {
+                let positions = self.locate(specs).map_err(|what| failure(input, &what))?;
+                let last = positions.iter().flatten().max().map_or(0, |last| last + 1);
+                vec![Shape::new(specs.clone(), positions, width.map(|width| width.max(last)))]
+            }
+        })
+    }
+
+    /// The names of a file that names its own columns.
+    pub fn own_names(&self, input: &Input) -> Outcome<&[String]> {
+        let schema = Schema::new(self.names.iter().map(|name| FieldSpec::text(name).field()).collect());
+        match (schema.repeated_name(), self.encoding_advice()) {
+            (_, Some(advice)) => Err(failure(input, &advice)),
+            (Some(name), _) => Err(failure(
+                input,
+                &format!("the header row has `{name}` twice; rename one, or declare `columns` by position"),
+            )),
+            _ => Ok(&self.names),
+        }
+    }
+
+    fn encoding_advice(&self) -> Option<String> {
+        let garbled = self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER));
+        garbled
+            .then(|| format!("the header row is not {}; set `encoding` to the file's own", self.layout.encoding.name()))
+    }
+
+    fn locate(&self, specs: &[FieldSpec]) -> Result<Vec<Option<usize>>, String> {
+        let (mut positions, mut missing) = (Vec::new(), Vec::new());
+        for spec in specs {
+            let name = wanted_name(spec).unwrap_or_default();
+            let mut matches = (0..self.names.len()).filter(|&position| Schema::same_name(&self.names[position], name));
+            match (&spec.from, matches.next(), matches.next()) {
+                (Some(Locator::Position(position)), ..) => positions.push(Some(*position)),
+                (_, Some(_), Some(_)) => {
+                    return Err(format!("the header row has `{name}` twice; choose one by position with `from`"));
+                }
+                (_, Some(position), None) => positions.push(Some(position)),
+                (_, None, _) => missing.push(name),
+            }
+        }
+        let Some(first) = missing.first() else { return Ok(positions) };
+        let advice = match (self.encoding_advice(), closest(first, self.names.iter().map(String::as_str))) {
+            _ if !self.layout.advice.is_empty() => self.layout.advice.clone(),
+            (Some(advice), _) => format!("; {advice}"),
+            (_, Some(near)) => format!("; if `{near}` is meant, give the column from = \"{near}\""),
+            _ if missing.len() == specs.len() => "; if the file has no header row, set header = false".to_owned(),
+            _ => String::new(),
+        };
+        let found: Vec<String> =
+            self.names.iter().map(|name| quoted(name.as_bytes()).trim_matches('"').to_owned()).collect();
+        Err(format!("the header row lacks {}; it has {}{advice}", listed(&missing), listed(&found)))
+    }
+}
+
+fn failure(input: &Input, what: &str) -> Failure {
+    Failure::new(format!("{}: {what}", input.path().display()))
+}
+
+/// The end of the line that starts at `start`, reading as far as that takes. It gives up past the record limit.
+fn line_after(input: &mut Input, start: usize) -> Outcome<usize> {
+    loop {
+        let text = input.text();
+        match memchr::memchr2(b'\n', b'\r', &text[start..]).map(|at| start + at) {
+            Some(at) if at + 1 < text.len() => return Ok(at + 1 + usize::from(text[at..].starts_with(b"\r\n"))),
+            _ if input.at_end() || text.len() > start + MAX_RECORD => return Ok(text.len()),
+            _ => input.fill((2 * text.len() + 1).min(start + MAX_RECORD + 1))?,
+        }
+    }
+}
+
+/// The length of the lines that hold the first records. It does not depend on how much has been read.
+fn sample_length(input: &mut Input) -> Outcome<usize> {
+    let (mut length, mut filled) = (0, 0);
+    while filled <= SAMPLE_RECORDS && length < MAX_RECORD {
+        let end = line_after(input, length)?;
+        if end == length {
+            break;
+        }
+        filled += usize::from(input.text()[length..end].iter().any(|byte| !b" \t,;|\r\n".contains(byte)));
+        length = end;
+    }
+    Ok(length)
+}

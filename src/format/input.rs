@@ -1,0 +1,203 @@
+//! A source as a window of UTF-8 text, with the bytes that the text came from.
+//!
+//! Other encodings are decoded a line at a time, which ties each line's text to its raw bytes. A malformed sequence
+//! becomes the byte 0xFF, so that it is found later in the same way as bad UTF-8 is.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{DecoderResult, UTF_8};
+
+use super::encoding::{find_break, unit_width};
+use super::{MAX_RECORD, STANDARD_STREAM, compression};
+use crate::batch::Encoding;
+use crate::diagnostic::{IoContext, Outcome};
+
+const MIN_READ: usize = 16 << 10;
+
+pub struct Input {
+    path: PathBuf,
+    pub encoding: Encoding,
+    pub bom: Vec<u8>,
+    raw: Window,
+    decoded: Option<Decoded>,
+}
+
+/// The bytes read and not yet consumed are `buffer[start..end]`.
+struct Window {
+    stream: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    exhausted: bool,
+}
+
+#[derive(Default)]
+struct Decoded {
+    text: Vec<u8>,
+    /// How much of `text` is consumed.
+    start: usize,
+    /// How much of the raw window is decoded, and how much more is known to hold no line end.
+    raw_done: usize,
+    raw_searched: usize,
+    /// The length in text and in raw bytes of each piece up to and including a CR or LF.
+    pieces: VecDeque<(u32, u32)>,
+}
+
+/// Counts bytes as they are on disk, for the progress bar.
+struct Metered<R>(R, Arc<AtomicU64>);
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}
+
+impl Input {
+    pub fn open(path: &Path, declared: Encoding, meter: Arc<AtomicU64>) -> Outcome<Input> {
+        let stream = match path == Path::new(STANDARD_STREAM) {
+            true => compression::unpack(path, Metered(io::stdin(), meter)),
+            false => File::open(path).and_then(|file| compression::unpack(path, Metered(file, meter))),
+        };
+        Input::new(path, stream.cannot("read", path)?, declared)
+    }
+
+    pub fn new(path: &Path, stream: Box<dyn Read + Send>, declared: Encoding) -> Outcome<Input> {
+        let mut raw = Window { stream, buffer: Vec::new(), start: 0, end: 0, exhausted: false };
+        raw.fill(3).cannot("read", path)?;
+        let (encoding, bom_length) = encoding_rs::Encoding::for_bom(raw.bytes()).unwrap_or((declared, 0));
+        let bom = raw.bytes()[..bom_length].to_vec();
+        raw.start += bom_length;
+        Ok(Input { path: path.to_owned(), encoding, bom, raw, decoded: (encoding != UTF_8).then(Decoded::default) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn text(&self) -> &[u8] {
+        self.decoded.as_ref().map_or(self.raw.bytes(), |decoded| &decoded.text[decoded.start..])
+    }
+
+    /// Whether [`Input::text`] is all that is left.
+    pub fn at_end(&self) -> bool {
+        self.raw.exhausted && self.decoded.as_ref().is_none_or(|decoded| decoded.raw_done == self.raw.bytes().len())
+    }
+
+    pub fn is_transcoded(&self) -> bool {
+        self.decoded.is_some()
+    }
+
+    /// Reads until there are `wanted` bytes of text, or there is no more.
+    pub fn fill(&mut self, wanted: usize) -> Outcome {
+        while self.text().len() < wanted && !self.at_end() {
+            let missing = wanted - self.text().len();
+            self.raw.fill(self.raw.bytes().len() + missing).cannot("read", &self.path)?;
+            if let Some(decoded) = &mut self.decoded {
+                decoded.catch_up(self.encoding, &self.raw);
+            }
+        }
+        Ok(())
+    }
+
+    /// Translates offsets of line starts in the text to offsets in the raw bytes. Ask in ascending order.
+    pub fn raw_offsets(&self) -> impl FnMut(usize) -> usize {
+        let mut pieces = self.decoded.as_ref().map(|decoded| decoded.pieces.iter());
+        let (mut text, mut raw) = (0, 0);
+        move |offset| {
+            let Some(pieces) = &mut pieces else { return offset };
+            while text < offset
+                && let Some(&(text_length, raw_length)) = pieces.next()
+            {
+                (text, raw) = (text + text_length as usize, raw + raw_length as usize);
+            }
+            raw
+        }
+    }
+
+    /// Moves past whole lines of text, and gives their raw bytes.
+    pub fn consume(&mut self, length: usize) -> &[u8] {
+        let raw_length = self.raw_offsets()(length);
+        if let Some(decoded) = &mut self.decoded {
+            let end = decoded.start + length;
+            while decoded.start < end
+                && let Some((text_length, _)) = decoded.pieces.pop_front()
+            {
+                decoded.start += text_length as usize;
+            }
+            decoded.raw_done -= raw_length;
+        }
+        self.raw.start += raw_length;
+        &self.raw.buffer[self.raw.start - raw_length..self.raw.start]
+    }
+}
+
+impl Window {
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    fn fill(&mut self, wanted: usize) -> io::Result<()> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        while self.end < wanted && !self.exhausted {
+            // Growing by steps spares a small file the cost of a large buffer.
+            let limit = (2 * self.end).max(self.buffer.len()).min(wanted).max(self.end + MIN_READ);
+            self.buffer.resize(limit.max(self.buffer.len()), 0);
+            match self.stream.read(&mut self.buffer[self.end..limit]) {
+                Ok(0) => self.exhausted = true,
+                Ok(count) => self.end += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Decoded {
+    fn catch_up(&mut self, encoding: Encoding, raw: &Window) {
+        self.text.drain(..std::mem::take(&mut self.start));
+        let width = unit_width(encoding);
+        loop {
+            let (rest, before) = (&raw.bytes()[self.raw_done..], self.text.len());
+            let searched = std::mem::take(&mut self.raw_searched);
+            let raw_length = match find_break(encoding, &rest[searched..]) {
+                Some((at, byte)) => {
+                    decode(encoding, &rest[..searched + at], &mut self.text);
+                    self.text.push(byte);
+                    searched + at + width
+                }
+                // A line this long is past the limit in any encoding, which its text lets the reader say.
+                None if !rest.is_empty() && (raw.exhausted || rest.len() > 3 * MAX_RECORD) => {
+                    decode(encoding, rest, &mut self.text);
+                    rest.len()
+                }
+                None => return self.raw_searched = rest.len() / width * width,
+            };
+            self.pieces.push_back(((self.text.len() - before) as u32, raw_length as u32));
+            self.raw_done += raw_length;
+        }
+    }
+}
+
+fn decode(encoding: Encoding, mut bytes: &[u8], text: &mut Vec<u8>) {
+    if encoding.is_ascii_compatible() && bytes.is_ascii() {
+        return text.extend_from_slice(bytes);
+    }
+    let (mut decoder, mut piece) = (encoding.new_decoder_without_bom_handling(), [0; 512]);
+    loop {
+        let (result, read, written) = decoder.decode_to_utf8_without_replacement(bytes, &mut piece, true);
+        text.extend_from_slice(&piece[..written]);
+        bytes = &bytes[read..];
+        match result {
+            DecoderResult::InputEmpty => return,
+            DecoderResult::OutputFull => {}
+            DecoderResult::Malformed(..) => text.push(0xff),
+        }
+    }
+}

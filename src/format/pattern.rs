@@ -1,0 +1,174 @@
+//! Paths to read, with `*`, `**` and `{captures}`.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use regex::Regex;
+
+use crate::diagnostic::{Fault, IoContext, Outcome};
+
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    pub text: String,
+    pub captures: Vec<String>,
+    parts: Vec<Part>,
+}
+
+#[derive(Debug, Clone)]
+enum Part {
+    Literal(String),
+    /// Like a shell's, it passes over names that start with a dot unless it starts with one itself.
+    Wild {
+        name: Regex,
+        dotted: bool,
+    },
+    AnyFolders,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Match {
+    pub path: PathBuf,
+    pub captures: Vec<String>,
+}
+
+/// The name in a leading `{name}`, and what follows. Braces around anything else are plain characters.
+fn capture(text: &str) -> Option<(&str, &str)> {
+    let (name, rest) = text.strip_prefix('{')?.split_once('}')?;
+    let is_name = name.starts_with(|first: char| !first.is_numeric())
+        && name.chars().all(|each| each.is_alphanumeric() || each == '_');
+    is_name.then_some((name, rest))
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Pattern, Fault> {
+        if text.is_empty() {
+            return Err(Fault::new("the path is empty"));
+        }
+        let mut pattern = Pattern { text: text.to_owned(), captures: Vec::new(), parts: Vec::new() };
+        pattern.parts.extend(text.starts_with('/').then(|| Part::Literal("/".to_owned())));
+        for part in text.split('/').filter(|part| !part.is_empty()) {
+            let part = pattern.part(part)?;
+            pattern.parts.push(part);
+        }
+        if matches!(pattern.parts.last(), Some(Part::AnyFolders)) {
+            let any_name = pattern.part("*")?;
+            pattern.parts.push(any_name);
+        }
+        Ok(pattern)
+    }
+
+    fn part(&mut self, text: &str) -> Result<Part, Fault> {
+        let (mut expression, mut wild, mut rest) = (String::new(), false, text);
+        while let Some(character) = rest.chars().next() {
+            if let Some((name, after)) = capture(rest) {
+                self.captures.push(name.to_owned());
+                (wild, rest) = (true, after);
+                expression.push_str("(.+?)");
+                continue;
+            }
+            let (own, after) = rest.split_at(character.len_utf8());
+            expression.push_str(&if own == "*" { ".*?".to_owned() } else { regex::escape(own) });
+            (wild, rest) = (wild || own == "*", after);
+        }
+        Ok(match text {
+            "**" => Part::AnyFolders,
+            _ if wild => {
+                let name =
+                    Regex::new(&format!("(?s)^{expression}$")).map_err(|_| Fault::new("the path is too long"))?;
+                Part::Wild { name, dotted: text.starts_with('.') }
+            }
+            _ => Part::Literal(text.to_owned()),
+        })
+    }
+
+    pub fn is_standard_input(&self) -> bool {
+        self.text == super::STANDARD_STREAM
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.parts.iter().all(|part| matches!(part, Part::Literal(_)))
+    }
+
+    /// The files that match, in path order. A literal path matches whether or not it exists.
+    pub fn matches(&self) -> Outcome<Vec<Match>> {
+        if self.is_literal() {
+            return Ok(vec![Match { path: PathBuf::from(&self.text), captures: Vec::new() }]);
+        }
+        let mut found = Vec::new();
+        walk(&self.parts, Match { path: PathBuf::new(), captures: Vec::new() }, &mut found)?;
+        found.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        found.dedup_by(|a, b| a.path == b.path);
+        Ok(found)
+    }
+}
+
+fn walk(parts: &[Part], so_far: Match, found: &mut Vec<Match>) -> Outcome {
+    let Some((part, rest)) = parts.split_first() else {
+        found.extend(fs::metadata(&so_far.path).is_ok_and(|file| !file.is_dir()).then_some(so_far));
+        return Ok(());
+    };
+    let below = |name: &Path| Match { path: so_far.path.join(name), captures: so_far.captures.clone() };
+    if let Part::Literal(name) = part {
+        return walk(rest, below(Path::new(name)), found);
+    }
+    let folder = if so_far.path.as_os_str().is_empty() { Path::new(".") } else { &so_far.path };
+    let entries = match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(()),
+        entries => entries.cannot("list", folder)?,
+    };
+    for entry in entries {
+        let entry = entry.cannot("list", folder)?;
+        let own = entry.file_name();
+        let text = own.to_string_lossy();
+        match part {
+            Part::Wild { name, dotted } if *dotted || !text.starts_with('.') => {
+                let Some(groups) = name.captures(&text) else { continue };
+                let mut next = below(Path::new(&own));
+                next.captures.extend(groups.iter().skip(1).flatten().map(|group| group.as_str().to_owned()));
+                walk(rest, next, found)?;
+            }
+            // Links are not followed, so the walk ends.
+            Part::AnyFolders if !text.starts_with('.') && entry.file_type().is_ok_and(|kind| kind.is_dir()) => {
+                walk(parts, below(Path::new(&own)), found)?;
+            }
+            _ => {}
+        }
+    }
+    if matches!(part, Part::AnyFolders) { walk(rest, so_far, found) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(pattern: &str) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        for file in ["a_1_x_y.csv", "b.txt", ".hidden.csv", "in/c.csv", "in/deep/d.csv", "in.csv/e.txt", "{1}[a].txt"] {
+            fs::create_dir_all(folder.path().join(file).parent().unwrap()).unwrap();
+            fs::write(folder.path().join(file), "").unwrap();
+        }
+        let found = Pattern::new(&format!("{}/{pattern}", folder.path().display())).unwrap().matches().unwrap();
+        let show =
+            |each: Match| format!("{} {}", each.path.strip_prefix(&folder).unwrap().display(), each.captures.join(" "));
+        found.into_iter().map(|each| show(each).trim().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_star_matches_visible_files_of_one_folder() {
+        assert_eq!(matches("*.csv"), ["a_1_x_y.csv"]);
+        assert_eq!(matches("{1}[a]*"), ["{1}[a].txt"]);
+        assert!(matches("none/*").is_empty());
+    }
+
+    #[test]
+    fn two_stars_match_any_depth_in_path_order() {
+        assert_eq!(matches("**/*.csv"), ["a_1_x_y.csv", "in/c.csv", "in/deep/d.csv"]);
+        assert_eq!(matches("in/**"), ["in/c.csv", "in/deep/d.csv"]);
+    }
+
+    #[test]
+    fn a_capture_takes_the_shortest_match() {
+        assert_eq!(matches("{system}_{day}_{batch}.csv"), ["a_1_x_y.csv a 1 x_y"]);
+        assert_eq!(matches("{folder}/{name}.csv"), ["in/c.csv in c"]);
+    }
+}

@@ -1,0 +1,91 @@
+//! Finds the few bytes that matter in delimited text, sixteen at a time.
+
+use wide::u8x16;
+
+use crate::batch::Extent;
+
+/// Up to four bytes to look for.
+#[derive(Debug, Clone, Copy)]
+pub struct Needles([u8x16; 4]);
+
+impl Needles {
+    pub fn new(bytes: [u8; 4]) -> Needles {
+        Needles(bytes.map(u8x16::splat))
+    }
+
+    /// A bit for each byte of `block` that is a needle.
+    #[inline(always)]
+    pub fn find(&self, block: &[u8; 16]) -> u32 {
+        let (block, [a, b, c, d]) = (u8x16::from_array(*block), self.0);
+        (block.simd_eq(a) | block.simd_eq(b) | block.simd_eq(c) | block.simd_eq(d)).to_bitmask()
+    }
+}
+
+/// The positions of needles in `data[start..end]`, found `STEP` bytes at a time: a multiple of 16, up to 64.
+pub struct Marks<'a, const STEP: usize> {
+    needles: &'a Needles,
+    data: &'a [u8],
+    end: usize,
+    base: usize,
+    bits: u64,
+}
+
+impl<'a, const STEP: usize> Marks<'a, STEP> {
+    #[inline(always)]
+    pub fn new(needles: &'a Needles, data: &'a [u8], start: usize, end: usize) -> Self {
+        let mut marks = Marks { needles, data, end, base: start, bits: 0 };
+        marks.seek(start);
+        marks
+    }
+
+    #[inline(always)]
+    pub fn seek(&mut self, start: usize) {
+        self.base = start;
+        let rest = self.data.get(start..).unwrap_or_default();
+        self.bits = match rest.first_chunk::<STEP>() {
+            Some(block) => self.bits_of(block),
+            None => self.bits_of(&padded(rest)),
+        };
+        if self.end < start + STEP {
+            self.bits &= (1 << self.end.saturating_sub(start)) - 1;
+        }
+    }
+
+    #[inline(always)]
+    fn bits_of(&self, block: &[u8; STEP]) -> u64 {
+        block.as_chunks::<16>().0.iter().rev().fold(0, |bits, part| bits << 16 | u64::from(self.needles.find(part)))
+    }
+}
+
+#[cold]
+fn padded<const STEP: usize>(bytes: &[u8]) -> [u8; STEP] {
+    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or_default())
+}
+
+impl<const STEP: usize> Iterator for Marks<'_, STEP> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.bits == 0 {
+            if self.base + STEP >= self.end {
+                return None;
+            }
+            self.seek(self.base + STEP);
+        }
+        let at = self.base + self.bits.trailing_zeros() as usize;
+        self.bits &= self.bits - 1;
+        Some(at)
+    }
+}
+
+/// Whether `data[extent]` holds `byte`. A short extent costs one comparison.
+#[inline]
+pub fn holds(data: &[u8], extent: Extent, byte: u8) -> bool {
+    match data[extent.start as usize..].first_chunk() {
+        Some(block) if extent.len() <= 16 => {
+            u8x16::from_array(*block).simd_eq(u8x16::splat(byte)).to_bitmask() & ((1 << extent.len()) - 1) != 0
+        }
+        _ => memchr::memchr(byte, &data[extent.range()]).is_some(),
+    }
+}

@@ -1,0 +1,51 @@
+//! How a source's files are to be read, as the job states it.
+
+use super::fields::FieldSpec;
+use super::hierarchy::Unknown;
+use crate::batch::{Dialect, Encoding};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub encoding: Encoding,
+    pub dialect: Dialect,
+    /// If not, the dialect's delimiter is only what remains when the file shows none.
+    pub delimiter_stated: bool,
+    pub header: bool,
+    pub skip_lines: u64,
+    pub ignore_extra: bool,
+    pub unknown: Unknown,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    /// One kind of record.
+    Columns(Vec<FieldSpec>),
+    /// The same, with columns that the files named themselves. A file may lack some.
+    Found(Vec<FieldSpec>),
+    /// The fields after the tag, for each of the hierarchy's types.
+    Records(Vec<Vec<FieldSpec>>),
+}
+
+impl Settings {
+    /// UTF-8 with a header row, and everything else left to the file.
+    pub fn with_header() -> Settings {
+        Settings {
+            encoding: encoding_rs::UTF_8,
+            dialect: Dialect { multiline: true, ..Dialect::default() },
+            delimiter_stated: false,
+            header: true,
+            skip_lines: 0,
+            ignore_extra: false,
+            unknown: Unknown::default(),
+            content: Content::Found(Vec::new()),
+        }
+    }
+
+    pub fn declared_columns(&self) -> &[FieldSpec] {
+        match &self.content {
+            Content::Columns(specs) => specs,
+            Content::Found(_) | Content::Records(_) => &[],
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Which delimiter a file's first records point to, and which of them is the header row.
+
+use std::cmp::Reverse;
+
+use super::declaration::Locator;
+use super::fields::{FieldSpec, Shape};
+use super::hierarchy::{Hierarchy, UNKNOWN};
+use super::settings::{Content, Settings};
+use super::split::{self, Frame, Split, Splitter};
+use crate::batch::{Dialect, Schema};
+
+pub const SAMPLE_RECORDS: usize = 100;
+const CANDIDATES: [&[u8]; 4] = [b",", b";", b"\t", b"|"];
+
+/// The first records of a file, as one delimiter splits them.
+pub struct Sample {
+    pub dialect: Dialect,
+    pub frames: Vec<Frame>,
+    /// Each record's values, up to the last that is not empty.
+    pub rows: Vec<Vec<String>>,
+    /// The most declared names in one record, or the records that start with a known tag.
+    fit: usize,
+    /// The records that hold the delimiter.
+    found_in: usize,
+    with_declared_width: usize,
+    first_at: usize,
+}
+
+/// The name by which a column is found in a header row.
+pub fn wanted_name(spec: &FieldSpec) -> Option<&str> {
+    match &spec.from {
+        None => Some(&spec.name),
+        Some(Locator::Name(name)) => Some(name.trim()),
+        Some(Locator::Position(_)) => None,
+    }
+}
+
+fn names_in(row: &[String], settings: &Settings) -> usize {
+    let wanted = settings.declared_columns().iter().filter_map(wanted_name);
+    wanted.filter(|name| row.iter().any(|value| Schema::same_name(value, name))).count()
+}
+
+impl Sample {
+    fn new(text: &[u8], delimiter: &[u8], settings: &Settings, hierarchy: Option<&Hierarchy>) -> Sample {
+        let (dialect, mut split) =
+            (Dialect { delimiter: delimiter.to_vec(), ..settings.dialect.clone() }, Split::default());
+        // A record past a limit ends the sample. The reader comes to it later, and knows its line.
+        _ = Splitter::new(&dialect).records(text, 0, text.len(), true, &mut split);
+        split.frames.truncate(SAMPLE_RECORDS);
+        let values = |frame: &Frame| {
+            let value = |&field| split::value_of(text, field, &dialect).trim().to_owned();
+            let mut row: Vec<String> = split.fields_of(frame).iter().map(value).collect();
+            row.truncate(row.iter().rposition(|value| !value.is_empty()).map_or(0, |last| last + 1));
+            row
+        };
+        let rows: Vec<Vec<String>> = split.frames.iter().map(values).collect();
+        let columns = settings.declared_columns();
+        let fit = match hierarchy {
+            _ if settings.header => rows.iter().map(|row| names_in(row, settings)).max().unwrap_or(0),
+            Some(hierarchy) if !matches!(settings.content, Content::Found(_)) => {
+                let position =
+                    hierarchy.tag_column.and_then(|column| Shape::positional(columns, 0, true).positions[column]);
+                let tags = rows.iter().filter_map(|row| row.get(position.unwrap_or(0)));
+                tags.filter(|tag| hierarchy.kind_of(tag.as_bytes()) != UNKNOWN).count()
+            }
+            _ => 0,
+        };
+        Sample {
+            fit,
+            found_in: split.frames.iter().filter(|frame| frame.width() > 1).count(),
+            with_declared_width: split.frames.iter().filter(|frame| frame.width() == columns.len()).count(),
+            first_at: memchr::memmem::find(text, delimiter).unwrap_or(usize::MAX),
+            dialect,
+            frames: split.frames,
+            rows,
+        }
+    }
+
+    /// The sample to go by, and a delimiter that would fit better than a stated one.
+    pub fn choose(
+        text: &[u8],
+        stated: Option<&[u8]>,
+        settings: &Settings,
+        hierarchy: Option<&Hierarchy>,
+    ) -> (Sample, Option<Vec<u8>>) {
+        let sample = |delimiter: &[u8]| Sample::new(text, delimiter, settings, hierarchy);
+        let in_sight =
+            CANDIDATES.into_iter().filter(|each| text.contains(&each[0]) && Some(each[0]) != settings.dialect.quote);
+        let best = in_sight
+            .map(sample)
+            .filter(|each| each.found_in > 0)
+            .max_by_key(|each| (each.fit, each.found_in, each.with_declared_width, Reverse(each.first_at)));
+        match (stated, best) {
+            (None, Some(best)) => (best, None),
+            (Some(stated), Some(best)) if best.dialect.delimiter == stated => (best, None),
+            (Some(stated), Some(best)) => {
+                let own = sample(stated);
+                let one_column = settings.declared_columns().len() == 1;
+                let fits_better =
+                    best.fit > own.fit || (own.found_in == 0 && 2 * best.found_in > best.rows.len() && !one_column);
+                (own, fits_better.then_some(best.dialect.delimiter))
+            }
+            (stated, None) => (sample(stated.unwrap_or(&settings.dialect.delimiter)), None),
+        }
+    }
+
+    /// The first record with the most declared names. With none to look for, it is the first that is not a title: a
+    /// single cell above a table of several columns.
+    pub fn header_row(&self, settings: &Settings) -> usize {
+        if self.fit > 0 {
+            return self.rows.iter().position(|row| names_in(row, settings) == self.fit).unwrap_or(0);
+        }
+        let is_wide = |row: &Vec<String>| row.iter().filter(|value| !value.is_empty()).count() > 1;
+        let Some(first_wide) = self.rows.iter().position(is_wide) else { return 0 };
+        let table = &self.frames[first_wide..];
+        let alike = table.iter().filter(|frame| frame.width() == table[0].width()).count();
+        if alike >= first_wide.min(3) && 2 * alike > table.len() { first_wide } else { 0 }
+    }
+}

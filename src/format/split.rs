@@ -1,0 +1,351 @@
+//! Framing: where records and their fields begin and end.
+//!
+//! One state machine walks the delimiters, quotes and line ends that the scan finds. It follows RFC 4180, with three
+//! differences that keep a bad record from costing others. A quote opens a field only at its start. It closes properly
+//! only before a delimiter or a line end. If it does not, the record ends with the line on which the quote opened,
+//! and framing goes on from the next.
+//!
+//! Nothing is copied: a field is an extent that still has its quotes and spaces.
+
+use super::scan::{Marks, Needles};
+use super::{MAX_FIELDS, MAX_RECORD};
+use crate::batch::{Dialect, Extent};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Frame {
+    /// Line end included.
+    pub bytes: Extent,
+    /// Its fields in [`Split::fields`]. There is at least one.
+    first: u32,
+    count: u16,
+    /// The last field opens a quote that does not close.
+    pub bad_quote: bool,
+    /// How many lines of the text stand above it.
+    pub line: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Split {
+    pub frames: Vec<Frame>,
+    fields: Vec<Extent>,
+    /// Lines of only spaces and delimiters, which have no frame.
+    pub blank: u32,
+    pub lines: u32,
+}
+
+/// A record past one of the limits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Excess {
+    Bytes,
+    Fields,
+}
+
+impl std::fmt::Display for Excess {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Excess::Bytes => {
+                write!(f, "the record is longer than the limit of {} MiB; are its line ends missing?", MAX_RECORD >> 20)
+            }
+            Excess::Fields => write!(f, "the record has more than the limit of {MAX_FIELDS} fields"),
+        }
+    }
+}
+
+/// Where a record stopped.
+enum Stop {
+    /// At the start of the next line, having passed this many line ends inside quotes.
+    Line {
+        next: usize,
+        inner_lines: u32,
+        bad_quote: bool,
+    },
+    /// The text ends before the record is known to.
+    Incomplete,
+    Over(Excess),
+}
+
+/// What became of an opening quote.
+enum Quoted {
+    /// The field ends at this delimiter or line end, or with the text.
+    Closed {
+        end: Option<usize>,
+        inner_lines: u32,
+    },
+    Broken,
+    Incomplete,
+}
+
+pub struct Splitter<'a> {
+    dialect: &'a Dialect,
+    needles: Needles,
+}
+
+impl Split {
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        self.fields.clear();
+        (self.blank, self.lines) = (0, 0);
+    }
+
+    #[inline]
+    pub fn fields_of(&self, frame: &Frame) -> &[Extent] {
+        &self.fields[frame.first as usize..][..frame.count.into()]
+    }
+
+    /// A missing field is empty.
+    #[inline]
+    pub fn field(&self, frame: &Frame, position: usize) -> Extent {
+        if position < frame.count.into() { self.fields[frame.first as usize + position] } else { Extent::default() }
+    }
+
+    /// From a field to the end of the last.
+    #[inline]
+    pub fn rest(&self, frame: &Frame, position: usize) -> Extent {
+        match self.fields_of(frame).get(position..) {
+            Some([first, .., last]) => Extent { start: first.start, end: last.end },
+            Some(&[only]) => only,
+            _ => Extent::default(),
+        }
+    }
+}
+
+impl Frame {
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.count.into()
+    }
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(dialect: &'a Dialect) -> Splitter<'a> {
+        let delimiter = dialect.delimiter[0];
+        Splitter { dialect, needles: Needles::new([delimiter, dialect.quote.unwrap_or(delimiter), b'\n', b'\r']) }
+    }
+
+    /// Frames the records of `text` that start from `start` up to `limit`, and gives the offset after the last whole
+    /// one. On an error, `split.lines` is the number of lines above the record.
+    pub fn records(
+        &self,
+        text: &[u8],
+        mut start: usize,
+        limit: usize,
+        at_end: bool,
+        split: &mut Split,
+    ) -> Result<usize, Excess> {
+        let mut marks = Marks::<64>::new(&self.needles, text, start, text.len());
+        while start < limit.min(text.len()) {
+            let first = split.fields.len();
+            match self.record::<64, true>(text, start, at_end, &mut marks, &mut split.fields) {
+                Stop::Line { next, .. } if next - start > MAX_RECORD => return Err(Excess::Bytes),
+                Stop::Line { next, inner_lines, bad_quote } => {
+                    if self.is_blank(text, start, &split.fields[first..]) {
+                        split.fields.truncate(first);
+                        split.blank += 1;
+                    } else {
+                        let (bytes, count) = (Extent::new(start, next), (split.fields.len() - first) as u16);
+                        split.frames.push(Frame { bytes, first: first as u32, count, bad_quote, line: split.lines });
+                    }
+                    split.lines += 1 + inner_lines;
+                    start = next;
+                }
+                Stop::Incomplete
+                    if text.len() - start > MAX_RECORD
+                        && memchr::memchr2(b'\n', b'\r', &text[start..][..MAX_RECORD]).is_none() =>
+                {
+                    return Err(Excess::Bytes);
+                }
+                Stop::Incomplete if text.len() - start > 2 * MAX_RECORD + 2 => return Err(Excess::Bytes),
+                Stop::Incomplete => {
+                    split.fields.truncate(first);
+                    break;
+                }
+                Stop::Over(excess) => return Err(excess),
+            }
+        }
+        Ok(start)
+    }
+
+    /// Frames one value of a column as a record, even if it is blank. A line end in it is a plain character.
+    #[inline]
+    pub fn cell(&self, data: &[u8], cell: Extent, split: &mut Split) -> Result<(), Excess> {
+        let (start, end, first) = (cell.start as usize, cell.end as usize, split.fields.len());
+        let mut marks = Marks::<16>::new(&self.needles, data, start, end);
+        let bad_quote = match self.record::<16, false>(&data[..end], start, true, &mut marks, &mut split.fields) {
+            Stop::Line { bad_quote, .. } => bad_quote,
+            Stop::Incomplete => true,
+            Stop::Over(excess) => return Err(excess),
+        };
+        let count = (split.fields.len() - first) as u16;
+        split.frames.push(Frame { bytes: cell, first: first as u32, count, bad_quote, line: 0 });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn record<const STEP: usize, const LINES: bool>(
+        &self,
+        text: &[u8],
+        start: usize,
+        at_end: bool,
+        marks: &mut Marks<'_, STEP>,
+        fields: &mut Vec<Extent>,
+    ) -> Stop {
+        let (delimiter, most) = (&self.dialect.delimiter[..], fields.len() + MAX_FIELDS);
+        let (mut field, mut inner_lines, mut bad_quote) = (start, 0, false);
+        let mut mark = marks.next();
+        while let Some(at) = mark {
+            let byte = text[at];
+            if self.delimits(text, at, byte) && !bad_quote {
+                fields.push(Extent::new(field, at));
+                if fields.len() == most {
+                    return Stop::Over(Excess::Fields);
+                }
+                field = at + delimiter.len();
+                if delimiter.len() > 1 {
+                    marks.seek(field);
+                }
+            } else if LINES && matches!(byte, b'\n' | b'\r') {
+                let mut next = at + 1;
+                if byte == b'\r' {
+                    match text.get(next) {
+                        Some(b'\n') => next = 1 + marks.next().unwrap_or(next),
+                        None if !at_end => return Stop::Incomplete,
+                        _ => {}
+                    }
+                }
+                fields.push(Extent::new(field, at));
+                return Stop::Line { next, inner_lines, bad_quote };
+            } else if Some(byte) == self.dialect.quote && !bad_quote && self.is_padding(&text[field..at]) {
+                match self.quoted::<STEP, LINES>(text, at, at_end, marks) {
+                    Quoted::Closed { end, inner_lines: passed } => {
+                        (mark, inner_lines) = (end, inner_lines + passed);
+                        continue;
+                    }
+                    Quoted::Broken => {
+                        bad_quote = true;
+                        marks.seek(at + 1);
+                    }
+                    Quoted::Incomplete => return Stop::Incomplete,
+                }
+            }
+            mark = marks.next();
+        }
+        if !at_end {
+            return Stop::Incomplete;
+        }
+        fields.push(Extent::new(field, text.len()));
+        Stop::Line { next: text.len(), inner_lines, bad_quote }
+    }
+
+    /// Follows the quote at `open`. The verdict does not depend on how much text there is beyond the record limit.
+    #[inline(always)]
+    fn quoted<const STEP: usize, const LINES: bool>(
+        &self,
+        text: &[u8],
+        open: usize,
+        at_end: bool,
+        marks: &mut Marks<'_, STEP>,
+    ) -> Quoted {
+        let (quote, mut inner_lines) = (text[open], 0);
+        let ends_field = |at: usize| self.delimits(text, at, text[at]) || (LINES && matches!(text[at], b'\n' | b'\r'));
+        let undecided = !at_end && text.len() - open <= MAX_RECORD;
+        while let Some(at) = marks.next() {
+            let byte = text[at];
+            if byte == quote {
+                let end = marks.next();
+                let stop = end.unwrap_or(text.len());
+                if stop == at + 1 && text.get(stop) == Some(&quote) {
+                    continue;
+                }
+                // A delimiter of several bytes may be cut off by the end of the text.
+                if undecided && stop + self.dialect.delimiter.len() > text.len() {
+                    return Quoted::Incomplete;
+                }
+                let closes =
+                    end.map_or(at_end, ends_field) && self.is_padding(&text[at + 1..stop]) && stop - open < MAX_RECORD;
+                return if closes { Quoted::Closed { end, inner_lines } } else { Quoted::Broken };
+            } else if LINES && matches!(byte, b'\n' | b'\r') {
+                if !self.dialect.multiline {
+                    return Quoted::Broken;
+                }
+                inner_lines += u32::from(byte == b'\r' || text[at - 1] != b'\r');
+            }
+        }
+        if undecided { Quoted::Incomplete } else { Quoted::Broken }
+    }
+
+    #[inline(always)]
+    fn delimits(&self, text: &[u8], at: usize, byte: u8) -> bool {
+        let delimiter = &self.dialect.delimiter[..];
+        byte == delimiter[0] && (delimiter.len() == 1 || text[at..].starts_with(delimiter))
+    }
+
+    /// Whether `gap` may stand between a quote and the edge of its field.
+    #[inline(always)]
+    fn is_padding(&self, gap: &[u8]) -> bool {
+        gap.is_empty() || (self.dialect.trim && trim(gap, Extent::new(0, gap.len())).is_empty())
+    }
+
+    #[inline(always)]
+    fn is_blank(&self, text: &[u8], start: usize, fields: &[Extent]) -> bool {
+        let first = text[start];
+        (first <= b' ' || first == NO_BREAK_SPACE[0] || first == self.dialect.delimiter[0])
+            && fields.iter().all(|&field| trim(text, field).is_empty())
+    }
+}
+
+const NO_BREAK_SPACE: [u8; 2] = [0xc2, 0xa0];
+
+/// Without the spaces, tabs and non-breaking spaces around it.
+#[inline]
+pub fn trim(data: &[u8], extent: Extent) -> Extent {
+    let (mut bytes, mut start) = (&data[extent.range()], extent.start as usize);
+    while let [b' ' | b'\t', rest @ ..] | [0xc2, 0xa0, rest @ ..] = bytes {
+        (start, bytes) = (start + bytes.len() - rest.len(), rest);
+    }
+    while let [rest @ .., b' ' | b'\t'] | [rest @ .., 0xc2, 0xa0] = bytes {
+        bytes = rest;
+    }
+    Extent::new(start, start + bytes.len())
+}
+
+/// Whether every field of `data` is its own value, with nothing to trim or unquote.
+pub fn is_bare(data: &[u8], dialect: &Dialect) -> bool {
+    let tab = if dialect.delimiter == b"\t" { b' ' } else { b'\t' };
+    dialect.quote.is_none_or(|quote| memchr::memchr(quote, data).is_none())
+        && (!dialect.trim || memchr::memchr3(b' ', tab, NO_BREAK_SPACE[1], data).is_none())
+}
+
+/// A field without its spaces and quotes, and whether it was quoted. Doubled quotes inside it are still doubled.
+#[inline]
+pub fn unwrap(data: &[u8], field: Extent, dialect: &Dialect) -> (Extent, bool) {
+    let field = if dialect.trim { trim(data, field) } else { field };
+    match data[field.range()] {
+        [first, .., last] if first == last && Some(first) == dialect.quote => {
+            (Extent { start: field.start + 1, end: field.end - 1 }, true)
+        }
+        _ => (field, false),
+    }
+}
+
+/// Appends the inside of a quoted field with each doubled quote made one.
+pub fn undouble(mut inside: &[u8], quote: u8, out: &mut Vec<u8>) {
+    while let Some(at) = memchr::memchr(quote, inside) {
+        out.extend_from_slice(&inside[..=at]);
+        inside = inside.get(at + 2..).unwrap_or_default();
+    }
+    out.extend_from_slice(inside);
+}
+
+/// A field's value, for the few places that want it as a string.
+pub fn value_of(data: &[u8], field: Extent, dialect: &Dialect) -> String {
+    let (extent, quoted) = unwrap(data, field, dialect);
+    let mut value = Vec::new();
+    match dialect.quote.filter(|_| quoted) {
+        Some(quote) => undouble(&data[extent.range()], quote, &mut value),
+        None => value.extend_from_slice(&data[extent.range()]),
+    }
+    String::from_utf8_lossy(&value).into_owned()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+use proptest::prelude::*;
+
+use super::*;
+
+/// A record's first line, bytes, fields as they stand, and whether a quote was broken.
+type Framed = (u32, String, Vec<String>, bool);
+
+/// Frames `text` as the reader does, seeing only `step` more bytes at a time.
+fn fast(text: &str, dialect: &Dialect, step: usize) -> Vec<Framed> {
+    let (mut split, mut start, mut seen) = (Split::default(), 0, 0);
+    while start < text.len() {
+        seen = text.len().min(seen + step);
+        let window = &text.as_bytes()[..seen];
+        start = Splitter::new(dialect).records(window, start, seen, seen == text.len(), &mut split).unwrap();
+    }
+    let fields = |frame| split.fields_of(frame).iter().map(|field| text[field.range()].to_owned()).collect();
+    split
+        .frames
+        .iter()
+        .map(|frame| (frame.line, text[frame.bytes.range()].to_owned(), fields(frame), frame.bad_quote))
+        .collect()
+}
+
+/// The same rules, as plainly as they can be written.
+fn plain(text: &str, dialect: &Dialect) -> Vec<Framed> {
+    let delimiter = str::from_utf8(&dialect.delimiter).unwrap();
+    let spaces: &[char] = if dialect.trim { &[' ', '\t', '\u{a0}'] } else { &[] };
+    let line_end = |rest: &str| rest.find(['\n', '\r']).unwrap_or(rest.len());
+    let quoted_length = |rest: &str| {
+        let mut inside = rest.trim_start_matches(spaces).strip_prefix('"')?;
+        loop {
+            inside = inside.split_once('"')?.1;
+            let Some(more) = inside.strip_prefix('"') else { break };
+            inside = more;
+        }
+        let after = inside.trim_start_matches(spaces);
+        let length = rest.len() - after.len();
+        ((line_end(after) == 0 || after.starts_with(delimiter)) && (dialect.multiline || length <= line_end(rest)))
+            .then_some(length)
+    };
+    let (mut records, mut rest) = (Vec::new(), text);
+    while !rest.is_empty() {
+        let (record, mut fields, mut broken) = (rest, Vec::new(), false);
+        loop {
+            let length = if dialect.quote.is_some() && rest.trim_start_matches(spaces).starts_with('"') {
+                broken = quoted_length(rest).is_none();
+                quoted_length(rest).unwrap_or(line_end(rest))
+            } else {
+                rest.find(delimiter).unwrap_or(rest.len()).min(line_end(rest))
+            };
+            fields.push(rest[..length].to_owned());
+            rest = &rest[length..];
+            let Some(more) = rest.strip_prefix(delimiter) else { break };
+            rest = more;
+        }
+        rest = ["\r\n", "\n", "\r", ""].iter().find_map(|end| rest.strip_prefix(end)).unwrap();
+        let line = text[..text.len() - record.len()].replace("\r\n", "\n").matches(['\n', '\r']).count();
+        if fields.iter().any(|field| !field.trim().is_empty()) {
+            records.push((line as u32, record[..record.len() - rest.len()].to_owned(), fields, broken));
+        }
+    }
+    records
+}
+
+fn dialects() -> impl Strategy<Value = Dialect> {
+    (prop::sample::select(vec![",", "||", "§"]), prop::bool::weighted(0.8), any::<bool>(), any::<bool>()).prop_map(
+        |(delimiter, quoted, trim, multiline)| Dialect {
+            delimiter: delimiter.into(),
+            quote: quoted.then_some(b'"'),
+            trim,
+            multiline,
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(3000))]
+
+    #[test]
+    fn the_fast_reader_agrees_with_a_plain_one(
+        text in "(a|bcdefghijklm|,|,|\\||\\|\\||§|\"|\"|\"\"| |\u{a0}|\n|\r|\r\n){0,60}",
+        dialect in dialects(),
+        step in prop::sample::select(vec![1, 7, 1000]),
+    ) {
+        prop_assert_eq!(fast(&text, &dialect, step), plain(&text, &dialect));
+    }
+
+    #[test]
+    fn what_the_csv_crate_writes_is_read_back(
+        rows in prop::collection::vec(prop::collection::vec("[a-cé,\" \r\n]{0,6}x[a,\" ]{0,3}", 1..5), 0..12),
+        crlf in any::<bool>(),
+    ) {
+        let terminator = if crlf { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
+        let mut writer = csv::WriterBuilder::new().flexible(true).terminator(terminator).from_writer(Vec::new());
+        rows.iter().for_each(|row| writer.write_record(row).unwrap());
+        let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
+        let dialect = Dialect { trim: false, multiline: true, ..Dialect::default() };
+        let value = |field: &String| value_of(field.as_bytes(), Extent::new(0, field.len()), &dialect);
+        let read: Vec<Vec<String>> = fast(&text, &dialect, 1000).iter().map(|record| record.2.iter().map(value).collect()).collect();
+        prop_assert_eq!(read, rows);
+    }
+}
+
+#[test]
+fn a_record_past_a_limit_is_refused() {
+    let refusal = |text: &[u8], at_end| {
+        Splitter::new(&Dialect::default()).records(text, 0, 1, at_end, &mut Split::default()).err()
+    };
+    assert_eq!(refusal("a,".repeat(MAX_FIELDS).as_bytes(), true), Some(Excess::Fields));
+    assert_eq!(refusal(("a,".repeat(MAX_FIELDS - 1) + "a").as_bytes(), true), None);
+    assert_eq!(refusal(&vec![b'a'; MAX_RECORD + 1], false), Some(Excess::Bytes));
+    assert_eq!(refusal(&vec![b'a'; MAX_RECORD], true), None);
+}
+
+#[test]
+fn an_open_quote_does_not_wait_for_the_end_of_a_large_file() {
+    let text = format!("\"a\n{}", format!("{}\n", "b".repeat(1023)).repeat(MAX_RECORD / 1024));
+    let (dialect, mut split) = (Dialect { multiline: true, ..Dialect::default() }, Split::default());
+    assert_eq!(Splitter::new(&dialect).records(text.as_bytes(), 0, 1, false, &mut split), Ok(3));
+    assert!(split.frames[0].bad_quote);
+}

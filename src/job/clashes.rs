@@ -1,0 +1,60 @@
+//! Refuses a job that would write over one of its inputs, or write one file twice. Paths that depend on the data are
+//! checked when they are claimed.
+
+use std::path::{Path, PathBuf};
+
+use ahash::AHashSet;
+
+use crate::diagnostic::{Fault, Faults};
+use crate::stage::{Catalog, Target};
+use crate::store::{REASONS_SUFFIX, identity, is_stream, with_suffix};
+
+pub struct Clashes {
+    /// The identities of all files that the job reads.
+    pub inputs: AHashSet<PathBuf>,
+    /// Whether the report would replace a file of the job.
+    pub report: bool,
+}
+
+pub fn check(catalog: &Catalog, job_files: &[PathBuf], report: Option<&Path>, faults: &mut Faults) -> Clashes {
+    let read = catalog.files.iter().map(|file| &file.path).chain(job_files);
+    let inputs: AHashSet<PathBuf> = read.filter(|path| !is_stream(path)).map(|path| identity(path)).collect();
+    let mut written = AHashSet::new();
+    for target in &catalog.targets {
+        let paths = known_paths(target, catalog);
+        let own: Vec<(&PathBuf, PathBuf)> = paths.iter().map(|path| (path, identity(path))).collect();
+        if let Some((path, _)) = own.iter().find(|(_, identity)| inputs.contains(identity)) {
+            let fault = target.template.fault(format!("the job would write over its own input {}", path.display()));
+            faults.add(fault.help("write to another name or folder"));
+        } else if let Some((path, _)) = own.iter().find(|(_, identity)| written.contains(identity)) {
+            faults.add(
+                target
+                    .template
+                    .fault(format!("two stages write {}", path.display()))
+                    .help("join their rows with a funnel"),
+            );
+        }
+        written.extend(own.into_iter().map(|(_, identity)| identity));
+    }
+    if let Some(second) = catalog.targets.iter().filter(|target| target.template.is_standard_output()).nth(1) {
+        faults.add(second.template.fault("only one stage can write to standard output"));
+    }
+    let report = report.filter(|path| inputs.contains(&identity(path)) || written.contains(&identity(path)));
+    if let Some(path) = report {
+        faults.add(Fault::new(format!("the report would replace {}, which the job reads or writes", path.display())));
+    }
+    Clashes { inputs, report: report.is_some() }
+}
+
+/// The files that a target is known to stand for before any row is read.
+fn known_paths(target: &Target, catalog: &Catalog) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = match target.template.fixed() {
+        Some(path) => vec![path],
+        None => catalog.files_of(&target.sources).filter_map(|file| target.template.for_file(file)?.ok()).collect(),
+    };
+    paths.retain(|path| !is_stream(path));
+    if target.with_reasons {
+        paths.extend(paths.clone().iter().map(|path| with_suffix(path, REASONS_SUFFIX)));
+    }
+    paths
+}

@@ -1,0 +1,160 @@
+//! Finds the job file and settles its parameters. Later wins: the default, each parameter file, each `-p`.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{RejectLimit, Request};
+use crate::config::{self, Item, Node, Params, read_document};
+use crate::diagnostic::{At, Document, Fault, Faults, Span};
+
+pub struct Job {
+    pub document: Arc<Document>,
+    pub root: Node,
+    pub params: Params,
+    pub max_rejects: Option<RejectLimit>,
+    /// The job and parameter files.
+    pub files: Vec<PathBuf>,
+}
+
+/// A parameter file, apart from its `[params]` table.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ParameterFile {
+    job: Option<String>,
+    max_rejects: Option<At<String>>,
+}
+
+/// A value for a parameter, and where it was written. One from the command line is taken as it is.
+#[derive(Debug, Clone)]
+struct Setting {
+    name: String,
+    value: Option<String>,
+    place: Option<(Arc<Document>, Span)>,
+}
+
+impl Setting {
+    fn placed(&self, fault: Fault) -> Fault {
+        match &self.place {
+            Some((document, span)) => fault.at(*span).within(document),
+            None => fault,
+        }
+    }
+}
+
+pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
+    let (mut files, mut given, mut job_path, mut max_rejects) = (Vec::new(), Vec::new(), None, None);
+    for path in request.parameter_files.iter().map(|name| locate(name)) {
+        let Some((document, root)) = read_document(&path, "parameter file", faults) else { continue };
+        let mut found = Faults::default();
+        let others = root.with(root.filtered(|key| key != "params"));
+        let file: ParameterFile =
+            config::load(&others, &Params::default(), &["params"], &mut found).unwrap_or_default();
+        job_path = file.job.map(|job| beside(&path, &job)).or(job_path);
+        max_rejects = file
+            .max_rejects
+            .and_then(|limit| found.keep(limit.parse(|text| text.parse().map_err(Fault::new))))
+            .or(max_rejects);
+        given.extend(settings(&root, &document, false, &mut found));
+        faults.adopt(found, &document);
+        files.push(path);
+    }
+    given.extend(request.assignments.iter().map(|(name, value)| Setting {
+        name: name.clone(),
+        value: Some(value.clone()),
+        place: None,
+    }));
+    let Some(path) = request.job.clone().or(job_path) else {
+        if faults.errors() == 0 {
+            faults.add(
+                Fault::new("no job is named").help("give a job file, or a parameter file that has `job = \"...\"`"),
+            );
+        }
+        return None;
+    };
+
+    let (document, root) = read_document(&path, "job file", faults)?;
+    let mut found = Faults::default();
+    let mut declared = settings(&root, &document, true, &mut found);
+    faults.adopt(found, &document);
+    for setting in given {
+        match declared.iter().position(|own| own.name == setting.name) {
+            Some(position) => declared[position] = setting,
+            None => faults.add(setting.placed(Fault::unknown(
+                "parameter",
+                &setting.name,
+                declared.iter().map(|own| own.name.as_str()),
+            ))),
+        }
+    }
+    // A parameter that has no value stands for itself, so that checking goes on.
+    let value =
+        |setting: &Setting| faults.keep(resolve(setting, &declared, &mut Vec::new())).unwrap_or(setting.name.clone());
+    let params = Params(declared.iter().map(|setting| setting.name.clone()).zip(declared.iter().map(value)).collect());
+    files.push(path);
+    Some(Job { document, root, params, max_rejects: request.max_rejects.or(max_rejects), files })
+}
+
+fn locate(name: &Path) -> PathBuf {
+    let under_params = Path::new("params").join(name);
+    if !name.exists() && under_params.exists() { under_params } else { name.to_owned() }
+}
+
+/// `relative` as seen from the folder of `file`, spelt without a detour where that leads to the same place.
+fn beside(file: &Path, relative: &str) -> PathBuf {
+    let folder = file.parent().unwrap_or(Path::new(""));
+    let is_plain_folder = matches!(folder.components().next_back(), Some(Component::Normal(_))) && !folder.is_symlink();
+    match relative.strip_prefix("../") {
+        Some(rest) if is_plain_folder => beside(folder, rest),
+        _ => folder.join(relative),
+    }
+}
+
+/// The entries of a document's `[params]` table. Only a job can declare one as required.
+fn settings(root: &Node, document: &Arc<Document>, declaring: bool, faults: &mut Faults) -> Vec<Setting> {
+    let Some(table) = root.get("params") else { return Vec::new() };
+    if !matches!(table.value, Item::Table(_)) {
+        faults.add(table.fault("`params` must be a table"));
+    }
+    let setting = |(name, value): &(At<String>, Node)| {
+        let required = declaring
+            && matches!(value.entries(), [(key, At { value: Item::Bool(true), .. })] if key.value == "required");
+        if value.scalar().is_none() && !required {
+            let fault = value.fault("a parameter is a string, a number, a date, true or false");
+            faults.add(if declaring { fault.help("one that has no default is `{ required = true }`") } else { fault });
+        }
+        let value = if required { None } else { Some(value.scalar().unwrap_or_default()) };
+        Setting { name: name.value.clone(), value, place: Some((document.clone(), name.span)) }
+    };
+    table.entries().iter().map(setting).collect()
+}
+
+/// A setting's value with the parameters and environment variables in it filled in.
+fn resolve<'a>(setting: &'a Setting, all: &'a [Setting], within: &mut Vec<&'a str>) -> Result<String, Fault> {
+    const MAX_DEPTH: usize = 8;
+    let name = &setting.name;
+    let resolved = match &setting.value {
+        None if !within.is_empty() => Ok(name.clone()),
+        None => Err(Fault::new(format!("the parameter `{name}` needs a value"))
+            .help(format!("give -p {name}=VALUE, or set it in a parameter file"))),
+        Some(value) if setting.place.is_none() => Ok(value.clone()),
+        Some(_) if within.contains(&name.as_str()) => {
+            Err(Fault::new(format!("the parameter `{name}` is defined by way of itself")))
+        }
+        Some(_) if within.len() == MAX_DEPTH => {
+            Err(Fault::new(format!("parameters refer to each other more than {MAX_DEPTH} deep")))
+        }
+        Some(value) => {
+            within.push(name);
+            let filled = Params::fill_with(value, |other| match all.iter().find(|own| own.name == other) {
+                Some(other) => resolve(other, all, within),
+                None if other.starts_with("env:") => Params::default().value(other),
+                None => Err(Fault::unknown("parameter", other, all.iter().map(|own| own.name.as_str()))),
+            });
+            within.pop();
+            filled
+        }
+    };
+    resolved.map_err(|fault| setting.placed(fault))
+}

@@ -1,0 +1,129 @@
+//! A job that is ready to run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ahash::AHashSet;
+
+use super::RejectLimit;
+use crate::batch::Files;
+use crate::stage::{Bound, Catalog, REJECT, Source};
+
+pub struct Plan {
+    /// The job file.
+    pub name: String,
+    /// Each stands after those that it reads.
+    pub stages: Vec<Planned>,
+    pub sources: Arc<[Source]>,
+    pub files: Files,
+    /// The identities of the files that the run must leave alone.
+    pub inputs: AHashSet<PathBuf>,
+    /// The folders that it writes in.
+    pub folders: Vec<PathBuf>,
+    pub max_rejects: Option<RejectLimit>,
+}
+
+pub struct Planned {
+    pub name: String,
+    pub kind: &'static str,
+    /// Where it stands in the job file.
+    pub position: usize,
+    pub inputs: Vec<Input>,
+    pub bound: Bound,
+    pub drops_rejects: bool,
+}
+
+/// A port of an earlier stage, and what is taken from it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Input {
+    pub stage: usize,
+    pub port: usize,
+    pub reading: Reading,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    Rows,
+    Reference,
+    /// Only the rows of one source.
+    RejectsOf(usize),
+}
+
+impl Reading {
+    /// Whether the reader answers for every row of the link.
+    pub fn takes_all(self) -> bool {
+        matches!(self, Reading::Rows | Reading::Reference)
+    }
+}
+
+impl Planned {
+    pub fn link_name(&self, port: usize) -> String {
+        match self.bound.ports[port].name.as_str() {
+            "" => self.name.clone(),
+            port => format!("{}.{port}", self.name),
+        }
+    }
+
+    pub fn reject_port(&self) -> Option<usize> {
+        self.bound.ports.iter().position(|port| port.name == REJECT)
+    }
+
+    /// How a port of `stages[stage]` is read, once for each reader.
+    pub fn readers(stages: &[Planned], stage: usize, port: usize) -> impl Iterator<Item = Reading> {
+        let inputs = stages.iter().flat_map(|reader| &reader.inputs);
+        inputs.filter(move |input| (input.stage, input.port) == (stage, port)).map(|input| input.reading)
+    }
+}
+
+impl Plan {
+    pub fn new(
+        name: String,
+        stages: Vec<Planned>,
+        mut catalog: Catalog,
+        inputs: AHashSet<PathBuf>,
+        max_rejects: Option<RejectLimit>,
+    ) -> Plan {
+        let mut labels: Vec<String> = catalog.files.iter().map(|file| file.label.clone()).collect();
+        labels.sort_unstable();
+        catalog
+            .files
+            .iter_mut()
+            .for_each(|file| file.rank = labels.partition_point(|label| *label < file.label) as u32);
+        let written = catalog.targets.iter().filter(|target| !target.template.is_standard_output());
+        let mut folders: Vec<PathBuf> = written.map(|target| target.template.folder().to_owned()).collect();
+        folders.sort_unstable();
+        folders.dedup();
+        Plan {
+            name,
+            stages,
+            sources: catalog.sources.into(),
+            files: catalog.files.into(),
+            inputs,
+            folders,
+            max_rejects,
+        }
+    }
+
+    /// For each stage, whether it or a stage that its rows reach needs their source bytes.
+    pub fn needs_originals(&self) -> Vec<bool> {
+        let mut needs: Vec<bool> = self.stages.iter().map(|stage| stage.bound.needs_originals).collect();
+        for (index, stage) in self.stages.iter().enumerate().rev() {
+            for input in stage.inputs.iter().filter(|input| input.reading != Reading::Reference) {
+                needs[input.stage] |= needs[index];
+            }
+        }
+        needs
+    }
+
+    /// For each stage, whether a record that it rejects may also be rejected in another row, or by another stage.
+    pub fn may_reject_twice(&self) -> Vec<bool> {
+        let mut twice: Vec<bool> = Vec::new();
+        for stage in &self.stages {
+            let repeats = |input: &Input| {
+                twice[input.stage] || Planned::readers(&self.stages, input.stage, input.port).count() > 1
+            };
+            twice.push(stage.bound.repeats || stage.inputs.iter().any(repeats));
+        }
+        twice
+    }
+}

@@ -1,0 +1,214 @@
+//! Connects stages by the names of their links, and binds each after the stages that it reads.
+//!
+//! A stage that cannot be bound takes those below it along in silence, since whatever they said would be guesswork.
+
+use super::parse::{Declared, OnReject};
+use super::plan::{Input, Planned, Reading};
+use crate::config::Params;
+use crate::diagnostic::{At, Failure, Fault, Faults, listed};
+use crate::stage::{Binder, Catalog, Config, IfUnread, Link, REJECT, Wiring};
+
+pub struct Wired {
+    /// Each stage stands after those that it reads.
+    pub stages: Vec<Planned>,
+    pub catalog: Catalog,
+    pub failure: Option<Failure>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum State {
+    Waiting,
+    Binding,
+    Bound(usize),
+    Failed,
+}
+
+struct Wirer<'a> {
+    declared: Vec<Declared>,
+    states: Vec<State>,
+    wired: Wired,
+    params: &'a Params,
+    faults: &'a mut Faults,
+}
+
+pub fn bind(declared: Vec<Declared>, params: &Params, faults: &mut Faults) -> Wired {
+    let wired = Wired { stages: Vec::new(), catalog: Catalog::default(), failure: None };
+    let mut wirer = Wirer { states: vec![State::Waiting; declared.len()], declared, wired, params, faults };
+    // Which reject links are left over is known only when all other stages have taken theirs.
+    let gathers =
+        |stage: &Declared| matches!(stage.config.as_ref().map(|config| config.wiring()), Some(Wiring::RejectsOf(_)));
+    let mut order: Vec<usize> = (0..wirer.declared.len()).collect();
+    order.sort_by_key(|&position| gathers(&wirer.declared[position]));
+    order.into_iter().for_each(|position| _ = wirer.visit(position));
+    if !wirer.states.contains(&State::Failed) {
+        wirer.check_unread();
+    }
+    wirer.wired
+}
+
+impl Wirer<'_> {
+    /// Binds a declared stage if it is not yet, and gives its place in the plan.
+    fn visit(&mut self, position: usize) -> Option<usize> {
+        if self.states[position] == State::Waiting {
+            self.states[position] = State::Binding;
+            self.states[position] = self.bind_stage(position).map_or(State::Failed, State::Bound);
+        }
+        if let State::Bound(index) = self.states[position] { Some(index) } else { None }
+    }
+
+    fn bind_stage(&mut self, position: usize) -> Option<usize> {
+        let config = self.declared[position].config.take()?;
+        let inputs = self.inputs(position, &*config)?;
+        let Wired { stages, catalog, failure } = &mut self.wired;
+        let links: Vec<Link> =
+            inputs.iter().map(|input| stages[input.stage].bound.ports[input.port].link.clone()).collect();
+        let Declared { name, kind, on_reject, .. } = &self.declared[position];
+        let errors = self.faults.errors();
+        let (params, faults) = (self.params, &mut *self.faults);
+        let bound =
+            config.bind(&mut Binder { name, span: name.span, inputs: &links, params, catalog, faults, failure })?;
+
+        let repeated = bound.ports.iter().find_map(|port| port.link.schema.repeated_name());
+        if let Some(column) = repeated {
+            if self.faults.errors() == errors {
+                self.faults.add(
+                    name.fault(format!("`{name}` would give two columns named `{column}`")).help("rename one of them"),
+                );
+            }
+            return None;
+        }
+        if let Some(on_reject) = on_reject.as_ref().filter(|_| !bound.ports.iter().any(|port| port.name == REJECT)) {
+            self.faults.add(on_reject.fault(format!("a {kind} stage rejects nothing")));
+        }
+        let drops_rejects = on_reject.as_ref().is_some_and(|choice| choice.value == OnReject::Drop);
+        stages.push(Planned { name: name.value.clone(), kind, position, inputs, bound, drops_rejects });
+        Some(stages.len() - 1)
+    }
+
+    fn inputs(&mut self, position: usize, config: &dyn Config) -> Option<Vec<Input>> {
+        let Declared { name, kind, from, .. } = &self.declared[position];
+        let (name, kind, from, wiring) = (name.clone(), *kind, from.clone(), config.wiring());
+        let mut inputs: Vec<Option<Input>> = match (wiring, &from) {
+            (Wiring::Source, None) => Vec::new(),
+            (Wiring::RejectsOf(source), None) => return self.leftover_rejects(source),
+            (Wiring::Source, Some(from)) => {
+                return self.refuse(from.fault(format!("a {kind} stage reads files, and takes no `from`")));
+            }
+            (Wiring::RejectsOf(_), Some(from)) => {
+                return self.refuse(from.fault("give `rejects_of` or `from`, not both"));
+            }
+            (_, None) if position == 0 => {
+                return self
+                    .refuse(name.fault("there is no stage above this one to read").help("name a link in `from`"));
+            }
+            (_, None) => vec![self.port(position - 1, None, &name)],
+            (_, Some(from)) if from.is_empty() => return self.refuse(from.fault("`from` is empty")),
+            (Wiring::Many, Some(from)) => from.iter().map(|link| self.link(link)).collect(),
+            (_, Some(from)) if from.len() > 1 => {
+                return self.refuse(
+                    from.fault(format!("a {kind} stage reads one link")).help("join them with a funnel first"),
+                );
+            }
+            (_, Some(from)) => vec![self.link(&from[0])],
+        };
+        if let Wiring::Reference(link) = wiring {
+            let reference = self.link(link);
+            if reference.is_some() && reference == inputs[0] {
+                let fault = link.fault(format!("`{name}` would look up the rows of `{link}` in themselves"));
+                return self.refuse(fault.help("name the rows to look up in `from`"));
+            }
+            inputs.insert(0, reference.map(|input| Input { reading: Reading::Reference, ..input }));
+        }
+        inputs.into_iter().collect()
+    }
+
+    fn refuse<T>(&mut self, fault: Fault) -> Option<T> {
+        self.faults.add(fault);
+        None
+    }
+
+    fn position_of(&mut self, stage: &str, written: &At<String>) -> Option<usize> {
+        let names = self.declared.iter().map(|stage| stage.name.as_str());
+        let found = names.clone().position(|name| name == stage);
+        self.faults.keep(found.ok_or_else(|| Fault::unknown("stage", stage, names).at(written.span)))
+    }
+
+    /// The link that `stage` or `stage.port` names.
+    fn link(&mut self, written: &At<String>) -> Option<Input> {
+        let (stage, port) =
+            written.split_once('.').map_or((written.as_str(), None), |(stage, port)| (stage, Some(port)));
+        let position = self.position_of(stage, written)?;
+        self.port(position, port, written)
+    }
+
+    fn port(&mut self, position: usize, port: Option<&str>, written: &At<String>) -> Option<Input> {
+        if self.states[position] == State::Binding {
+            return self.refuse(
+                written
+                    .fault(format!("`{}` would read its own rows", self.declared[position].name))
+                    .help("links cannot form a loop"),
+            );
+        }
+        let stage = self.visit(position)?;
+        let Planned { name, bound, drops_rejects, .. } = &self.wired.stages[stage];
+        let links: Vec<String> = (0..bound.ports.len()).map(|port| self.wired.stages[stage].link_name(port)).collect();
+        let fault = match port.map_or(bound.main, |port| bound.ports.iter().position(|own| own.name == port)) {
+            Some(_) if port == Some(REJECT) && *drops_rejects => {
+                written.fault(format!("`{name}` drops its rejects")).help("remove its `on_reject`")
+            }
+            Some(port) => return Some(Input { stage, port, reading: Reading::Rows }),
+            None if port.is_some() => {
+                Fault::unknown("link", written, links.iter().map(String::as_str)).at(written.span)
+            }
+            None if bound.ports.iter().all(|port| port.name == REJECT) => {
+                written.fault(format!("`{name}` passes no rows on")).help("name the link to read in `from`")
+            }
+            None => written
+                .fault(format!("`{name}` has several links"))
+                .help(format!("set `from` to one of {}", listed(&links))),
+        };
+        self.refuse(fault)
+    }
+
+    fn leftover_rejects(&mut self, written: &At<String>) -> Option<Vec<Input>> {
+        let position = self.position_of(written, written)?;
+        self.visit(position)?;
+        let Some(source) = self.wired.catalog.sources.iter().position(|source| source.name == written.value) else {
+            return self.refuse(
+                written
+                    .fault(format!("`{written}` is no read stage"))
+                    .help("`rejects_of` names the source whose records to write"),
+            );
+        };
+        let stages = &self.wired.stages;
+        let is_taken = |stage, port| Planned::readers(stages, stage, port).any(|reading| reading.takes_all());
+        let links = stages.iter().enumerate().filter(|(_, own)| !own.drops_rejects).filter_map(|(stage, own)| {
+            let port = own
+                .reject_port()
+                .filter(|&port| own.bound.ports[port].link.sources.contains(&source) && !is_taken(stage, port))?;
+            Some(Input { stage, port, reading: Reading::RejectsOf(source) })
+        });
+        Some(links.collect())
+    }
+
+    fn check_unread(&mut self) {
+        let stages = &self.wired.stages;
+        for (index, stage) in stages.iter().enumerate() {
+            let unread =
+                (0..stage.bound.ports.len()).filter(|&port| Planned::readers(stages, index, port).next().is_none());
+            for port in unread {
+                let (link, own) = (stage.link_name(port), &stage.bound.ports[port]);
+                let fault = self.declared[stage.position]
+                    .name
+                    .fault(format!("nothing reads `{link}`, so its rows would be lost"));
+                match own.if_unread {
+                    IfUnread::Fault => self.faults.add(
+                        fault.help(format!("read it with from = \"{link}\", or set discard = [\"{}\"]", own.name)),
+                    ),
+                    IfUnread::Warn => self.faults.add(fault.help("they are counted as dropped").warning()),
+                    IfUnread::Drop | IfUnread::Ignore => {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Runs a plan: a thread for each stage, a bounded channel for each link, and one decision at the end.
+//!
+//! The end of a link is a message. A channel that closes without it means that another stage has failed, and whoever
+//! sees that stops too. The calling thread waits for the first failure or for all stages to end, and then discards or
+//! publishes. It does not wait for stages after a failure, since one may be blocked on a pipe; the publisher refuses
+//! whatever they still try.
+
+mod inlet;
+mod outlet;
+mod report;
+mod tally;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+
+use self::inlet::Inlet;
+use self::outlet::Outlet;
+use self::report::Outline;
+pub use self::report::{Report, Status};
+use self::tally::Tally;
+use crate::batch::Batch;
+use crate::diagnostic::{Failure, Outcome};
+use crate::job::Plan;
+use crate::stage::{Setup, Stage};
+use crate::store::{Publisher, Store};
+
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub memory: usize,
+    pub temp_dir: PathBuf,
+    pub batch_bytes: usize,
+    /// In batches.
+    pub channel_capacity: usize,
+}
+
+/// Hears from the run now and then, and can stop it.
+pub trait Observer {
+    /// `total` is `None` when an input's size is not known. An error stops the run.
+    fn progress(&mut self, bytes_read: u64, total: Option<u64>) -> Outcome;
+}
+
+enum Message {
+    Rows(Batch),
+    End,
+}
+
+pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Report {
+    let (started, outline, tally) = (Instant::now(), Outline::of(&plan), Arc::new(Tally::new(&plan)));
+    let (limit, total) = (plan.max_rejects, input_bytes(&plan));
+    let shared = Setup {
+        name: String::new(),
+        files: plan.files.clone(),
+        sources: plan.sources.clone(),
+        store: Store::new(options.memory, options.temp_dir.clone(), options.batch_bytes),
+        publisher: Arc::new(Publisher::new(std::mem::take(&mut plan.inputs))),
+        bytes_read: Arc::new(AtomicU64::new(0)),
+        originals: true,
+    };
+    let ended = spawn(plan, options, &shared, &tally)
+        .and_then(|results| wait(&results, || observer.progress(shared.bytes_read.load(Relaxed), total)));
+
+    let mut report = outline.report(&tally, &shared);
+    let breach = limit.and_then(|limit| {
+        limit.breach(report.sources.iter().map(|(name, own)| (name.as_str(), own.records, own.rejected)))
+    });
+    match ended.and_then(|()| shared.publisher.commit(breach.is_none())) {
+        Ok(published) => {
+            report.status = if breach.is_some() { Status::TooManyRejects } else { Status::Finished };
+            (report.outputs, report.error) = (published, breach);
+        }
+        Err(failure) => {
+            shared.publisher.discard();
+            report.error = Some(failure.to_string());
+        }
+    }
+    report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
+    report
+}
+
+fn input_bytes(plan: &Plan) -> Option<u64> {
+    plan.files
+        .iter()
+        .map(|file| file.path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len()))
+        .sum()
+}
+
+/// Starts every stage, so that a missing input or a busy output shows at once, and then gives each its thread.
+fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> Outcome<Receiver<Outcome>> {
+    plan.folders.iter().try_for_each(|folder| Publisher::recover(folder))?;
+    let setups = plan.stages.iter().zip(plan.needs_originals()).map(|(stage, originals)| Setup {
+        name: stage.name.clone(),
+        originals,
+        ..shared.clone()
+    });
+    let setups: Vec<Setup> = setups.collect();
+    let mut outlets = Outlet::for_each_stage(&plan, tally);
+    let mut inlets = Vec::new();
+    for (index, stage) in plan.stages.iter().enumerate() {
+        let receivers =
+            stage.inputs.iter().map(|input| outlets[input.stage].connect(input.port, options.channel_capacity));
+        inlets.push(Inlet::new(&plan, index, receivers.collect(), &setups[index]));
+    }
+    let names: Vec<String> = plan.stages.iter().map(|stage| stage.name.clone()).collect();
+    let stages = plan
+        .stages
+        .into_iter()
+        .zip(setups)
+        .map(|(stage, setup)| (stage.bound.start)(setup))
+        .collect::<Outcome<Vec<_>>>()?;
+
+    let (done, results) = crossbeam_channel::unbounded();
+    for (((name, stage), inlet), outlet) in names.into_iter().zip(stages).zip(inlets).zip(outlets) {
+        let (done, thread) = (done.clone(), std::thread::Builder::new().name(name.clone()));
+        let work = move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| drive(stage, inlet, outlet)));
+            tracing::debug!("stage `{name}` has ended");
+            _ = done.send(outcome.unwrap_or_else(|_| {
+                Err(Failure::new(format!("stage `{name}` met a bug in stagerun; please report it")))
+            }));
+        };
+        thread.spawn(work).map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;
+    }
+    Ok(results)
+}
+
+fn drive(mut stage: Box<dyn Stage>, mut inlet: Inlet, mut outlet: Outlet) -> Outcome {
+    while let Some((port, batch)) = inlet.next()? {
+        stage.push(port, batch, &mut outlet)?;
+    }
+    stage.end(&mut outlet)?;
+    outlet.end()
+}
+
+fn wait(results: &Receiver<Outcome>, mut tick: impl FnMut() -> Outcome) -> Outcome {
+    let mut outcome = Ok(());
+    loop {
+        match results.recv_timeout(TICK) {
+            Ok(Ok(())) | Err(RecvTimeoutError::Timeout) => tick()?,
+            // The stage that has the cause is about to say so.
+            Ok(Err(Failure::Aborted)) => outcome = Err(Failure::Aborted),
+            Ok(Err(cause)) => return Err(cause),
+            Err(RecvTimeoutError::Disconnected) => return tick().and(outcome),
+        }
+    }
+}

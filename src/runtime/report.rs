@@ -1,0 +1,206 @@
+//! What a run did, as `--report` writes it. Fields may be added, but never removed or changed.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::{Serialize, Serializer};
+
+use super::tally::Tally;
+use crate::job::{Input, Plan, Planned, Reading};
+use crate::stage::{Count, Setup};
+use crate::store::Published;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Finished,
+    #[default]
+    Failed,
+    TooManyRejects,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub version: u32,
+    pub status: Status,
+    pub error: Option<String>,
+    pub job: Option<String>,
+    pub seconds: f64,
+    pub spilled_bytes: u64,
+    #[serde(serialize_with = "by_name")]
+    pub sources: Vec<(String, SourceReport)>,
+    #[serde(serialize_with = "by_name")]
+    pub stages: Vec<(String, StageReport)>,
+    pub links: Vec<LinkReport>,
+    pub reasons: Vec<ReasonCount>,
+    pub outputs: Vec<Published>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SourceReport {
+    pub records: u64,
+    pub rejected: u64,
+    pub skipped: u64,
+    pub empty_groups: u64,
+    /// That of its files, if they agree.
+    pub delimiter: Option<String>,
+    pub files: Vec<FileReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FileReport {
+    pub path: String,
+    pub encoding: &'static str,
+    pub delimiter: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StageReport {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub rows_in: u64,
+    pub rows_out: u64,
+    pub rejected: u64,
+    pub dropped: u64,
+    /// Of `rows_out`, those written as data rather than as rejects.
+    #[serde(skip)]
+    pub delivered: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LinkReport {
+    pub from: String,
+    pub to: String,
+    pub rows: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ReasonCount {
+    pub stage: String,
+    pub code: String,
+    pub field: String,
+    pub count: u64,
+    /// The first, with its file and line.
+    pub example: String,
+}
+
+fn by_name<S: Serializer>(entries: &[(String, impl Serialize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(entries.iter().map(|(name, entry)| (name, entry)))
+}
+
+impl Report {
+    const VERSION: u32 = 1;
+
+    /// For a run that failed before it began.
+    pub fn unstarted(error: String) -> Report {
+        Report { version: Report::VERSION, error: Some(error), ..Report::default() }
+    }
+
+    pub fn has_rejects(&self) -> bool {
+        !self.reasons.is_empty()
+    }
+}
+
+/// What the report needs of a plan, which running uses up.
+pub struct Outline {
+    job: String,
+    stages: Vec<StageOutline>,
+}
+
+struct StageOutline {
+    name: String,
+    kind: &'static str,
+    position: usize,
+    inputs: Vec<(Input, String)>,
+    /// Its ports whose rows are its result, unlike rejects and duplicates that nothing reads.
+    out_ports: Vec<usize>,
+    reject_port: Option<usize>,
+    takes_rejects: bool,
+}
+
+impl Outline {
+    pub fn of(plan: &Plan) -> Outline {
+        let stages = plan.stages.iter().enumerate().map(|(index, stage)| {
+            let is_read = |port: &usize| Planned::readers(&plan.stages, index, *port).next().is_some();
+            let link = |input: &Input| &plan.stages[input.stage].bound.ports[input.port].link;
+            StageOutline {
+                name: stage.name.clone(),
+                kind: stage.kind,
+                position: stage.position,
+                inputs: stage
+                    .inputs
+                    .iter()
+                    .map(|input| (*input, plan.stages[input.stage].link_name(input.port)))
+                    .collect(),
+                out_ports: (0..stage.bound.ports.len())
+                    .filter(|&port| Some(port) != stage.reject_port())
+                    .filter(is_read)
+                    .collect(),
+                reject_port: stage.reject_port(),
+                takes_rejects: stage.inputs.iter().any(|input| link(input).schema.rejected),
+            }
+        });
+        Outline { job: plan.name.clone(), stages: stages.collect() }
+    }
+
+    /// The counts so far, with the status of a failed run.
+    pub fn report(&self, tally: &Tally, setup: &Setup) -> Report {
+        let sent = |stage: usize, port: usize| tally.stages[stage].sent[port].load(Relaxed);
+        let counted = |stage: usize, what: Count| tally.stages[stage].counted[what as usize].load(Relaxed);
+        let mut stages: Vec<(usize, &StageOutline)> = self.stages.iter().enumerate().collect();
+        stages.sort_by_key(|(_, stage)| stage.position);
+        let mut report = Report {
+            version: Report::VERSION,
+            job: Some(self.job.clone()),
+            spilled_bytes: setup.store.spilled_bytes.load(Relaxed),
+            reasons: tally.reasons(),
+            ..Report::default()
+        };
+        for (index, stage) in stages {
+            let main_inputs =
+                stage.inputs.iter().filter(|(input, _)| matches!(input.reading, Reading::Rows | Reading::RejectsOf(_)));
+            let written = counted(index, Count::Written);
+            let own = StageReport {
+                kind: stage.kind,
+                rows_in: counted(index, Count::Records)
+                    + main_inputs.map(|(input, _)| sent(input.stage, input.port)).sum::<u64>(),
+                rows_out: written + stage.out_ports.iter().map(|&port| sent(index, port)).sum::<u64>(),
+                rejected: stage.reject_port.map_or(0, |port| sent(index, port)),
+                dropped: counted(index, Count::Dropped),
+                delivered: if stage.takes_rejects { 0 } else { written },
+            };
+            report.stages.push((stage.name.clone(), own));
+            let link = |(input, from): &(Input, String)| LinkReport {
+                from: from.clone(),
+                to: stage.name.clone(),
+                rows: sent(input.stage, input.port),
+            };
+            report.links.extend(stage.inputs.iter().map(link));
+            if let Some(source) = setup.sources.iter().position(|source| source.name == stage.name) {
+                let files = file_reports(setup, source);
+                let own = SourceReport {
+                    records: counted(index, Count::Records),
+                    rejected: tally.rejected[source].load(Relaxed),
+                    skipped: counted(index, Count::Skipped),
+                    empty_groups: counted(index, Count::EmptyGroups),
+                    delimiter: files
+                        .first()
+                        .map(|first| first.delimiter.clone())
+                        .filter(|first| files.iter().all(|file| file.delimiter == *first)),
+                    files,
+                };
+                report.sources.push((stage.name.clone(), own));
+            }
+        }
+        report
+    }
+}
+
+/// The files of a source that have been opened.
+fn file_reports(setup: &Setup, source: usize) -> Vec<FileReport> {
+    let files = setup.files[setup.sources[source].files.clone()].iter().filter_map(|file| {
+        let layout = file.layout.get()?;
+        let delimiter = String::from_utf8_lossy(&layout.dialect.delimiter).into_owned();
+        Some(FileReport { path: file.label.clone(), encoding: layout.encoding.name(), delimiter })
+    });
+    files.collect()
+}

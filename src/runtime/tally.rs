@@ -1,0 +1,79 @@
+//! The counts of a run. They can be read at any time, so a failed run has them too.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::report::ReasonCount;
+use crate::batch::{Batch, reasons_in};
+use crate::job::Plan;
+use crate::stage::Count;
+use crate::store::RecordSet;
+
+pub struct Tally {
+    pub stages: Vec<StageTally>,
+    /// For each source, its records that have a reason of their own.
+    pub rejected: Vec<AtomicU64>,
+    /// Only those that could be counted twice.
+    counted_records: Mutex<RecordSet>,
+}
+
+pub struct StageTally {
+    /// Rows, for each port.
+    pub sent: Vec<AtomicU64>,
+    pub counted: [AtomicU64; Count::KINDS],
+    reasons: Mutex<Vec<ReasonCount>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn zeros(count: usize) -> Vec<AtomicU64> {
+    (0..count).map(|_| AtomicU64::new(0)).collect()
+}
+
+impl Tally {
+    pub fn new(plan: &Plan) -> Tally {
+        let stage =
+            |ports: usize| StageTally { sent: zeros(ports), counted: Default::default(), reasons: Mutex::default() };
+        let stages = plan.stages.iter().map(|own| stage(own.bound.ports.len())).collect();
+        Tally { stages, rejected: zeros(plan.sources.len()), counted_records: Mutex::default() }
+    }
+
+    pub fn note_rejects(&self, stage: usize, name: &str, batch: &Batch, may_repeat: bool) {
+        let (mut kinds, mut counted) =
+            (lock(&self.stages[stage].reasons), may_repeat.then(|| lock(&self.counted_records)));
+        for row in batch.rows.iter().map(|&row| row as usize) {
+            let mut rejected_before = false;
+            for reason in reasons_in(batch.reasons_of(row)) {
+                let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+                match kinds
+                    .iter_mut()
+                    .find(|kind| kind.code.as_bytes() == reason.code && kind.field.as_bytes() == reason.field)
+                {
+                    _ if reason.stage != name.as_bytes() => rejected_before = true,
+                    Some(kind) => kind.count += 1,
+                    None => kinds.push(ReasonCount {
+                        stage: name.to_owned(),
+                        code: text(reason.code),
+                        field: text(reason.field),
+                        count: 1,
+                        example: format!("{}: {}", batch.whereabouts(row), text(reason.message)),
+                    }),
+                }
+            }
+            if let Some(file) = batch.file(row).filter(|_| !rejected_before)
+                && counted.as_mut().is_none_or(|counted| counted.insert(batch.record(row).id()))
+            {
+                self.rejected[file.source].fetch_add(1, Relaxed);
+            }
+        }
+    }
+
+    /// The commonest first.
+    pub fn reasons(&self) -> Vec<ReasonCount> {
+        let mut reasons: Vec<ReasonCount> = self.stages.iter().flat_map(|stage| lock(&stage.reasons).clone()).collect();
+        reasons.sort_by_key(|reason| std::cmp::Reverse(reason.count));
+        reasons
+    }
+}

@@ -1,0 +1,123 @@
+//! Binding: a stage's settings meet its input's columns. Faults are noted, and binding goes on as far as it can.
+
+use super::{Bound, Catalog, Link, Target};
+use crate::batch::{ColumnRef, Schema};
+use crate::config::Params;
+use crate::diagnostic::{At, Failure, Fault, Faults, Outcome, Span};
+use crate::format::template::Template;
+
+/// A stage's keys in the job file, other than those that all stages have. Its doc comments are the stage reference.
+pub trait Config {
+    fn wiring(&self) -> Wiring<'_> {
+        Wiring::One
+    }
+
+    /// `None` only after a fault, when not even the stage's links can be told.
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound>;
+}
+
+/// Which links a stage reads, in the order of its ports.
+#[derive(Debug, Clone, Copy)]
+pub enum Wiring<'a> {
+    Source,
+    One,
+    Many,
+    /// This link, and then its `from`.
+    Reference(&'a At<String>),
+    /// Every reject link that has rows of this source and that no other stage reads.
+    RejectsOf(&'a At<String>),
+}
+
+pub struct Binder<'a> {
+    pub name: &'a str,
+    /// Of the stage's name, for faults that have no better place.
+    pub span: Span,
+    pub inputs: &'a [Link],
+    pub params: &'a Params,
+    pub catalog: &'a mut Catalog,
+    pub faults: &'a mut Faults,
+    /// Set when a file that binding needs cannot be read. The job itself may be sound.
+    pub failure: &'a mut Option<Failure>,
+}
+
+impl<'a> Binder<'a> {
+    /// The link that `from` names.
+    pub fn input(&self) -> &'a Link {
+        &self.inputs[self.inputs.len() - 1]
+    }
+
+    pub fn fault(&mut self, fault: Fault) {
+        self.faults.add(fault.at(self.span));
+    }
+
+    pub fn keep<T>(&mut self, result: Result<T, Fault>) -> Option<T> {
+        self.faults.keep(result.map_err(|fault| fault.at(self.span)))
+    }
+
+    pub fn attempt<T>(&mut self, outcome: Outcome<T>) -> Option<T> {
+        outcome.map_err(|failure| self.failure.get_or_insert(failure)).ok()
+    }
+
+    pub fn column(&mut self, name: &At<String>) -> Option<ColumnRef> {
+        self.keep(name.parse(|name| self.input().schema.find(name.trim())))
+    }
+
+    /// Those of `names` that the input has.
+    pub fn columns(&mut self, names: &[At<String>]) -> Vec<ColumnRef> {
+        names.iter().filter_map(|name| self.column(name)).collect()
+    }
+
+    /// The position of a data column that holds text.
+    pub fn text_column(&mut self, name: &At<String>) -> Option<usize> {
+        let schema = &self.input().schema;
+        let position = self.keep(name.parse(|name| schema.find_data(name.trim())))?;
+        let kind = schema.fields[position].kind;
+        if !kind.is_text() {
+            self.fault(name.fault(format!("`{name}` is {kind}, and only text can be split")));
+        }
+        Some(position)
+    }
+
+    pub fn require_some<T>(&mut self, list: &At<Vec<T>>, key: &str) {
+        if list.is_empty() {
+            self.fault(list.fault(format!("`{key}` is empty")));
+        }
+    }
+
+    /// Which of a stage's `ports` its `discard` key lists.
+    pub fn discarded(&mut self, discard: &[At<String>], ports: &[&str], kind: &str) -> Vec<bool> {
+        for name in discard.iter().filter(|name| !ports.contains(&name.as_str())) {
+            self.fault(Fault::unknown(kind, name, ports.iter().copied()).at(name.span));
+        }
+        ports.iter().map(|port| discard.iter().any(|name| name.value == *port)).collect()
+    }
+
+    /// Notes a path to which the rows of `link` are written.
+    pub fn target(&mut self, path: &At<String>, link: &Link, with_reasons: bool) -> Option<Template> {
+        let template = self.keep(path.parse(|path| Template::new(path)))?;
+        self.catalog.targets.push(Target {
+            template: path.with(template.clone()),
+            sources: link.sources.clone(),
+            with_reasons,
+        });
+        Some(template)
+    }
+
+    pub fn require_records(&mut self, link: &Link) {
+        if link.computed {
+            let fault = Fault::new(format!(
+                "`{}` needs source records, and some of its rows are totals, which have none",
+                self.name
+            ));
+            self.fault(fault.help("send those rows to a `write` stage"));
+        }
+    }
+}
+
+/// `a AS b` as a column of `schema` and its new name. A column that is really named so wins.
+pub fn split_alias<'a>(text: &'a str, schema: &Schema) -> (&'a str, Option<&'a str>) {
+    match text.to_ascii_lowercase().rfind(" as ") {
+        Some(at) if schema.position(text.trim()).is_none() => (text[..at].trim(), Some(text[at + 4..].trim())),
+        _ => (text.trim(), None),
+    }
+}

@@ -1,0 +1,147 @@
+//! What binding says about a stage: its links, how far it must see, and how to start it.
+
+use super::{Setup, Stage};
+use crate::batch::{ColumnRef, Field, Schema};
+use crate::diagnostic::{At, Faults, Outcome};
+use crate::store::SortKey;
+
+pub const REJECT: &str = "reject";
+
+/// What is known of a link's rows before there are any.
+#[derive(Debug, Clone, Default)]
+pub struct Link {
+    pub schema: Schema,
+    /// The sources whose records its rows come from.
+    pub sources: Vec<usize>,
+    /// Whether some rows come from no record, as totals do.
+    pub computed: bool,
+    /// Its rows are sorted by these.
+    pub order: Vec<SortKey>,
+}
+
+impl Link {
+    /// The same rows, in the same order, with other columns.
+    pub fn with_fields(&self, fields: Vec<Field>) -> Link {
+        let order = self
+            .order
+            .iter()
+            .copied()
+            .take_while(|key| SortKey::SOURCE_ORDER.iter().any(|own| own.column == key.column));
+        Link { schema: Schema { fields, rejected: self.schema.rejected }, order: order.collect(), ..self.clone() }
+    }
+
+    pub fn is_in_source_order(&self) -> bool {
+        self.order.starts_with(&SortKey::SOURCE_ORDER)
+    }
+
+    /// Whether rows that are equal in `columns` stand together.
+    pub fn is_grouped_by(&self, columns: &[ColumnRef]) -> bool {
+        self.order.get(..columns.len()).is_some_and(|keys| {
+            keys.iter().all(|key| columns.contains(&key.column))
+                && columns.iter().all(|column| keys.iter().any(|key| key.column == *column))
+        })
+    }
+
+    /// The sources of several links, and whether any has rejected or computed rows.
+    pub fn union(links: &[Link]) -> Link {
+        let mut sources: Vec<usize> = links.iter().flat_map(|link| link.sources.clone()).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        let schema = Schema { fields: Vec::new(), rejected: links.iter().any(|link| link.schema.rejected) };
+        Link { schema, sources, computed: links.iter().any(|link| link.computed), order: Vec::new() }
+    }
+}
+
+/// What it means when no stage reads a port.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IfUnread {
+    /// The job is wrong.
+    Fault,
+    /// The rows are dropped, which is probably a slip.
+    Warn,
+    /// The rows are dropped, as the job intends.
+    Drop,
+    /// Nothing is lost, as when a header's fields go out with its details.
+    Ignore,
+}
+
+#[derive(Debug, Clone)]
+pub struct Port {
+    /// Empty for a stage's only or main output.
+    pub name: String,
+    pub link: Link,
+    pub if_unread: IfUnread,
+}
+
+impl Port {
+    /// Checks names that the user gives to ports.
+    pub fn check_names(names: &[&At<String>], kind: &str, faults: &mut Faults) {
+        for (position, name) in names.iter().enumerate() {
+            if name.is_empty() || name.value == REJECT {
+                faults.add(name.fault(format!("a {kind} cannot be named \"{name}\"")));
+            } else if names[..position].iter().any(|earlier| earlier.value == name.value) {
+                faults.add(name.fault(format!("two {kind}s are named `{name}`")));
+            }
+        }
+    }
+}
+
+/// How much of its input a stage must see to give a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Row,
+    Group,
+    Everything,
+}
+
+pub type Start = Box<dyn FnOnce(Setup) -> Outcome<Box<dyn Stage>>>;
+
+pub struct Bound {
+    pub ports: Vec<Port>,
+    /// The port that a bare stage name stands for.
+    pub main: Option<usize>,
+    pub reach: Reach,
+    pub any_order: bool,
+    /// Whether one record can come out as several rows.
+    pub repeats: bool,
+    pub needs_originals: bool,
+    pub start: Start,
+}
+
+impl Bound {
+    pub fn new<S: Stage + 'static>(reach: Reach, start: impl FnOnce(Setup) -> Outcome<S> + 'static) -> Bound {
+        let start: Start = Box::new(|setup| Ok(Box::new(start(setup)?)));
+        Bound { ports: Vec::new(), main: None, reach, any_order: false, repeats: false, needs_originals: false, start }
+    }
+
+    /// Adds the main port. Ports are numbered in the order in which they are added.
+    pub fn output(mut self, link: Link) -> Bound {
+        self.main = Some(self.ports.len());
+        self.port("", link, IfUnread::Warn)
+    }
+
+    pub fn port(mut self, name: &str, link: Link, if_unread: IfUnread) -> Bound {
+        self.ports.push(Port { name: name.to_owned(), link, if_unread });
+        self
+    }
+
+    /// Adds the `reject` port, for rows like those of `input`.
+    pub fn rejecting(self, input: &Link) -> Bound {
+        let mut link = input.clone();
+        link.schema.rejected = true;
+        self.port(REJECT, link, IfUnread::Ignore)
+    }
+
+    /// Takes batches from whichever port has one. The stage must give the same result however they interleave.
+    pub fn in_any_order(self) -> Bound {
+        Bound { any_order: true, ..self }
+    }
+
+    pub fn repeating(self, repeats: bool) -> Bound {
+        Bound { repeats, ..self }
+    }
+
+    pub fn needing_originals(self) -> Bound {
+        Bound { needs_originals: true, ..self }
+    }
+}

@@ -1,0 +1,53 @@
+//! The files that a job reads and writes, gathered while its stages are bound.
+
+use std::ops::Range;
+
+use super::Link;
+use crate::batch::SourceFile;
+use crate::diagnostic::At;
+use crate::format::hierarchy::{Hierarchy, Unknown};
+use crate::format::pattern::Pattern;
+use crate::format::template::Template;
+
+/// A `read` stage, as far as others need to know it.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub name: String,
+    pub pattern: At<Pattern>,
+    /// Its part of [`Catalog::files`].
+    pub files: Range<usize>,
+    /// From its own `record`, or from a `carry_forward` further down. Either way the reader builds the groups, so that
+    /// a record rejected on the way still has its parents.
+    pub hierarchy: Option<Hierarchy>,
+    pub unknown: Unknown,
+}
+
+/// A path that a stage writes.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub template: At<Template>,
+    pub sources: Vec<usize>,
+    pub with_reasons: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub sources: Vec<Source>,
+    pub files: Vec<SourceFile>,
+    pub targets: Vec<Target>,
+}
+
+impl Catalog {
+    pub fn files_of<'a>(&'a self, sources: &'a [usize]) -> impl Iterator<Item = &'a SourceFile> {
+        sources.iter().flat_map(|&source| &self.files[self.sources[source].files.clone()])
+    }
+
+    /// What a clerk would call the place that a link's rows come from.
+    pub fn describe(&self, link: &Link) -> Option<String> {
+        let [source] = link.sources[..] else { return None };
+        Some(match &self.files[self.sources[source].files.clone()] {
+            [file] => file.name.clone(),
+            _ => self.sources[source].pattern.text.clone(),
+        })
+    }
+}

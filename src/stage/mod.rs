@@ -1,0 +1,101 @@
+//! What a stage is. Its [`Config`] is bound against its input links, which gives a [`Bound`]; that starts a [`Stage`].
+
+mod binder;
+mod bound;
+mod catalog;
+mod originals;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+pub use binder::{Binder, Config, Wiring, split_alias};
+pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach, Start};
+pub use catalog::{Catalog, Source, Target};
+pub use originals::{OriginalFiles, OriginalsPlan};
+
+use crate::batch::{Batch, Files, Rejects, Type};
+use crate::diagnostic::Outcome;
+use crate::store::{BatchBuilder, Outputs, Publisher, RowCodec, Sorted, Store};
+
+/// Runs on a thread of its own, and knows nothing of channels or of other stages.
+pub trait Stage: Send {
+    /// Takes rows from the input at `port`. Ports come in order, each to its end, unless the stage was bound with
+    /// [`Bound::in_any_order`].
+    fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Out) -> Outcome;
+
+    /// All inputs have ended. A source does all its work here.
+    fn end(&mut self, _out: &mut dyn Out) -> Outcome {
+        Ok(())
+    }
+}
+
+/// Where a stage puts its results. An error from it means that the run is over.
+pub trait Out {
+    /// Sends rows out of one of the ports that the stage was bound with.
+    fn send(&mut self, port: usize, batch: Batch) -> Outcome;
+
+    /// Sends rows that have reasons to the `reject` port.
+    fn reject(&mut self, batch: Batch) -> Outcome;
+
+    fn count(&mut self, what: Count, number: u64);
+
+    /// Whether any stage reads a port.
+    fn is_read(&self, port: usize) -> bool;
+}
+
+impl dyn Out + '_ {
+    /// Rejects those rows of `input` that have a reason.
+    pub fn reject_from(&mut self, input: &Batch, rejects: Rejects<'_>) -> Outcome {
+        if rejects.is_empty() { Ok(()) } else { self.reject(rejects.of(input)) }
+    }
+}
+
+/// What only a stage itself can count.
+#[derive(Debug, Clone, Copy)]
+pub enum Count {
+    Records,
+    Skipped,
+    EmptyGroups,
+    Dropped,
+    Written,
+}
+
+impl Count {
+    pub const KINDS: usize = Count::Written as usize + 1;
+}
+
+/// What a stage is given when the run starts.
+#[derive(Clone)]
+pub struct Setup {
+    pub name: String,
+    pub files: Files,
+    pub sources: Arc<[Source]>,
+    pub store: Arc<Store>,
+    pub publisher: Arc<Publisher>,
+    pub bytes_read: Arc<AtomicU64>,
+    /// Whether this stage or a later one needs source bytes.
+    pub originals: bool,
+}
+
+impl Setup {
+    pub fn codec(&self, types: Vec<Type>) -> RowCodec {
+        RowCodec { files: self.files.clone(), types, originals: self.originals }
+    }
+
+    pub fn outputs(&self) -> Outputs {
+        Outputs::new(&self.store, &self.publisher)
+    }
+
+    /// Hands over, in batches and in key order, the rows that are the payloads of `sorted`.
+    pub fn drain(&self, mut sorted: Sorted, codec: &RowCodec, mut take: impl FnMut(Batch) -> Outcome) -> Outcome {
+        let mut builder = BatchBuilder::new(codec);
+        while let Some((_, mut row)) = sorted.peek() {
+            builder.push(&mut row);
+            sorted.advance()?;
+            if builder.bytes() >= self.store.batch_bytes {
+                builder.take().map_or(Ok(()), &mut take)?;
+            }
+        }
+        builder.take().map_or(Ok(()), take)
+    }
+}

@@ -1,0 +1,74 @@
+//! Replaces a column by the typed fields in it.
+//!
+//! ```text
+//! rec_val      part_no  qty
+//! B254,4    →  B254     4
+//! ```
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Rejects};
+use crate::diagnostic::{At, Outcome};
+use crate::format::cells::CellSplitter;
+use crate::format::declaration::{self, Declaration, positional_specs};
+use crate::format::fields::Shape;
+use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
+
+/// Replaces a text column by the typed fields in it. A row whose fields are wrong is rejected, as on reading.
+///
+/// ```toml
+/// [[stage]]
+/// name = "items"
+/// type = "column_import"
+/// column = "rec_val"
+/// into = ["part_no: text", "qty: int"]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ColumnImport {
+    /// The column to split.
+    column: At<String>,
+    /// The columns that take its place.
+    into: At<Vec<Declaration>>,
+    /// That of the row's source file unless given.
+    delimiter: Option<At<String>>,
+}
+
+impl Config for ColumnImport {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let input = binder.input();
+        binder.require_some(&self.into, "into");
+        let specs = positional_specs(&self.into, binder.faults);
+        let delimiter = self.delimiter.and_then(|text| binder.keep(text.parse(|text| declaration::delimiter(text))));
+        let mut fields = input.schema.fields.clone();
+        let column = binder.text_column(&self.column);
+        fields.splice(column.map_or(0..0, |column| column..column + 1), specs.iter().map(|spec| spec.field()));
+        let (column, splitter) =
+            (column.unwrap_or_default(), CellSplitter::new(Shape::positional(&specs, 0, false), delimiter));
+        let start = move |setup| Ok(Importing { setup, column, splitter });
+        Some(Bound::new(Reach::Row, start).output(input.with_fields(fields)).rejecting(input))
+    }
+}
+
+struct Importing {
+    setup: Setup,
+    column: usize,
+    splitter: CellSplitter,
+}
+
+impl Stage for Importing {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        // The fields come without gaps, so the other columns must have none either.
+        let batch = if batch.rows.len() < batch.positions() { batch.take(&batch.rows) } else { batch };
+        let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
+        let mut rejects = Rejects::new(&self.setup.name);
+        let fields = self.splitter.split(&batch, text, &batch.rows, &mut rejects)?;
+        let mut passed = batch.select(rejects.survivors(&batch.rows));
+        passed.columns.splice(self.column..=self.column, fields.into_iter().map(Arc::new));
+        out.reject_from(&batch, rejects)?;
+        out.send(0, passed)
+    }
+}

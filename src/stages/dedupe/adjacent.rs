@@ -1,0 +1,81 @@
+//! Dedupe for input whose equal rows stand together. It holds one row.
+
+use super::{DUPLICATES, Keep, divide};
+use crate::batch::{Batch, ColumnRef, unite_reasons};
+use crate::diagnostic::Outcome;
+use crate::stage::{Out, Stage};
+use crate::store::{SortKey, sort_keys};
+
+pub struct Adjacent {
+    keys: Vec<SortKey>,
+    keep: Keep,
+    open: Option<Open>,
+}
+
+/// The last key of a batch, which the next batch may continue.
+struct Open {
+    key: Vec<u8>,
+    row: Batch,
+    reasons: Vec<u8>,
+}
+
+impl Adjacent {
+    pub fn new(by: &[ColumnRef], keep: Keep) -> Adjacent {
+        Adjacent { keys: by.iter().copied().map(SortKey::ascending).collect(), keep, open: None }
+    }
+
+    fn chosen(&self, run: &[u32]) -> u32 {
+        run[if self.keep == Keep::First { 0 } else { run.len() - 1 }]
+    }
+
+    /// Adds rows of one key to those that are open.
+    fn extend(&mut self, batch: &Batch, run: &[u32], key: &[u8], out: &mut dyn Out) -> Outcome {
+        if self.open.as_ref().is_some_and(|open| open.key != key) {
+            self.end(out)?;
+        }
+        let (chosen, earlier) = (self.chosen(run), self.open.take());
+        let mut others = batch.select(Batch::rows_where(run, |row| row != chosen));
+        let mut open = Open { key: key.to_vec(), row: batch.select(vec![chosen]), reasons: Vec::new() };
+        match (earlier, self.keep) {
+            (Some(earlier), Keep::First) => (open, others.rows) = (earlier, run.to_vec()),
+            (Some(earlier), Keep::Last) => {
+                open.reasons = earlier.reasons;
+                out.send(DUPLICATES, earlier.row)?;
+            }
+            (None, _) => {}
+        }
+        run.iter().for_each(|&row| open.reasons.extend_from_slice(batch.reasons_of(row as usize)));
+        self.open = Some(open);
+        out.send(DUPLICATES, others)
+    }
+}
+
+impl Stage for Adjacent {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let keys = sort_keys(&batch, &self.keys);
+        let key = |row: &u32| keys.get(*row as usize);
+        let runs: Vec<&[u32]> = batch.rows.chunk_by(|a, b| key(a) == key(b)).collect();
+        let Some((first, runs)) = runs.split_first() else { return Ok(()) };
+        self.extend(&batch, first, key(&first[0]), out)?;
+        let Some((last, whole)) = runs.split_last() else { return Ok(()) };
+        self.end(out)?;
+
+        let inner = batch.select(batch.rows[first.len()..batch.rows.len() - last.len()].to_vec());
+        let (mut each_run, mut all) = (whole.iter(), Vec::new());
+        let unite = |_, united: &mut Vec<u8>| match each_run.next().copied().unwrap_or_default() {
+            [only] => united.extend_from_slice(batch.reasons_of(*only as usize)),
+            run => {
+                all.clear();
+                run.iter().for_each(|&row| all.extend_from_slice(batch.reasons_of(row as usize)));
+                unite_reasons(&all, united);
+            }
+        };
+        divide(&inner, whole.iter().map(|run| self.chosen(run)).collect(), unite, out)?;
+        self.extend(&batch, last, key(&last[0]), out)
+    }
+
+    fn end(&mut self, out: &mut dyn Out) -> Outcome {
+        let Some(Open { row, reasons, .. }) = self.open.take() else { return Ok(()) };
+        divide(&row.take(&row.rows), vec![0], |_, united| unite_reasons(&reasons, united), out)
+    }
+}

@@ -1,0 +1,70 @@
+//! Joins links end to end.
+//!
+//! ```text
+//! a  b     b  c     a  b  c
+//! 1  2  +  3  4  →  1  2
+//!                      3  4
+//! ```
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Column, Field, Type};
+use crate::diagnostic::Outcome;
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Stage, Wiring};
+
+/// Passes all rows of each link in `from`, one link after another. Columns are united by name, and are null where a
+/// link lacks them. A column with several types gets one that holds them all exactly, or else becomes text.
+///
+/// ```toml
+/// [[stage]]
+/// name = "rejected"
+/// type = "funnel"
+/// from = ["input.reject", "known.reject"]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Funnel {}
+
+impl Config for Funnel {
+    fn wiring(&self) -> Wiring<'_> {
+        Wiring::Many
+    }
+
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let mut link = Link::union(binder.inputs);
+        for field in binder.inputs.iter().flat_map(|input| &input.schema.fields) {
+            match link.schema.position(&field.name).map(|position| &mut link.schema.fields[position]) {
+                Some(united) if united.kind != field.kind => {
+                    united.kind =
+                        united.kind.common(field.kind).filter(|&kind| kind != Type::Float).unwrap_or(Type::Text);
+                    united.hidden &= field.hidden;
+                }
+                Some(united) => united.hidden &= field.hidden,
+                None => link.schema.fields.push(Field { as_read: None, ..field.clone() }),
+            }
+        }
+        let positions =
+            |input: &Link| link.schema.fields.iter().map(|field| input.schema.position(&field.name)).collect();
+        let stage = Funnelling { types: link.schema.types(), positions: binder.inputs.iter().map(positions).collect() };
+        Some(Bound::new(Reach::Everything, |_| Ok(stage)).output(link))
+    }
+}
+
+struct Funnelling {
+    types: Vec<Type>,
+    /// For each port, where it has each united column.
+    positions: Vec<Vec<Option<usize>>>,
+}
+
+impl Stage for Funnelling {
+    fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let united = self.types.iter().zip(&self.positions[port]).map(|(&kind, position)| match *position {
+            Some(position) => batch.columns[position].widen(kind, &batch.rows),
+            None => Arc::new(Column::null(kind, batch.positions())),
+        });
+        out.send(0, Batch { columns: united.collect(), ..batch })
+    }
+}

@@ -1,0 +1,65 @@
+//! The stages, and the table by which a job's `type` finds one. Stages never import each other.
+
+mod carry_forward;
+mod column_import;
+mod dedupe;
+mod funnel;
+mod lookup;
+mod read;
+mod rebuild;
+mod restore;
+mod sort;
+mod write;
+mod write_original;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::config::{self, Node, Params};
+use crate::diagnostic::Faults;
+use crate::stage::Config;
+
+pub const STAGE_TYPES: &[StageType] = &[
+    StageType::of::<read::Read>("read"),
+    StageType::of::<write::Write>("write"),
+    StageType::of::<carry_forward::CarryForward>("carry_forward"),
+    StageType::of::<column_import::ColumnImport>("column_import"),
+    StageType::of::<lookup::Lookup>("lookup"),
+    StageType::of::<funnel::Funnel>("funnel"),
+    StageType::of::<sort::Sort>("sort"),
+    StageType::of::<dedupe::Dedupe>("dedupe"),
+    StageType::of::<restore::Restore>("restore"),
+    StageType::of::<write_original::WriteOriginal>("write_original"),
+    StageType::of::<rebuild::Rebuild>("rebuild"),
+];
+
+/// The keys that every stage has, and that the job reads for it.
+pub const COMMON_KEYS: [&str; 4] = ["name", "type", "from", "on_reject"];
+
+type Load = fn(&Node, &Params, &mut Faults) -> Option<Box<dyn Config>>;
+
+pub struct StageType {
+    pub name: &'static str,
+    pub load: Load,
+    #[cfg(test)]
+    schema: fn() -> schemars::Schema,
+}
+
+impl StageType {
+    const fn of<C: Config + DeserializeOwned + JsonSchema + 'static>(name: &'static str) -> StageType {
+        StageType {
+            name,
+            load: |node, params, faults| Some(Box::new(config::load::<C>(node, params, &COMMON_KEYS, faults)?)),
+            #[cfg(test)]
+            schema: || schemars::schema_for!(C),
+        }
+    }
+}
+
+/// The default of a key that is on unless turned off.
+fn on() -> bool {
+    true
+}
+
+#[cfg(test)]
+mod reference;

@@ -1,0 +1,55 @@
+//! Turns each row back into the source records that it came from.
+//!
+//! ```text
+//! cust_no  part_no     @line  record
+//! 0002     B221     →  1      H,0002
+//!                      3      L,B221,19
+//! ```
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Extent};
+use crate::diagnostic::Outcome;
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Stage};
+
+/// Each row becomes its ancestors' source records and then its own. All have the row's columns, and each has its own
+/// `@file` and `@line`. Reasons stay with the record that they belong to. `rebuild` does this and the steps that
+/// usually follow.
+///
+/// ```toml
+/// [[stage]]
+/// name = "originals"
+/// type = "restore"
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restore {}
+
+impl Config for Restore {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        binder.require_records(binder.input());
+        let link = Link { order: Vec::new(), ..binder.input().clone() };
+        Some(Bound::new(Reach::Row, |_| Ok(Restore {})).output(link).repeating(true))
+    }
+}
+
+impl Stage for Restore {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let (mut rows, mut origins, mut path) = (Vec::new(), Vec::new(), Vec::new());
+        for &row in &batch.rows {
+            batch.chunk.path_to(batch.origins[row as usize], &mut path);
+            origins.extend_from_slice(&path);
+            rows.resize(origins.len(), row);
+        }
+        let mut restored = batch.take(&rows);
+        if let Some(reasons) = restored.reasons.as_mut().map(Arc::make_mut) {
+            for ((reasons, own), origin) in reasons.extents.iter_mut().zip(restored.origins.iter()).zip(&origins) {
+                *reasons = if own == origin { *reasons } else { Extent::default() };
+            }
+        }
+        out.send(0, Batch { origins: Arc::new(origins), ..restored })
+    }
+}

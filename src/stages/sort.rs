@@ -1,0 +1,79 @@
+//! Orders rows.
+//!
+//! ```text
+//! part  qty                       part  qty
+//! B064  4     by = ["qty desc"]   B221  19
+//! B221  19           →            B064  4
+//! ```
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Schema};
+use crate::diagnostic::{At, Fault, Outcome};
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Setup, Stage};
+use crate::store::{RowCodec, SortKey, Sorter, sort_keys};
+
+/// Sorts by type, and text by code point. Equal rows keep their order. What does not fit in memory goes to disk.
+///
+/// ```toml
+/// [[stage]]
+/// name = "largest_first"
+/// type = "sort"
+/// by = ["cust_no", "qty desc"]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sort {
+    /// Columns, each of which may be followed by `desc`. Nulls come first in both directions, unless `nulls last` follows.
+    by: At<Vec<At<String>>>,
+}
+
+impl Config for Sort {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let input = binder.input();
+        binder.require_some(&self.by, "by");
+        let keys: Vec<SortKey> =
+            self.by.iter().filter_map(|text| binder.keep(text.parse(|text| sort_key(text, &input.schema)))).collect();
+        let (link, types) = (Link { order: keys.clone(), ..input.clone() }, input.schema.types());
+        let start = |setup: Setup| {
+            Ok(Sorting { keys, codec: setup.codec(types), sorter: Sorter::new(&setup.store), row: Vec::new(), setup })
+        };
+        Some(Bound::new(Reach::Everything, start).output(link))
+    }
+}
+
+fn sort_key(text: &str, schema: &Schema) -> Result<SortKey, Fault> {
+    let mut name = text.trim();
+    let mut ends_with = |words: &str| {
+        let found = schema.position(name).is_none() && name.to_ascii_lowercase().ends_with(words);
+        name = name[..name.len() - if found { words.len() } else { 0 }].trim_end();
+        found
+    };
+    let nulls_last = !ends_with(" nulls first") && ends_with(" nulls last");
+    let descending = !ends_with(" asc") && ends_with(" desc");
+    Ok(SortKey { column: schema.find(name)?, descending, nulls_last })
+}
+
+struct Sorting {
+    setup: Setup,
+    keys: Vec<SortKey>,
+    codec: RowCodec,
+    sorter: Sorter,
+    row: Vec<u8>,
+}
+
+impl Stage for Sorting {
+    fn push(&mut self, _: usize, batch: Batch, _: &mut dyn Out) -> Outcome {
+        let keys = sort_keys(&batch, &self.keys);
+        batch.rows.iter().try_for_each(|&row| {
+            self.row.clear();
+            self.codec.encode(&batch, row as usize, &mut self.row);
+            self.sorter.push(keys.get(row as usize), &self.row)
+        })
+    }
+
+    fn end(&mut self, out: &mut dyn Out) -> Outcome {
+        self.setup.drain(self.sorter.finish()?, &self.codec, |batch| out.send(0, batch))
+    }
+}

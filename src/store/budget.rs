@@ -1,0 +1,63 @@
+//! The memory that stages may hold, and where the rest goes. The budget makes stages spill; it never blocks them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+#[derive(Debug)]
+pub struct Store {
+    pub budget: usize,
+    pub temp_dir: PathBuf,
+    /// The size at which a batch is full.
+    pub batch_bytes: usize,
+    pub spilled_bytes: AtomicU64,
+    used: AtomicUsize,
+}
+
+impl Store {
+    pub fn new(budget: usize, temp_dir: PathBuf, batch_bytes: usize) -> Arc<Store> {
+        Arc::new(Store { budget, temp_dir, batch_bytes, spilled_bytes: AtomicU64::new(0), used: AtomicUsize::new(0) })
+    }
+
+    /// An empty share of the budget, which may grow to one `part` of it.
+    pub fn reserve(self: &Arc<Store>, part: usize) -> Reservation {
+        Reservation { store: self.clone(), bytes: 0, most: self.budget / part }
+    }
+}
+
+/// Bytes counted against the budget until this is dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    store: Arc<Store>,
+    bytes: usize,
+    most: usize,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Records what the owner now holds. `false` says that this is too much, and that it should hold no more.
+    pub fn resize(&mut self, bytes: usize) -> bool {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+        let used = self.store.used.fetch_add(change, Relaxed).wrapping_add(change);
+        bytes <= self.most && used <= self.store.budget
+    }
+
+    /// Grows to `bytes` if that is not too much.
+    pub fn try_resize(&mut self, bytes: usize) -> bool {
+        let before = self.bytes;
+        let fits = self.resize(bytes);
+        if !fits {
+            self.resize(before);
+        }
+        fits
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}

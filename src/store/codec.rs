@@ -1,0 +1,197 @@
+//! A row as self-contained bytes, and back: its values, its reasons, and its record with all its ancestors.
+
+use std::sync::Arc;
+
+use crate::batch::{
+    Batch, Chunk, Column, Decimal, Extent, Files, NO_PARENT, Place, Record, Text, Type, Value, Values, varint,
+};
+
+const PLACES: [Place; 4] = [Place::Sound, Place::Unknown, Place::AfterUnknown, Place::Orphan];
+
+#[derive(Debug, Clone)]
+pub struct RowCodec {
+    pub files: Files,
+    /// Of the leading columns. Any others are left behind.
+    pub types: Vec<Type>,
+    /// Whether a later stage needs the records' bytes.
+    pub originals: bool,
+}
+
+fn put_signed(out: &mut Vec<u8>, int: i64) {
+    varint::put(out, ((int << 1) ^ (int >> 63)) as u64);
+}
+
+fn take_signed(input: &mut &[u8]) -> i64 {
+    let folded = varint::take(input);
+    (folded >> 1) as i64 ^ -((folded & 1) as i64)
+}
+
+/// Each value starts with a number, which is 0 for null.
+#[inline]
+pub fn put_values(columns: &[Arc<Column>], row: usize, out: &mut Vec<u8>) {
+    for column in columns {
+        match column.get(row) {
+            Value::Null => out.push(0),
+            Value::Text(text) => {
+                varint::put(out, text.len() as u64 + 1);
+                out.extend_from_slice(text);
+            }
+            Value::Int(int) => {
+                out.push(1);
+                put_signed(out, int);
+            }
+            Value::Float(float) => {
+                out.push(1);
+                varint::put(out, float.to_bits().swap_bytes());
+            }
+            Value::Decimal(decimal) => {
+                let low = decimal.units() as i64;
+                out.push(decimal.scale() + 1);
+                put_signed(out, low);
+                put_signed(out, ((decimal.units() - i128::from(low)) >> 64) as i64);
+            }
+        }
+    }
+}
+
+#[inline]
+pub fn take_value<'a>(kind: Type, input: &mut &'a [u8]) -> Value<'a> {
+    let Some(head) = varint::take(input).checked_sub(1) else { return Value::Null };
+    match kind {
+        Type::Text | Type::Rest => Value::Text(varint::take_exactly(input, head as usize)),
+        Type::Bool | Type::Int | Type::Date | Type::Timestamp => Value::Int(take_signed(input)),
+        Type::Float => Value::Float(f64::from_bits(varint::take(input).swap_bytes())),
+        Type::Decimal(_) => {
+            let (low, high) = (i128::from(take_signed(input)), i128::from(take_signed(input)));
+            Decimal::new((high << 64) + low, head as u8).map_or(Value::Null, Value::Decimal)
+        }
+    }
+}
+
+impl RowCodec {
+    #[inline]
+    pub fn encode(&self, batch: &Batch, row: usize, out: &mut Vec<u8>) {
+        put_values(&batch.columns[..self.types.len()], row, out);
+        varint::put_bytes(out, batch.reasons_of(row));
+        varint::put(out, batch.record(row).file.into());
+        self.put_record(&batch.chunk, batch.record(row), 1, out);
+    }
+
+    /// The number of records, and then each, outermost first.
+    fn put_record(&self, chunk: &Chunk, record: &Record, depth: u64, out: &mut Vec<u8>) {
+        match record.parent {
+            NO_PARENT => varint::put(out, depth),
+            parent => self.put_record(chunk, chunk.record(parent), depth + 1, out),
+        }
+        varint::put(out, record.line);
+        varint::put(out, u64::from(record.kind) << 2 | record.place as u64);
+        varint::put_bytes(out, if self.originals { chunk.bytes_of(record) } else { &[] });
+    }
+}
+
+/// Gathers encoded rows into a batch. The rows' bytes become its buffer, so each is copied once.
+pub struct BatchBuilder<'a> {
+    codec: &'a RowCodec,
+    data: Vec<u8>,
+    columns: Vec<Column>,
+    reasons: Vec<Extent>,
+    records: Vec<Record>,
+    origins: Vec<u32>,
+    /// The last row's records, which the next may share.
+    path: Vec<u32>,
+}
+
+impl<'a> BatchBuilder<'a> {
+    pub fn new(codec: &'a RowCodec) -> BatchBuilder<'a> {
+        let columns = codec.types.iter().map(|&kind| Column::blank(kind, 0)).collect();
+        BatchBuilder {
+            codec,
+            data: Vec::new(),
+            columns,
+            reasons: Vec::new(),
+            records: Vec::new(),
+            origins: Vec::new(),
+            path: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.len()
+    }
+
+    /// Takes one row from the front of `input`.
+    #[inline]
+    pub fn push(&mut self, input: &mut &[u8]) {
+        let (whole, far_end) = (*input, self.data.len() + input.len());
+        let extent = |taken: &[u8], rest: &[u8]| Extent::new(far_end - rest.len() - taken.len(), far_end - rest.len());
+        for column in &mut self.columns {
+            let value = take_value(column.kind, input);
+            match (&mut column.values, value) {
+                (Values::Text(text), Value::Text(bytes)) => text.extents.push(extent(bytes, input)),
+                _ => column.push(value),
+            }
+        }
+        self.reasons.push(extent(varint::take_bytes(input), input));
+        let (file, mut parent) = (varint::take(input) as u32, NO_PARENT);
+        for depth in 0..varint::take(input) as usize {
+            let (line, class) = (varint::take(input), varint::take(input));
+            let bytes = extent(varint::take_bytes(input), input);
+            if self.path.get(depth).is_none_or(|&index| self.records[index as usize].id() != (file, line)) {
+                self.path.truncate(depth);
+                self.path.push(self.records.len() as u32);
+                self.records.push(Record {
+                    bytes,
+                    line,
+                    file,
+                    parent,
+                    kind: (class >> 2) as u16,
+                    place: PLACES[class as usize & 3],
+                });
+            }
+            parent = self.path[depth];
+        }
+        self.origins.push(parent);
+        self.data.extend_from_slice(&whole[..whole.len() - input.len()]);
+    }
+
+    /// The rows so far, if there are any.
+    pub fn take(&mut self) -> Option<Batch> {
+        let BatchBuilder { data, mut columns, reasons, records, origins, .. } =
+            std::mem::replace(self, BatchBuilder::new(self.codec));
+        let data = Arc::new(data);
+        for column in &mut columns {
+            if let Values::Text(text) = &mut column.values {
+                text.data = data.clone();
+            }
+        }
+        let chunk = Arc::new(Chunk { files: self.codec.files.clone(), bytes: data.clone(), records });
+        let reasons = reasons.iter().any(|own| !own.is_empty()).then(|| Arc::new(Text { data, extents: reasons }));
+        let batch = Batch { reasons, ..Batch::new(columns.into_iter().map(Arc::new).collect(), chunk, origins) };
+        (!batch.rows.is_empty()).then_some(batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extreme_values_come_back_unchanged() {
+        let decimal = |text: &str| Value::Decimal(Decimal::parse(text.as_bytes()).unwrap());
+        let nines = "9".repeat(38);
+        for (kind, value) in [
+            (Type::Int, Value::Int(i64::MIN)),
+            (Type::Int, Value::Null),
+            (Type::Text, Value::Text(b"")),
+            (Type::Float, Value::Float(-1e-300)),
+            (Type::Decimal(None), decimal(&nines)),
+            (Type::Decimal(None), decimal(&format!("-0.{nines}"))),
+            (Type::Decimal(None), decimal("9223372036854775808")),
+        ] {
+            let (mut column, mut bytes) = (Column::blank(kind, 0), Vec::new());
+            column.push(value);
+            put_values(&[Arc::new(column)], 0, &mut bytes);
+            assert_eq!(take_value(kind, &mut &bytes[..]), value);
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Claims on output files, and the journal from which a killed run is finished or undone.
+//!
+//! Beside each target `NAME` stand `.NAME.stagerun-new`, its next content, and `.NAME.stagerun-claim`, whose first line
+//! names the journal of the run that owns it. A run's first claim is its journal, and the only file that it keeps
+//! open and locked, so it can own any number of targets. A journal that can be locked belongs to a run that is dead.
+//!
+//! The journal lists each target before it is claimed. Its last line, written once all content is on disk, lists the
+//! renames. With that line the run has happened, and anyone may repeat the renames; without it, it has not.
+
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Failure, IoContext, Outcome};
+
+const VERSION: u32 = 1;
+const CLAIM: &str = ".stagerun-claim";
+const STAGED: &str = ".stagerun-new";
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Owner {
+    version: u32,
+    journal: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    Target(PathBuf),
+    Commit(Vec<Step>),
+}
+
+/// Doing a step again changes nothing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Archive { target: PathBuf, to: PathBuf },
+    Replace { target: PathBuf },
+    Remove { target: PathBuf },
+}
+
+fn beside(target: &Path, suffix: &str) -> PathBuf {
+    target.with_file_name(OsString::from_iter([".".as_ref(), target.file_name().unwrap_or_default(), suffix.as_ref()]))
+}
+
+pub fn staged_path(target: &Path) -> PathBuf {
+    beside(target, STAGED)
+}
+
+pub fn is_claimed(target: &Path) -> bool {
+    beside(target, CLAIM).exists()
+}
+
+pub fn is_reserved(target: &Path) -> bool {
+    [CLAIM, STAGED].iter().any(|suffix| target.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()))
+}
+
+fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn owner_of(claim: &Path) -> Option<Owner> {
+    serde_json::from_str(&BufReader::new(File::open(claim).ok()?).lines().next()?.ok()?).ok()
+}
+
+enum Lock {
+    Held(File),
+    Busy,
+    /// The file was removed before the lock was taken.
+    Gone,
+}
+
+fn lock(path: &Path, create: bool) -> io::Result<Lock> {
+    let file = match File::options().read(true).append(true).create(create).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !create => return Ok(Lock::Gone),
+        file => file?,
+    };
+    match file.try_lock() {
+        Ok(()) if super::publish::is_same_file(&file, path) => Ok(Lock::Held(file)),
+        Ok(()) => Ok(Lock::Gone),
+        Err(TryLockError::WouldBlock) => Ok(Lock::Busy),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+fn append(mut file: &File, line: &impl Serialize) -> io::Result<()> {
+    let mut bytes = serde_json::to_vec(line)?;
+    bytes.push(b'\n');
+    file.write_all(&bytes)
+}
+
+#[derive(Debug)]
+pub struct Journal {
+    path: PathBuf,
+    file: File,
+    targets: Vec<PathBuf>,
+    steps: Vec<Step>,
+}
+
+impl Journal {
+    /// Claims `target`, an absolute path, for the run whose journal is in `own`. The first claim starts that journal.
+    pub fn claim(own: &mut Option<Journal>, target: &Path, shown: &Path) -> Outcome {
+        if let Some(journal) = own {
+            append(&journal.file, &Line::Target(target.to_owned())).cannot("write", shown)?;
+            journal.targets.push(target.to_owned());
+        }
+        let claim = beside(target, CLAIM);
+        let journal = own.as_ref().map_or(&claim, |journal| &journal.path).clone();
+        let busy = || Failure::new(format!("another run is writing {}; wait for it to end", shown.display()));
+        let file = loop {
+            let file = match lock(&claim, true).cannot("write", shown)? {
+                Lock::Held(file) => file,
+                Lock::Busy => return Err(busy()),
+                Lock::Gone => continue,
+            };
+            match owner_of(&claim).map(|owner| owner.journal) {
+                Some(other) if other == claim => Journal::recover(other, file)?,
+                Some(other) if other != journal => match lock(&other, false).cannot("open", &other)? {
+                    Lock::Held(dead) => Journal::recover(other, dead)?,
+                    Lock::Busy => return Err(busy()),
+                    Lock::Gone => break file,
+                },
+                _ => break file,
+            }
+        };
+        let written = file.set_len(0).and_then(|()| append(&file, &Owner { version: VERSION, journal }));
+        let started = own.is_none().then(|| append(&file, &Line::Target(target.to_owned()))).transpose();
+        written.and(started).inspect_err(|_| _ = fs::remove_file(&claim)).cannot("write", shown)?;
+        own.get_or_insert(Journal { path: claim, file, targets: vec![target.to_owned()], steps: Vec::new() });
+        Ok(())
+    }
+
+    /// Finishes or undoes every dead run that has a claim in `folder`.
+    pub fn sweep(folder: &Path) -> Outcome {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_name().as_encoded_bytes().ends_with(CLAIM.as_bytes())
+                && let Some(Owner { journal, .. }) = owner_of(&entry.path())
+                && let Ok(Lock::Held(dead)) = lock(&journal, false)
+            {
+                Journal::recover(journal, dead)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn recover(path: PathBuf, mut file: File) -> Outcome {
+        if !is_reserved(&path) || owner_of(&path).is_some_and(|owner| owner.version > VERSION) {
+            return Err(Failure::new(format!(
+                "{} is no journal that this version of stagerun can finish",
+                path.display()
+            )));
+        }
+        file.rewind().cannot("read", &path)?;
+        let lines = BufReader::new(&file).split(b'\n').collect::<io::Result<Vec<_>>>().cannot("read", &path)?;
+        let mut dead = Journal { path, file, targets: Vec::new(), steps: Vec::new() };
+        // A line that was cut short was never acted on.
+        for line in lines.iter().filter_map(|line| serde_json::from_slice(line).ok()) {
+            match line {
+                Line::Target(target) => dead.targets.push(target),
+                Line::Commit(steps) => dead.steps = steps,
+            }
+        }
+        let verb = if dead.steps.is_empty() { "undoing" } else { "finishing" };
+        tracing::warn!(
+            "{verb} a run that was killed while it wrote {}",
+            dead.targets.first().unwrap_or(&dead.path).display()
+        );
+        dead.close()
+    }
+
+    /// After this the run has happened, whatever becomes of the process.
+    pub fn commit(&mut self, steps: Vec<Step>) -> Outcome {
+        self.sync_folders();
+        let before = self.file.metadata().cannot("write", &self.path)?.len();
+        let written = append(&self.file, &Line::Commit(steps.clone())).and_then(|()| self.file.sync_all());
+        written.inspect_err(|_| _ = self.file.set_len(before)).cannot("write", &self.path)?;
+        self.steps = steps;
+        Ok(())
+    }
+
+    /// Does what was committed, if anything, and clears up. After a failure the journal stays for the next run.
+    pub fn close(self) -> Outcome {
+        let owns = |target: &Path| owner_of(&beside(target, CLAIM)).is_some_and(|owner| owner.journal == self.path);
+        for step in &self.steps {
+            let (Step::Archive { target, .. } | Step::Replace { target } | Step::Remove { target }) = step;
+            let done = match step {
+                _ if !owns(target) => Ok(()),
+                Step::Archive { to, .. } if to.exists() => Ok(()),
+                Step::Archive { to, .. } => {
+                    fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::rename(target, to))
+                }
+                Step::Replace { .. } => fs::rename(staged_path(target), target),
+                Step::Remove { .. } => fs::remove_file(target),
+            };
+            unless_missing(done).map_err(|error| {
+                Failure::new(format!("cannot publish {}: {error}; the next run finishes publishing", target.display()))
+            })?;
+        }
+        if !self.steps.is_empty() {
+            self.sync_folders();
+        }
+        // The journal is the first target's claim, and goes last.
+        for target in self.targets.iter().rev().filter(|target| owns(target)) {
+            for path in [staged_path(target), beside(target, CLAIM)] {
+                unless_missing(fs::remove_file(&path)).cannot("remove", &path)?;
+            }
+        }
+        if super::publish::is_same_file(&self.file, &self.path) {
+            fs::remove_file(&self.path).cannot("remove", &self.path)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn sync_folders(&self) {
+        let folders: ahash::AHashSet<&Path> = self.targets.iter().filter_map(|target| target.parent()).collect();
+        // Not every file system can sync a folder.
+        folders.into_iter().for_each(|folder| _ = File::open(folder).and_then(|folder| folder.sync_all()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two targets that hold `old`, claimed and staged with `new` by one run.
+    fn staged_run(folder: &Path) -> (Journal, [PathBuf; 2]) {
+        let (targets, mut journal) = (["a", "b"].map(|name| folder.join(name)), None);
+        for target in &targets {
+            fs::write(target, "old").unwrap();
+            Journal::claim(&mut journal, target, target).unwrap();
+            fs::write(staged_path(target), "new").unwrap();
+        }
+        (journal.unwrap(), targets)
+    }
+
+    fn contents(folder: &Path) -> Vec<String> {
+        fs::read_dir(folder).unwrap().map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect()
+    }
+
+    #[test]
+    fn a_live_run_keeps_all_its_targets() {
+        let folder = tempfile::tempdir().unwrap();
+        let (_alive, targets) = staged_run(folder.path());
+        Journal::sweep(folder.path()).unwrap();
+        for target in &targets {
+            assert!(Journal::claim(&mut None, target, target).unwrap_err().to_string().contains("another run"));
+            assert!(staged_path(target).exists());
+        }
+    }
+
+    #[test]
+    fn a_run_killed_before_its_commit_is_undone() {
+        let folder = tempfile::tempdir().unwrap();
+        drop(staged_run(folder.path()));
+        Journal::sweep(folder.path()).unwrap();
+        assert_eq!(contents(folder.path()), ["old", "old"]);
+    }
+
+    #[test]
+    fn a_run_killed_between_its_renames_is_finished_through_any_target() {
+        for (renamed, claimed) in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1)] {
+            let folder = tempfile::tempdir().unwrap();
+            let (mut journal, targets) = staged_run(folder.path());
+            journal.commit(targets.iter().map(|target| Step::Replace { target: target.clone() }).collect()).unwrap();
+            targets[..renamed].iter().for_each(|target| fs::rename(staged_path(target), target).unwrap());
+            drop(journal);
+            let mut next = None;
+            Journal::claim(&mut next, &targets[claimed], &targets[claimed]).unwrap();
+            next.unwrap().close().unwrap();
+            assert_eq!(contents(folder.path()), ["new", "new"]);
+        }
+    }
+
+    #[test]
+    fn a_journal_of_version_1_is_understood() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = r#"{"version":1,"journal":"DIR/.a.stagerun-claim"}
+            {"target":"DIR/a"}
+            {"commit":[{"archive":{"target":"DIR/a","to":"DIR/kept"}},{"replace":{"target":"DIR/a"}}]}"#;
+        let journal = journal.replace("DIR", folder.path().to_str().unwrap());
+        for (name, content) in [("a", "old"), (".a.stagerun-new", "new"), (".a.stagerun-claim", &journal)] {
+            fs::write(folder.path().join(name), content).unwrap();
+        }
+        Journal::sweep(folder.path()).unwrap();
+        assert_eq!(["a", "kept"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap()), ["new", "old"]);
+        assert_eq!(contents(folder.path()).len(), 2);
+    }
+}

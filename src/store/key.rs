@@ -1,0 +1,131 @@
+//! Keys as bytes, so that one sorter and one hash table serve every type and any number of columns.
+
+use std::sync::Arc;
+
+use crate::batch::{Batch, Column, ColumnRef, Meta, Text, Type, Value};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SortKey {
+    pub column: ColumnRef,
+    pub descending: bool,
+    pub nulls_last: bool,
+}
+
+impl SortKey {
+    pub const SOURCE_ORDER: [SortKey; 2] =
+        [SortKey::ascending(ColumnRef::Meta(Meta::File)), SortKey::ascending(ColumnRef::Meta(Meta::Line))];
+
+    pub const fn ascending(column: ColumnRef) -> SortKey {
+        SortKey { column, descending: false, nulls_last: false }
+    }
+}
+
+/// For each row, bytes that sort as `keys` say.
+pub fn sort_keys(batch: &Batch, keys: &[SortKey]) -> Text {
+    let columns: Vec<Arc<Column>> = keys
+        .iter()
+        .map(|key| match key.column {
+            ColumnRef::Meta(Meta::File) => {
+                let rank = |row| batch.file(row).map_or(-1, |file| file.rank.into());
+                Arc::new(Column::from_ints(Type::Int, (0..batch.positions()).map(rank).collect()))
+            }
+            column => batch.column(column),
+        })
+        .collect();
+    Text::build(batch.positions(), &batch.rows, |row, out| {
+        for (column, key) in columns.iter().zip(keys) {
+            let (start, value) = (out.len(), column.get(row));
+            put_ordered(value, out);
+            if if value == Value::Null { key.nulls_last } else { key.descending } {
+                out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
+        }
+    })
+}
+
+/// For each of `rows`, bytes that are equal when the values are. Nulls are equal to each other.
+pub fn identity_keys(columns: &[Arc<Column>], positions: usize, rows: &[u32]) -> Text {
+    match columns {
+        [only] if let Some(text) = only.text() => match only.nulls.is_empty() {
+            true => text.clone(),
+            // No text holds the byte 0xFF.
+            false => Text::build(positions, rows, |row, out| {
+                out.extend_from_slice(if only.is_null(row) { &[0xff] } else { text.get(row) })
+            }),
+        },
+        _ => {
+            Text::build(positions, rows, |row, out| columns.iter().for_each(|column| put_ordered(column.get(row), out)))
+        }
+    }
+}
+
+/// No value's bytes are the start of another's. Null is 0, and no other value starts with 0 or 255.
+#[inline]
+pub fn put_ordered(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.push(0),
+        Value::Text(text) => {
+            // UTF-8 stops at 0xF4, which leaves room below for the end mark.
+            out.extend(text.iter().map(|byte| byte.wrapping_add(2)));
+            out.push(1);
+        }
+        Value::Int(int) => {
+            // Only the bytes that matter, after their count, which keeps the keys of most rows within one word.
+            let length = 8 - (int ^ (int >> 63)).leading_zeros() as usize / 8;
+            let end = out.len() + 1 + length;
+            out.push(if int < 0 { 0x7f - length as u8 } else { 0x80 + length as u8 });
+            out.extend_from_slice(&int.wrapping_shl(64 - 8 * length as u32).to_be_bytes());
+            out.truncate(end);
+        }
+        Value::Float(float) => {
+            let bits = (float + 0.0).to_bits();
+            out.push(1);
+            out.extend_from_slice(&if float < 0.0 { !bits } else { bits | 1 << 63 }.to_be_bytes());
+        }
+        Value::Decimal(decimal) => {
+            let ((exponent, mantissa), start) = (decimal.normalized(), out.len());
+            out.extend_from_slice(&[0x80, exponent as u8 ^ 0x80]);
+            out.extend_from_slice(&mantissa.to_be_bytes());
+            if decimal.units() < 0 {
+                out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::batch::Decimal;
+
+    fn agree(a: Value<'_>, b: Value<'_>) -> bool {
+        let bytes = |value| {
+            let mut out = Vec::new();
+            put_ordered(value, &mut out);
+            out
+        };
+        let (first, second) = (bytes(a), bytes(b));
+        first.cmp(&second) == a.compare(b)
+            && (first == second || !first.starts_with(&second))
+            && bytes(Value::Null) < first
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn keys_sort_as_their_values_do(
+            ints in any::<[(i64, u8); 2]>(),
+            texts in prop::array::uniform2("[\0ab\u{10ffff}]{0,3}"),
+        ) {
+            let [a, b] = ints.map(|(int, shift)| int >> (shift % 64));
+            let [x, y] = [(a, ints[0].1), (b, ints[1].1)].map(|(units, scale)| Decimal::new(units.into(), scale % 5).unwrap());
+            prop_assert!(agree(Value::Int(a), Value::Int(b)));
+            prop_assert!(agree(Value::Decimal(x), Value::Decimal(y)));
+            prop_assert!(agree(Value::Float(-x.to_float()), Value::Float(y.to_float())));
+            prop_assert!(agree(Value::Text(texts[0].as_bytes()), Value::Text(texts[1].as_bytes())));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Numbers distinct keys from 0, in order of first appearance.
+//!
+//! A short key lives in its slot, so finding it touches one cache line. Keys are probed in groups whose slots are all
+//! fetched before any is compared, which lets the processor wait for those fetches together.
+
+use ahash::RandomState;
+
+use crate::batch::{Extent, Text, varint};
+
+/// The id of a key that is not in the table.
+pub const ABSENT: u32 = u32::MAX;
+
+const MAX_INLINE: usize = 11;
+const LONG: u32 = 0xff << 24;
+const GROUP: usize = 64;
+
+/// A short key's bytes and length; or, for a long one, where it is stored, 24 bits of its hash and [`LONG`].
+#[derive(Debug, Clone, Copy)]
+struct Slot {
+    low: u64,
+    high: u32,
+    id: u32,
+}
+
+const EMPTY: Slot = Slot { low: 0, high: 0, id: ABSENT };
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Probe {
+    low: u64,
+    high: u32,
+    hash: u32,
+}
+
+pub struct KeyTable {
+    /// A power of two in length, and at most half full.
+    slots: Vec<Slot>,
+    long_keys: Vec<u8>,
+    count: u32,
+    hasher: RandomState,
+}
+
+impl Default for KeyTable {
+    fn default() -> KeyTable {
+        KeyTable { slots: vec![EMPTY; 4 * GROUP], long_keys: Vec::new(), count: 0, hasher: RandomState::new() }
+    }
+}
+
+impl KeyTable {
+    pub fn count(&self) -> usize {
+        self.count as usize
+    }
+
+    /// What it takes at its peak if `more` keys are added.
+    pub fn bytes_with(&self, more: usize) -> usize {
+        let needed = (2 * (self.count() + more + GROUP)).next_power_of_two();
+        let slots = if needed > self.slots.len() { needed + needed / 2 } else { self.slots.len() };
+        slots * size_of::<Slot>() + self.long_keys.len()
+    }
+
+    /// The id of each row's key, or [`ABSENT`].
+    pub fn find(&self, keys: &Text, rows: &[u32]) -> Vec<u32> {
+        let mut ids = Vec::with_capacity(rows.len());
+        for rows in rows.chunks(GROUP) {
+            let probes = self.prepare(keys, rows);
+            ids.extend(rows.iter().zip(probes).map(|(&row, probe)| self.slots[self.position(probe, keys, row)].id));
+        }
+        ids
+    }
+
+    /// The id of each row's key, adding those that are new.
+    pub fn intern(&mut self, keys: &Text, rows: &[u32]) -> Vec<u32> {
+        let mut ids = Vec::with_capacity(rows.len());
+        for rows in rows.chunks(GROUP) {
+            if 2 * (self.count() + GROUP) > self.slots.len() {
+                self.grow();
+            }
+            for (&row, probe) in rows.iter().zip(self.prepare(keys, rows)) {
+                let position = self.position(probe, keys, row);
+                if self.slots[position].id == ABSENT {
+                    let low = if probe.high < LONG { probe.low } else { self.long_keys.len() as u64 };
+                    if probe.high >= LONG {
+                        varint::put_bytes(&mut self.long_keys, keys.get(row as usize));
+                    }
+                    self.slots[position] = Slot { low, high: probe.high, id: self.count };
+                    self.count += 1;
+                }
+                ids.push(self.slots[position].id);
+            }
+        }
+        ids
+    }
+
+    #[inline]
+    fn prepare(&self, keys: &Text, rows: &[u32]) -> [Probe; GROUP] {
+        let mut probes = [Probe::default(); GROUP];
+        for (probe, &row) in probes.iter_mut().zip(rows) {
+            *probe = self.probe(&keys.data, keys.extents[row as usize]);
+        }
+        let mask = self.slots.len() - 1;
+        std::hint::black_box(
+            probes.iter().fold(0, |touched, probe| touched ^ self.slots[probe.hash as usize & mask].id),
+        );
+        probes
+    }
+
+    #[inline]
+    fn probe(&self, data: &[u8], key: Extent) -> Probe {
+        if key.len() > MAX_INLINE {
+            return self.long_probe(&data[key.range()]);
+        }
+        let rest = &data[key.start as usize..];
+        let block =
+            rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+        let bytes = u128::from_le_bytes(block) & ((1 << (8 * key.len())) - 1);
+        self.short_probe(bytes as u64, (bytes >> 64) as u32 | (key.len() as u32 + 1) << 24)
+    }
+
+    #[inline]
+    fn short_probe(&self, low: u64, high: u32) -> Probe {
+        Probe { low, high, hash: self.hasher.hash_one(u128::from(low) | u128::from(high) << 64) as u32 }
+    }
+
+    fn long_probe(&self, key: &[u8]) -> Probe {
+        let hash = self.hasher.hash_one(key);
+        Probe { low: 0, high: LONG | (hash >> 40) as u32, hash: hash as u32 }
+    }
+
+    fn long_key(&self, slot: Slot) -> &[u8] {
+        varint::take_bytes(&mut &self.long_keys[slot.low as usize..])
+    }
+
+    /// The slot that holds the key, or the empty one where it belongs.
+    #[inline]
+    fn position(&self, probe: Probe, keys: &Text, row: u32) -> usize {
+        let mask = self.slots.len() - 1;
+        let mut position = probe.hash as usize & mask;
+        loop {
+            let slot = self.slots[position];
+            let same = || {
+                if probe.high < LONG { slot.low == probe.low } else { self.long_key(slot) == keys.get(row as usize) }
+            };
+            if (slot.high == probe.high && same()) || slot.id == ABSENT {
+                return position;
+            }
+            position = (position + 1) & mask;
+        }
+    }
+
+    fn grow(&mut self) {
+        let mut slots = vec![EMPTY; 2 * self.slots.len()];
+        let mask = slots.len() - 1;
+        for &slot in self.slots.iter().filter(|slot| slot.id != ABSENT) {
+            let probe = if slot.high < LONG {
+                self.short_probe(slot.low, slot.high)
+            } else {
+                self.long_probe(self.long_key(slot))
+            };
+            let mut position = probe.hash as usize & mask;
+            while slots[position].id != ABSENT {
+                position = (position + 1) & mask;
+            }
+            slots[position] = slot;
+        }
+        self.slots = slots;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(40))]
+
+        #[test]
+        fn ids_are_those_of_a_plain_search(keys in prop::collection::vec("[\0a]{0,14}", 0..1000)) {
+            let rows: Vec<u32> = (0..keys.len() as u32).collect();
+            let text = Text::build(keys.len(), &rows, |row, out| out.extend_from_slice(keys[row].as_bytes()));
+            let (added, mut distinct, mut table) = (keys.len() / 2, Vec::new(), KeyTable::default());
+            for key in &keys[..added] {
+                if !distinct.contains(&key) {
+                    distinct.push(key);
+                }
+            }
+            let id = |key| distinct.iter().position(|&known| known == key).map_or(ABSENT, |id| id as u32);
+            let expected: Vec<u32> = keys.iter().map(id).collect();
+            prop_assert_eq!(&table.intern(&text, &rows[..added]), &expected[..added]);
+            prop_assert_eq!(table.find(&text, &rows), expected);
+        }
+    }
+}

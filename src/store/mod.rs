@@ -1,0 +1,22 @@
+//! Holding rows within a memory budget, and putting files in place all or nothing.
+
+mod budget;
+mod codec;
+mod journal;
+mod key;
+mod key_table;
+mod outputs;
+mod publish;
+mod record_set;
+mod sorter;
+mod spool;
+
+pub use budget::{Reservation, Store};
+pub use codec::{BatchBuilder, RowCodec, put_values, take_value};
+pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
+pub use key_table::{ABSENT, KeyTable};
+pub use outputs::{OutputId, Outputs};
+pub use publish::{Published, Publisher, REASONS_SUFFIX, Role, identity, is_stream, with_suffix};
+pub use record_set::RecordSet;
+pub use sorter::{Sorted, Sorter};
+pub use spool::RowQueue;

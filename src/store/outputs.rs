@@ -1,0 +1,137 @@
+//! The files that one stage writes, which may be more than the process can have open.
+//!
+//! The first few are written as their bytes come. The bytes of the others wait in a spool, and those files are written
+//! one after another at the end.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::publish::Claim;
+use super::spool::{Block, Spool};
+use super::{Publisher, Role, Store, is_stream};
+use crate::diagnostic::{IoContext, Outcome};
+use crate::format::STANDARD_STREAM;
+use crate::format::compression::Packer;
+
+const MAX_OPEN: usize = 8;
+const FLUSH_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct OutputId(usize);
+
+struct Output {
+    path: PathBuf,
+    /// A stream has none.
+    claim: Option<Claim>,
+    file: Option<Box<Packer<File>>>,
+    buffer: Vec<u8>,
+    waiting: Vec<Block>,
+    rows: u64,
+}
+
+pub struct Outputs {
+    publisher: Arc<Publisher>,
+    spool: Spool,
+    outputs: Vec<Output>,
+    /// In the buffers of the files that are not open.
+    buffered: usize,
+    most_buffered: usize,
+}
+
+impl Outputs {
+    pub fn new(store: &Arc<Store>, publisher: &Arc<Publisher>) -> Outputs {
+        let most_buffered = (store.budget / 16).min(16 << 20);
+        Outputs {
+            publisher: publisher.clone(),
+            spool: Spool::new(store),
+            outputs: Vec::new(),
+            buffered: 0,
+            most_buffered,
+        }
+    }
+
+    pub fn open(&mut self, path: &Path, role: Role) -> Outcome<OutputId> {
+        let claim = if is_stream(path) { None } else { Some(self.publisher.claim(path, role)?) };
+        let mut output =
+            Output { path: path.to_owned(), claim, file: None, buffer: Vec::new(), waiting: Vec::new(), rows: 0 };
+        // Opening a pipe waits for its reader, so that is left until there is something to write.
+        if self.outputs.len() < MAX_OPEN && claim.is_some() {
+            output.file = Some(output.take_file(&self.publisher)?);
+        }
+        self.outputs.push(output);
+        Ok(OutputId(self.outputs.len() - 1))
+    }
+
+    /// Adds what `write` appends, which returns how many rows that is.
+    #[inline]
+    pub fn write(&mut self, id: OutputId, write: impl FnOnce(&mut Vec<u8>) -> u64) -> Outcome {
+        let output = &mut self.outputs[id.0];
+        let before = output.buffer.len();
+        output.rows += write(&mut output.buffer);
+        if id.0 >= MAX_OPEN {
+            self.buffered += output.buffer.len() - before;
+            return if self.buffered > self.most_buffered { self.spill() } else { Ok(()) };
+        }
+        if output.buffer.len() >= FLUSH_BYTES {
+            let file = output.take_file(&self.publisher)?;
+            output.file.insert(file).write_all(&output.buffer).cannot("write", output.shown())?;
+            output.buffer.clear();
+        }
+        Ok(())
+    }
+
+    /// Adds bytes that are no rows.
+    pub fn put(&mut self, id: OutputId, bytes: &[u8]) -> Outcome {
+        self.write(id, |buffer| {
+            buffer.extend_from_slice(bytes);
+            0
+        })
+    }
+
+    fn spill(&mut self) -> Outcome {
+        for output in self.outputs.iter_mut().skip(MAX_OPEN).filter(|output| !output.buffer.is_empty()) {
+            output.waiting.push(self.spool.put(&std::mem::take(&mut output.buffer))?);
+        }
+        self.buffered = 0;
+        Ok(())
+    }
+
+    /// Writes what is left, and waits until the disk has it.
+    pub fn finish(&mut self) -> Outcome {
+        for mut output in self.outputs.drain(..) {
+            let mut file = output.take_file(&self.publisher)?;
+            for block in std::mem::take(&mut output.waiting) {
+                file.write_all(&self.spool.take(block)?).cannot("write", output.shown())?;
+            }
+            let file = file.write_all(&output.buffer).and_then(|()| file.finish()).cannot("write", output.shown())?;
+            if let Some(claim) = output.claim {
+                file.sync_all().cannot("write", output.shown())?;
+                self.publisher.complete(claim, output.rows)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Output {
+    fn is_standard(&self) -> bool {
+        self.path == Path::new(STANDARD_STREAM)
+    }
+
+    fn shown(&self) -> &Path {
+        if self.is_standard() { Path::new("standard output") } else { &self.path }
+    }
+
+    fn take_file(&mut self, publisher: &Publisher) -> Outcome<Box<Packer<File>>> {
+        let file = match (self.file.take(), self.claim) {
+            (Some(file), _) => return Ok(file),
+            (None, Some(claim)) => Ok(publisher.create(claim)?),
+            (None, None) if self.is_standard() => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            (None, None) => File::options().append(true).open(&self.path),
+        };
+        file.and_then(|file| Packer::new(&self.path, file)).map(Box::new).cannot("write", self.shown())
+    }
+}

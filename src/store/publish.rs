@@ -1,0 +1,269 @@
+//! A run's output files: written beside their targets, and put in place together or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ahash::AHashSet;
+use serde::Serialize;
+
+use super::journal::{self, Journal, Step, staged_path};
+use crate::diagnostic::{Failure, IoContext, Outcome};
+use crate::format::{STANDARD_STREAM, compression};
+
+pub const REASONS_SUFFIX: &str = ".reasons.csv";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Data,
+    /// Published even when the run has too many rejects.
+    Rejects,
+    /// The same, and an older file that is still pending moves to `archive/`.
+    ArchivedRejects,
+}
+
+/// A file that a run put in place.
+#[derive(Debug, Clone, Serialize)]
+pub struct Published {
+    pub path: String,
+    pub rows: u64,
+    /// Where the older file went.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archived: Option<String>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    shown: PathBuf,
+    target: PathBuf,
+    role: Role,
+    /// Set once its new content is complete. A target that gets none is removed.
+    rows: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    journal: Option<Journal>,
+    entries: Vec<Entry>,
+    targets: AHashSet<PathBuf>,
+    /// The same in lower case.
+    folded: AHashSet<String>,
+    new_folders: Vec<PathBuf>,
+    closed: bool,
+}
+
+#[derive(Debug)]
+pub struct Publisher {
+    inputs: AHashSet<PathBuf>,
+    state: Mutex<State>,
+}
+
+/// A claimed target.
+#[derive(Debug, Clone, Copy)]
+pub struct Claim(usize);
+
+/// One absolute name for all the paths that lead to a file, which need not exist yet.
+pub fn identity(path: &Path) -> PathBuf {
+    let mut resolved = std::env::current_dir().unwrap_or_default();
+    resolve(path, &mut resolved, &mut 40);
+    resolved
+}
+
+fn resolve(path: &Path, resolved: &mut PathBuf, links_left: &mut u32) {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = resolved.pop(),
+            _ => resolved.push(component),
+        }
+        if *links_left > 0
+            && let Ok(link) = fs::read_link(&resolved)
+        {
+            *links_left -= 1;
+            resolved.pop();
+            resolve(&link, resolved, links_left);
+        }
+    }
+}
+
+/// Whether `path` is standard output, a pipe or a device, which are written as they are and cannot be taken back.
+pub fn is_stream(path: &Path) -> bool {
+    path == Path::new(STANDARD_STREAM)
+        || ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|own| path.starts_with(own))
+        || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    std::ffi::OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
+}
+
+pub(super) fn is_same_file(file: &File, path: &Path) -> bool {
+    matches!((file.metadata(), fs::metadata(path)), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
+}
+
+impl Publisher {
+    /// `inputs` are the identities of the files that the run must not replace.
+    pub fn new(inputs: AHashSet<PathBuf>) -> Publisher {
+        Publisher { inputs, state: Mutex::default() }
+    }
+
+    /// A stage that is still running after the run has ended gets no further.
+    fn state(&self) -> Outcome<MutexGuard<'_, State>> {
+        Some(self.state.lock().unwrap_or_else(PoisonError::into_inner))
+            .filter(|state| !state.closed)
+            .ok_or(Failure::Aborted)
+    }
+
+    /// Finishes or undoes killed runs that wrote in `folder`.
+    pub fn recover(folder: &Path) -> Outcome {
+        Journal::sweep(folder)
+    }
+
+    /// Makes `path` this run's, and makes its folders.
+    pub fn claim(&self, path: &Path, role: Role) -> Outcome<Claim> {
+        let (target, mut state) = (identity(path), self.state()?);
+        let folded = target.to_string_lossy().to_lowercase();
+        let refusal = match &target {
+            target if self.inputs.contains(target) => Some("it is one of the job's inputs"),
+            target if state.targets.contains(target) => Some("the job writes it twice"),
+            target if state.folded.contains(&folded) && journal::is_claimed(target) => Some(
+                "the job also writes that name in another letter case, which this file system takes for the same file",
+            ),
+            target if target.is_dir() => Some("it is a folder"),
+            target if journal::is_reserved(target) => Some("stagerun keeps such names for itself"),
+            _ => None,
+        };
+        if let Some(refusal) = refusal {
+            return Err(Failure::new(format!("cannot write {}: {refusal}", path.display())));
+        }
+        let missing: Vec<&Path> = target.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        if let Some(innermost) = missing.first() {
+            state.new_folders.extend(missing.iter().rev().map(|folder| folder.to_path_buf()));
+            fs::create_dir_all(innermost).cannot("make the folder of", path)?;
+        }
+        Journal::claim(&mut state.journal, &target, path)?;
+        state.targets.insert(target.clone());
+        state.folded.insert(folded);
+        state.entries.push(Entry { shown: path.to_owned(), target, role, rows: None });
+        Ok(Claim(state.entries.len() - 1))
+    }
+
+    /// The file to write the new content to. It has the permissions of the one that it will replace.
+    pub fn create(&self, claim: Claim) -> Outcome<File> {
+        let state = self.state()?;
+        let Entry { shown, target, .. } = &state.entries[claim.0];
+        _ = fs::remove_file(staged_path(target));
+        let file = File::create_new(staged_path(target)).cannot("write", shown)?;
+        if let Ok(older) = fs::metadata(target) {
+            file.set_permissions(older.permissions()).cannot("write", shown)?;
+        }
+        Ok(file)
+    }
+
+    /// Says that the new content is on disk.
+    pub fn complete(&self, claim: Claim, rows: u64) -> Outcome {
+        self.state()?.entries[claim.0].rows = Some(rows);
+        Ok(())
+    }
+
+    /// Publishes the reject files and, `with_data`, all others.
+    pub fn commit(&self, with_data: bool) -> Outcome<Vec<Published>> {
+        let mut state = self.state()?;
+        let (mut steps, mut published) = (Vec::new(), Vec::new());
+        let mut entries: Vec<&Entry> =
+            state.entries.iter().filter(|entry| with_data || entry.role != Role::Data).collect();
+        entries.sort_by_key(|entry| (entry.role != Role::Data, &entry.shown));
+        let mut archiving = Vec::new();
+        for entry in entries {
+            let (target, mut archived) = (entry.target.clone(), None);
+            if entry.role == Role::ArchivedRejects && is_pending(entry).cannot("read", &entry.shown)? {
+                let to = archive_path(&target);
+                archived = Some(
+                    entry
+                        .shown
+                        .with_file_name("archive")
+                        .join(to.file_name().unwrap_or_default())
+                        .display()
+                        .to_string(),
+                );
+                let reasons = identity(&with_suffix(&entry.shown, REASONS_SUFFIX));
+                archiving.push(Step::Archive { target: reasons, to: with_suffix(&to, REASONS_SUFFIX) });
+                archiving.push(Step::Archive { target: target.clone(), to });
+            }
+            if entry.rows.is_some() || archived.is_some() {
+                published.push(Published {
+                    path: entry.shown.display().to_string(),
+                    rows: entry.rows.unwrap_or(0),
+                    archived,
+                });
+            }
+            steps.push(if entry.rows.is_some() { Step::Replace { target } } else { Step::Remove { target } });
+        }
+        archiving.append(&mut steps);
+        state.journal.iter_mut().try_for_each(|journal| journal.commit(archiving.clone()))?;
+        state.close().map(|()| published)
+    }
+
+    /// Leaves everything as it was before the run, unless it is committed.
+    pub fn discard(&self) {
+        if let Ok(mut state) = self.state()
+            && let Err(failure) = state.close()
+        {
+            tracing::warn!("{failure}");
+        }
+    }
+}
+
+impl State {
+    fn close(&mut self) -> Outcome {
+        self.closed = true;
+        self.journal.take().map_or(Ok(()), Journal::close)?;
+        // Only those that stayed empty go.
+        self.new_folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
+        Ok(())
+    }
+}
+
+/// Whether the older file has records that the new one would destroy.
+fn is_pending(entry: &Entry) -> io::Result<bool> {
+    let older = match File::open(&entry.target) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+        older => older?,
+    };
+    if matches!(compression::unpack(&entry.shown, older)?.read(&mut [0]), Ok(0)) {
+        return Ok(false);
+    }
+    Ok(entry.rows.is_none() || !same_content(&entry.target, &staged_path(&entry.target))?)
+}
+
+fn same_content(a: &Path, b: &Path) -> io::Result<bool> {
+    let open = |path| File::open(path).map(|file| BufReader::with_capacity(64 << 10, file));
+    let (mut a, mut b) = (open(a)?, open(b)?);
+    loop {
+        let (left, right) = (a.fill_buf()?, b.fill_buf()?);
+        let length = left.len().min(right.len());
+        if length == 0 || left[..length] != right[..length] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        a.consume(length);
+        b.consume(length);
+    }
+}
+
+/// `archive/orders.20241231T235959Z.rej`, dated by when the file was last changed.
+fn archive_path(target: &Path) -> PathBuf {
+    let changed = fs::metadata(target)
+        .and_then(|file| file.modified())
+        .ok()
+        .and_then(|time| jiff::Timestamp::try_from(time).ok());
+    let stamp = changed.unwrap_or_else(jiff::Timestamp::now).strftime("%Y%m%dT%H%M%SZ").to_string();
+    let name = target.file_name().unwrap_or_default().to_string_lossy();
+    let (stem, extensions) = name.split_at(name.find('.').filter(|&dot| dot > 0).unwrap_or(name.len()));
+    let numbered = |number: u32| {
+        let number = if number > 1 { format!("-{number}") } else { String::new() };
+        target.with_file_name("archive").join(format!("{stem}.{stamp}{number}{extensions}"))
+    };
+    (1..).map(numbered).find(|path| !path.exists() && !with_suffix(path, REASONS_SUFFIX).exists()).unwrap_or_default()
+}

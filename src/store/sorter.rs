@@ -1,0 +1,308 @@
+//! A stable external sort of keyed entries.
+//!
+//! Entries are sorted in runs small enough for the processor's cache, while input is still arriving. Runs go to a
+//! spool, and are merged as they are read. A run that continues the one before joins it, so ordered input is never merged.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::spool::{Block, Spool};
+use super::{Reservation, Store};
+use crate::batch::varint;
+use crate::diagnostic::Outcome;
+
+type Run = VecDeque<Block>;
+
+/// The start of a key, which settles most comparisons without a look at the rest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Prefix(u64, u64);
+
+const PREFIX_BYTES: usize = size_of::<Prefix>();
+
+impl Prefix {
+    /// Of the key that is the first `length` of `bytes`.
+    #[inline]
+    fn of(bytes: &[u8], length: usize) -> Prefix {
+        let block = bytes
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+        let kept =
+            u128::from_be_bytes(block) & !u128::MAX.checked_shr(8 * length.min(PREFIX_BYTES) as u32).unwrap_or(0);
+        Prefix((kept >> 64) as u64, kept as u64)
+    }
+}
+
+/// The ranges of the key and the payload of the entry at `start`.
+#[inline]
+fn entry_at(bytes: &[u8], start: usize) -> (Range<usize>, Range<usize>) {
+    let mut rest = &bytes[start..];
+    let mut part = || {
+        let length = varint::take_bytes(&mut rest).len();
+        bytes.len() - rest.len() - length..bytes.len() - rest.len()
+    };
+    (part(), part())
+}
+
+struct Slot {
+    prefix: Prefix,
+    key_length: u32,
+    start: u32,
+}
+
+pub struct Sorter {
+    spool: Spool,
+    entries: Vec<u8>,
+    slots: Vec<Slot>,
+    runs: Vec<Run>,
+    last_key: Vec<u8>,
+    run_bytes: usize,
+    /// What a merge may hold, and the most that it must hold of one run.
+    merge_bytes: usize,
+    largest_block: usize,
+    held: Reservation,
+}
+
+impl Sorter {
+    pub fn new(store: &Arc<Store>) -> Sorter {
+        let run_bytes = (store.budget / 32).clamp(256, 8 << 20);
+        let (spool, held) = (Spool::new(store), store.reserve(1));
+        let (entries, slots, runs, last_key) = Default::default();
+        Sorter {
+            spool,
+            entries,
+            slots,
+            runs,
+            last_key,
+            run_bytes,
+            merge_bytes: store.budget / 8,
+            largest_block: 1,
+            held,
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8], payload: &[u8]) -> Outcome {
+        let start = self.entries.len() as u32;
+        varint::put_bytes(&mut self.entries, key);
+        let key_start = self.entries.len() - key.len();
+        varint::put_bytes(&mut self.entries, payload);
+        self.slots.push(Slot {
+            prefix: Prefix::of(&self.entries[key_start..], key.len()),
+            key_length: key.len() as u32,
+            start,
+        });
+        if self.entries.len() + self.slots.len() * size_of::<Slot>() >= self.run_bytes {
+            self.end_run()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn end_run(&mut self) -> Outcome {
+        let (entries, mut writer) = (&self.entries, RunWriter::new(self.run_bytes));
+        let key = |slot: &Slot| &entries[entry_at(entries, slot.start as usize).0];
+        self.slots.sort_by(|a, b| {
+            a.prefix.cmp(&b.prefix).then_with(|| match a.key_length.max(b.key_length) as usize <= PREFIX_BYTES {
+                true => a.key_length.cmp(&b.key_length),
+                false => key(a).cmp(key(b)),
+            })
+        });
+        let (Some(first), Some(last)) = (self.slots.first(), self.slots.last()) else { return Ok(()) };
+        if *key(first) >= *self.last_key {
+            writer.run = self.runs.pop().unwrap_or_default();
+        }
+        self.last_key = key(last).to_vec();
+        for slot in &self.slots {
+            let entry = &entries[slot.start as usize..entry_at(entries, slot.start as usize).1.end];
+            self.largest_block = self.largest_block.max(entry.len() + writer.block_bytes);
+            writer.push(entry, &mut self.spool)?;
+        }
+        self.runs.push(writer.finish(&mut self.spool)?);
+        self.held.resize(self.run_bytes);
+        self.entries.clear();
+        self.slots.clear();
+        Ok(())
+    }
+
+    /// All entries in order. The sorter is left empty.
+    pub fn finish(&mut self) -> Outcome<Sorted> {
+        self.end_run()?;
+        let empty = Sorter::new(self.spool.store());
+        let Sorter { mut spool, mut runs, run_bytes, merge_bytes, largest_block, mut held, .. } =
+            std::mem::replace(self, empty);
+        let fan_in = (merge_bytes / largest_block).max(2);
+        held.resize(runs.len().min(fan_in) * largest_block);
+        while runs.len() > fan_in {
+            let mut waiting = std::mem::take(&mut runs).into_iter().peekable();
+            while waiting.peek().is_some() {
+                let (mut merge, mut writer) =
+                    (Merge::new(waiting.by_ref().take(fan_in), &mut spool)?, RunWriter::new(run_bytes));
+                while let Some(cursor) = merge.first() {
+                    writer.push(&cursor.block[cursor.start..cursor.payload.end], &mut spool)?;
+                    merge.advance(&mut spool)?;
+                }
+                runs.push(writer.finish(&mut spool)?);
+            }
+        }
+        Ok(Sorted { merge: Merge::new(runs.into_iter(), &mut spool)?, spool, _held: held })
+    }
+}
+
+struct RunWriter {
+    run: Run,
+    block: Vec<u8>,
+    block_bytes: usize,
+}
+
+impl RunWriter {
+    fn new(run_bytes: usize) -> RunWriter {
+        RunWriter { run: Run::new(), block: Vec::new(), block_bytes: (run_bytes / 16).min(64 << 10) }
+    }
+
+    #[inline]
+    fn push(&mut self, entry: &[u8], spool: &mut Spool) -> Outcome {
+        if self.block.len() >= self.block_bytes {
+            self.run.push_back(spool.put(&self.block)?);
+            self.block.clear();
+        }
+        self.block.extend_from_slice(entry);
+        Ok(())
+    }
+
+    fn finish(mut self, spool: &mut Spool) -> Outcome<Run> {
+        self.run.push_back(spool.put(&self.block)?);
+        Ok(self.run)
+    }
+}
+
+/// The next entry of one run.
+#[derive(Default)]
+struct Cursor {
+    run: Run,
+    block: Vec<u8>,
+    start: usize,
+    key: Range<usize>,
+    payload: Range<usize>,
+}
+
+impl Cursor {
+    /// The prefix of the next entry, if there is one.
+    #[inline]
+    fn advance(&mut self, spool: &mut Spool) -> Outcome<Option<Prefix>> {
+        self.start = self.payload.end;
+        if self.start == self.block.len() {
+            let Some(block) = self.run.pop_front() else { return Ok(None) };
+            (self.block, self.start) = (spool.take(block)?, 0);
+        }
+        (self.key, self.payload) = entry_at(&self.block, self.start);
+        Ok(Some(Prefix::of(&self.block[self.key.start..], self.key.len())))
+    }
+
+    #[inline]
+    fn key(&self) -> &[u8] {
+        &self.block[self.key.clone()]
+    }
+}
+
+struct Merge {
+    cursors: Vec<Cursor>,
+    /// A binary heap of the cursors that have entries left. Of equal keys, the earlier run's is first.
+    heap: Vec<(Prefix, usize)>,
+}
+
+impl Merge {
+    fn new(runs: impl Iterator<Item = Run>, spool: &mut Spool) -> Outcome<Merge> {
+        let mut merge =
+            Merge { cursors: runs.map(|run| Cursor { run, ..Cursor::default() }).collect(), heap: Vec::new() };
+        let mut heap = Vec::new();
+        for (index, cursor) in merge.cursors.iter_mut().enumerate() {
+            heap.extend(cursor.advance(spool)?.map(|prefix| (prefix, index)));
+        }
+        heap.sort_by(|&a, &b| merge.compare(a, b));
+        merge.heap = heap;
+        Ok(merge)
+    }
+
+    #[inline]
+    fn compare(&self, a: (Prefix, usize), b: (Prefix, usize)) -> Ordering {
+        a.0.cmp(&b.0).then_with(|| self.cursors[a.1].key().cmp(self.cursors[b.1].key())).then(a.1.cmp(&b.1))
+    }
+
+    #[inline]
+    fn first(&self) -> Option<&Cursor> {
+        self.heap.first().map(|&(_, index)| &self.cursors[index])
+    }
+
+    #[inline]
+    fn advance(&mut self, spool: &mut Spool) -> Outcome {
+        let Some(&(_, index)) = self.heap.first() else { return Ok(()) };
+        match self.cursors[index].advance(spool)? {
+            Some(prefix) => self.heap[0].0 = prefix,
+            None => _ = self.heap.swap_remove(0),
+        }
+        let mut parent = 0;
+        while let Some(&left) = self.heap.get(2 * parent + 1) {
+            let right_is_less = self.heap.get(2 * parent + 2).is_some_and(|&right| self.compare(right, left).is_lt());
+            let child = 2 * parent + 1 + usize::from(right_is_less);
+            if self.compare(self.heap[parent], self.heap[child]).is_lt() {
+                break;
+            }
+            self.heap.swap(parent, child);
+            parent = child;
+        }
+        Ok(())
+    }
+}
+
+pub struct Sorted {
+    merge: Merge,
+    spool: Spool,
+    _held: Reservation,
+}
+
+impl Sorted {
+    /// The key and payload of the first entry that is left.
+    #[inline]
+    pub fn peek(&self) -> Option<(&[u8], &[u8])> {
+        self.merge.first().map(|cursor| (cursor.key(), &cursor.block[cursor.payload.clone()]))
+    }
+
+    #[inline]
+    pub fn advance(&mut self) -> Outcome {
+        self.merge.advance(&mut self.spool)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(60))]
+
+        #[test]
+        fn any_budget_gives_a_stable_sort(
+            mut keys in prop::collection::vec("(aaaaaaaaaaaaaaa)?[\0ab]{0,3}", 0..600),
+            budget in prop::sample::select(vec![1, 20_000, 1 << 30]),
+            presorted in 0..600_usize,
+        ) {
+            let presorted = presorted.min(keys.len());
+            keys[..presorted].sort();
+            let mut entries: Vec<(Vec<u8>, Vec<u8>)> = keys.iter().zip(0..).map(|(key, n)| (key.clone().into(), format!("{n}").into())).collect();
+            let mut sorter = Sorter::new(&Store::new(budget, std::env::temp_dir(), 1));
+            entries.iter().for_each(|(key, payload)| sorter.push(key, payload).unwrap());
+            let (mut sorted, mut found) = (sorter.finish().unwrap(), Vec::new());
+            while let Some((key, payload)) = sorted.peek() {
+                found.push((key.to_vec(), payload.to_vec()));
+                sorted.advance().unwrap();
+            }
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            prop_assert_eq!(found, entries);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Blocks of bytes that stay in memory while the budget allows, and overflow to a temporary file.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{BatchBuilder, Reservation, RowCodec, Store};
+use crate::batch::Batch;
+use crate::diagnostic::{Failure, Outcome};
+
+/// The part of the budget that one spool may fill. Its blocks are written once and read once, which the operating
+/// system's cache does nearly as well, so a small part costs little and leaves room for hash tables.
+const PART: usize = 16;
+
+#[derive(Debug)]
+pub enum Block {
+    Held(Box<[u8]>),
+    Spilled { offset: u64, length: usize },
+}
+
+#[derive(Debug)]
+pub struct Spool {
+    store: Arc<Store>,
+    held: Reservation,
+    /// It has no name, so it goes with the process however that ends.
+    file: Option<File>,
+    end: u64,
+}
+
+impl Spool {
+    pub fn new(store: &Arc<Store>) -> Spool {
+        Spool { store: store.clone(), held: store.reserve(PART), file: None, end: 0 }
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) -> Outcome<Block> {
+        if self.held.try_resize(self.held.bytes() + bytes.len()) {
+            return Ok(Block::Held(bytes.into()));
+        }
+        let offset = self.end;
+        self.at(offset, |file| file.write_all(bytes))?;
+        self.end += bytes.len() as u64;
+        self.store.spilled_bytes.fetch_add(bytes.len() as u64, Relaxed);
+        Ok(Block::Spilled { offset, length: bytes.len() })
+    }
+
+    pub fn take(&mut self, block: Block) -> Outcome<Vec<u8>> {
+        match block {
+            Block::Held(bytes) => {
+                self.held.resize(self.held.bytes() - bytes.len());
+                Ok(bytes.into())
+            }
+            Block::Spilled { offset, length } => {
+                let mut bytes = vec![0; length];
+                self.at(offset, |file| file.read_exact(&mut bytes))?;
+                Ok(bytes)
+            }
+        }
+    }
+
+    fn at(&mut self, offset: u64, work: impl FnOnce(&mut File) -> io::Result<()>) -> Outcome {
+        let folder = &self.store.temp_dir;
+        let attempt = || {
+            let file = match &mut self.file {
+                Some(file) => file,
+                none => none.insert(tempfile::tempfile_in(folder)?),
+            };
+            file.seek(SeekFrom::Start(offset))?;
+            work(file)
+        };
+        attempt().map_err(|error| {
+            Failure::new(format!(
+                "cannot spill to {}: {error}; make room there, or choose another --temp-dir",
+                folder.display()
+            ))
+        })
+    }
+}
+
+/// Rows that wait their turn. They are compacted, so that a few of them do not keep whole chunks alive.
+pub struct RowQueue {
+    spool: Spool,
+    codec: RowCodec,
+    blocks: VecDeque<Block>,
+    tail: Vec<u8>,
+}
+
+impl RowQueue {
+    pub fn new(store: &Arc<Store>, codec: RowCodec) -> RowQueue {
+        RowQueue { spool: Spool::new(store), codec, blocks: VecDeque::new(), tail: Vec::new() }
+    }
+
+    pub fn push(&mut self, batch: &Batch) -> Outcome {
+        for &row in &batch.rows {
+            self.codec.encode(batch, row as usize, &mut self.tail);
+            if self.tail.len() >= self.spool.store.batch_bytes {
+                self.blocks.push_back(self.spool.put(&self.tail)?);
+                self.tail.clear();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn pop(&mut self) -> Outcome<Option<Batch>> {
+        let bytes = match self.blocks.pop_front() {
+            Some(block) => self.spool.take(block)?,
+            None => std::mem::take(&mut self.tail),
+        };
+        let (mut builder, mut rest) = (BatchBuilder::new(&self.codec), &bytes[..]);
+        while !rest.is_empty() {
+            builder.push(&mut rest);
+        }
+        Ok(builder.take())
+    }
+}
