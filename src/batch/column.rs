@@ -116,18 +116,24 @@ impl Column {
 
     /// The given rows, in that order. Text is not copied.
     pub fn take(&self, rows: &[u32]) -> Column {
-        fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().map(|&row| values[row as usize]).collect()
+        self.gather(rows.iter().copied())
+    }
+
+    #[inline]
+    pub fn gather(&self, rows: impl Iterator<Item = u32> + Clone) -> Column {
+        fn pick<T: Copy>(values: &[T], rows: impl Iterator<Item = u32>) -> Vec<T> {
+            rows.map(|row| values[row as usize]).collect()
         }
-        let values = match &self.values {
-            Values::Text(text) => Values::Text(text.take(rows)),
-            Values::Int(ints) => Values::Int(gather(ints, rows)),
-            Values::Float(floats) => Values::Float(gather(floats, rows)),
-            Values::Decimal(decimals) => Values::Decimal(gather(decimals, rows)),
+        let nulls = if self.nulls.is_empty() {
+            Vec::new()
+        } else {
+            rows.clone().map(|row| self.is_null(row as usize)).collect()
         };
-        let nulls = match self.nulls.is_empty() {
-            true => Vec::new(),
-            false => rows.iter().map(|&row| self.is_null(row as usize)).collect(),
+        let values = match &self.values {
+            Values::Text(text) => Values::Text(Text { data: text.data.clone(), extents: pick(&text.extents, rows) }),
+            Values::Int(ints) => Values::Int(pick(ints, rows)),
+            Values::Float(floats) => Values::Float(pick(floats, rows)),
+            Values::Decimal(decimals) => Values::Decimal(pick(decimals, rows)),
         };
         Column { kind: self.kind, values, nulls }
     }

@@ -18,5 +18,5 @@ pub use origin::{Chunk, Dialect, Encoding, Files, Kind, Layout, NO_PARENT, Place
 pub use reasons::{Reason, Rejects, code, reasons_in, unite_reasons};
 pub use rows::Batch;
 pub use schema::{ColumnRef, Field, Meta, Schema};
-pub use text::{Extent, Text, TextBuilder};
+pub use text::{Extent, Text};
 pub use types::{Type, Value};

@@ -123,6 +123,8 @@ pub struct Chunk {
     /// As they were in the source, in its encoding.
     pub bytes: Arc<Vec<u8>>,
     pub records: Vec<Record>,
+    /// Whether all records are of one file, as they are until rows are stored.
+    pub one_file: bool,
 }
 
 impl Chunk {

@@ -44,11 +44,12 @@ impl<'a> Reason<'a> {
     }
 }
 
+#[inline]
 pub fn reasons_in(mut packed: &[u8]) -> impl Iterator<Item = Reason<'_>> {
     std::iter::from_fn(move || {
         (!packed.is_empty()).then(|| {
-            let [stage, code, field, value, message] = std::array::from_fn(|_| varint::take_bytes(&mut packed));
-            Reason { stage, code, field, value, message }
+            let mut part = || varint::take_bytes(&mut packed);
+            Reason { stage: part(), code: part(), field: part(), value: part(), message: part() }
         })
     })
 }

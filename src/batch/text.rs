@@ -49,37 +49,14 @@ impl Text {
     }
 
     /// A column of `length` with what `write` appends at each of `rows`, and empty text elsewhere.
-    pub fn build(length: usize, rows: &[u32], mut write: impl FnMut(usize, &mut Vec<u8>)) -> Text {
-        let mut builder = TextBuilder::with_len(length);
-        for &row in rows {
-            builder.write(row as usize, |data| write(row as usize, data));
-        }
-        builder.finish()
-    }
-}
-
-/// Makes text with a buffer of its own.
-#[derive(Debug, Default)]
-pub struct TextBuilder {
-    data: Vec<u8>,
-    extents: Vec<Extent>,
-}
-
-impl TextBuilder {
-    pub fn with_len(length: usize) -> TextBuilder {
-        TextBuilder { data: Vec::new(), extents: vec![Extent::default(); length] }
-    }
-
-    /// Sets a row to what `write` appends.
     #[inline]
-    pub fn write<T>(&mut self, row: usize, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let start = self.data.len();
-        let result = write(&mut self.data);
-        self.extents[row] = Extent::new(start, self.data.len());
-        result
-    }
-
-    pub fn finish(self) -> Text {
-        Text { data: Arc::new(self.data), extents: self.extents }
+    pub fn build(length: usize, rows: &[u32], mut write: impl FnMut(usize, &mut Vec<u8>)) -> Text {
+        let (mut data, mut extents) = (Vec::new(), vec![Extent::default(); length]);
+        for &row in rows {
+            let start = data.len();
+            write(row as usize, &mut data);
+            extents[row as usize] = Extent::new(start, data.len());
+        }
+        Text { data: Arc::new(data), extents }
     }
 }

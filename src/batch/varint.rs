@@ -11,6 +11,10 @@ pub fn put(out: &mut Vec<u8>, mut number: u64) {
 
 #[inline]
 pub fn take(input: &mut &[u8]) -> u64 {
+    if let [byte @ 0..0x80, rest @ ..] = *input {
+        *input = rest;
+        return u64::from(*byte);
+    }
     let (mut number, mut shift) = (0, 0);
     while let Some((&byte, rest)) = input.split_first() {
         *input = rest;

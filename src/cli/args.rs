@@ -15,6 +15,7 @@ Examples:
   stagerun run job.toml -p input=march.txt    Run a job, setting one parameter
   stagerun check --params prod.toml           Find every fault without running
   stagerun graph job.toml --format dot        Draw a job
+  stagerun test stages                        Run the cases kept beside the jobs
 
 Exit codes:
   0  Finished, with or without rejects
@@ -48,6 +49,8 @@ pub enum Command {
         #[arg(long, value_enum, default_value = "mermaid")]
         format: GraphFormat,
     },
+    /// Run the cases in *.test.toml files, and show how results differ from them
+    Test(TestArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -84,11 +87,24 @@ pub struct RunArgs {
     #[arg(long, value_name = "DIR")]
     temp_dir: Option<PathBuf>,
     // No output depends on these two, which is what the tests vary them to show.
-    #[arg(long, hide = true, default_value_t = 64 << 10, env = "STAGERUN_BATCH_BYTES")]
+    #[arg(long, hide = true, default_value_t = 128 << 10, env = "STAGERUN_BATCH_BYTES")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 24))]
     batch_bytes: usize,
-    #[arg(long, hide = true, default_value_t = 4, env = "STAGERUN_CHANNEL_CAPACITY")]
+    #[arg(long, hide = true, default_value_t = 3, env = "STAGERUN_CHANNEL_CAPACITY")]
     channel_capacity: u8,
+}
+
+#[derive(Debug, Args)]
+pub struct TestArgs {
+    /// A file of cases, or a folder to search for them
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// Run only the cases whose name holds this
+    #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
+    pub only: String,
+    /// Take the results as what the cases expect from now on
+    #[arg(long)]
+    pub update: bool,
 }
 
 #[derive(Debug, Args)]

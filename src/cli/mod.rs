@@ -7,6 +7,7 @@ mod inspect;
 mod progress;
 mod run;
 mod summary;
+mod test;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Graph { job, format } => inspect::graph(&job, format, &console),
+        Command::Test(args) => test::test(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "stagerun", &mut script);

@@ -29,6 +29,12 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
 
 /// A value from the data, in quotes, on one line and of bounded length. It cannot steer a terminal.
 pub fn quoted(value: &[u8]) -> String {
+    if value.len() <= SHOWN_CHARS
+        && value.iter().all(|byte| (b' '..=b'~').contains(byte))
+        && let Ok(plain) = str::from_utf8(value)
+    {
+        return ["\"", plain, "\""].concat();
+    }
     let head = String::from_utf8_lossy(&value[..value.len().min(4 * (SHOWN_CHARS + 1))]);
     let mut shown = String::with_capacity(head.len() + 2);
     shown.push('"');

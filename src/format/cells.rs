@@ -28,8 +28,7 @@ impl CellSplitter {
     ) -> Outcome<Vec<Column>> {
         let plain = Layout::default();
         let layout_of = |row: u32| batch.file(row as usize).map_or(&plain, |file| file.layout());
-        let file_of = |row: &u32| batch.record(*row as usize).file;
-        if rows.iter().all(|row| file_of(row) == file_of(&rows[0])) {
+        if batch.chunk.one_file {
             return self.split_alike(batch, text, rows, rows.first().map_or(&plain, |&row| layout_of(row)), rejects);
         }
         let mut columns: Vec<Column> =
@@ -60,15 +59,17 @@ impl CellSplitter {
         let delimiter = self.delimiter.as_ref().unwrap_or(&layout.dialect.delimiter).clone();
         let quote = layout.dialect.quote.filter(|quote| !delimiter.contains(quote));
         let dialect = Dialect { delimiter, quote, ..layout.dialect };
-        let splitter = Splitter::new(&dialect);
         self.split.clear();
-        for row in rows.iter().map(|&row| row as usize) {
-            let framed = splitter.cell(&text.data, text.extents[row], &mut self.split);
-            framed.map_err(|excess| Failure::new(format!("{}: {excess}", batch.whereabouts(row))))?;
+        let cells = rows.iter().map(|&row| text.extents[row as usize]);
+        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells, &mut self.split) {
+            return Err(Failure::new(format!(
+                "{}: {excess}",
+                batch.whereabouts(rows[self.split.frames.len()] as usize)
+            )));
         }
         let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice);
         let (frames, mut found): (Vec<u32>, _) = ((0..rows.len() as u32).collect(), rejects.sibling());
-        for &frame in frames.iter().filter(|&&frame| framed.frame(frame).bad_quote) {
+        for (frame, _) in (0..).zip(&self.split.frames).filter(|(_, frame)| frame.bad_quote) {
             framed.reject_bad_quote(frame, Some(&self.shape), &mut found);
         }
         let columns = framed.convert(&self.shape, &frames, &mut found);

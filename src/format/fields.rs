@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::declaration::Locator;
+use super::scan::Needles;
 use super::split::{self, Frame, Split};
 use crate::batch::spelling::{Spelling, parse_int};
 use crate::batch::{Column, Dialect, Extent, Field, Rejects, Text, Type, Values, code};
@@ -35,7 +36,7 @@ impl FieldSpec {
         Field::new(&self.name, self.spelling.kind())
     }
 
-    fn is_rest(&self) -> bool {
+    pub fn is_rest(&self) -> bool {
         self.spelling.kind() == Type::Rest
     }
 }
@@ -164,10 +165,11 @@ impl<'a> Framed<'a> {
             return Text { data, extents };
         }
         let (quote, mut doubled) = (self.dialect.quote.unwrap_or_default(), Vec::new());
+        let quotes = Needles::new([quote; 4]);
         for (row, extent) in extents.iter_mut().enumerate() {
             let (inside, was_quoted) = split::unwrap(&data, *extent, self.dialect);
             *extent = inside;
-            if was_quoted && super::scan::holds(&data, inside, quote) {
+            if was_quoted && quotes.any_in(&data, inside) {
                 doubled.push(row);
             }
         }

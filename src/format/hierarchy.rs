@@ -5,7 +5,7 @@
 //! group as it is, so that a reject file shows it where it stood.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::MAX_LEVELS;
 use crate::batch::{Chunk, Kind, NO_PARENT, Place, Rejects, Schema, code};
@@ -15,7 +15,7 @@ use crate::diagnostic::{Fault, quoted};
 pub const UNKNOWN: Kind = Kind::MAX;
 
 /// What to do with a record whose tag matches no type.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 pub enum Unknown {
@@ -89,11 +89,12 @@ impl Hierarchy {
         std::iter::successors(Some(kind), |&kind| self.get(kind).parent)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind_of(&self, tag: &[u8]) -> Kind {
-        if let [byte] = *tag {
-            return self.by_one_byte[usize::from(byte)];
-        }
+        if let [byte] = *tag { self.by_one_byte[usize::from(byte)] } else { self.kind_of_long(tag) }
+    }
+
+    fn kind_of_long(&self, tag: &[u8]) -> Kind {
         let position = match tag.is_ascii() {
             true => self.types.iter().position(|each| each.tag.as_bytes().eq_ignore_ascii_case(tag)),
             false => str::from_utf8(tag)
@@ -148,7 +149,7 @@ pub struct Nest {
 
 impl Nest {
     /// Places the next record, which is at `index` in its chunk, and gives its parent there.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, hierarchy: &Hierarchy, kind: Kind, index: u32) -> (u32, Place) {
         let own = hierarchy.get(kind);
         let below_parent = match own.parent {

@@ -91,11 +91,15 @@ impl Pattern {
 
     /// The files that match, in path order. A literal path matches whether or not it exists.
     pub fn matches(&self) -> Outcome<Vec<Match>> {
+        self.matches_in(Path::new(""))
+    }
+
+    pub fn matches_in(&self, folder: &Path) -> Outcome<Vec<Match>> {
         if self.is_literal() {
-            return Ok(vec![Match { path: PathBuf::from(&self.text), captures: Vec::new() }]);
+            return Ok(vec![Match { path: folder.join(&self.text), captures: Vec::new() }]);
         }
         let mut found = Vec::new();
-        walk(&self.parts, Match { path: PathBuf::new(), captures: Vec::new() }, &mut found)?;
+        walk(&self.parts, Match { path: folder.to_owned(), captures: Vec::new() }, &mut found)?;
         found.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         found.dedup_by(|a, b| a.path == b.path);
         Ok(found)

@@ -11,7 +11,7 @@ use super::head::Head;
 use super::hierarchy::{Hierarchy, Nest, UNKNOWN, Unknown};
 use super::input::Input;
 use super::settings::{Content, Settings};
-use super::split::{Excess, Split, Splitter};
+use super::split::{Excess, Frame, Split, Splitter};
 use crate::batch::{
     Batch, Chunk, Column, Extent, Files, Kind, Layout, NO_PARENT, Place, Record, Rejects, Values, code,
 };
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
         let framed = Framed::new(&text, &split, &self.layout.dialect, &self.layout.advice);
         let groups = self.place(&framed, &mut records, own);
         let bytes = raw.map_or_else(|| text.clone(), Arc::new);
-        let chunk = Arc::new(Chunk { files: self.context.files.clone(), bytes, records });
+        let chunk = Arc::new(Chunk { files: self.context.files.clone(), bytes, records, one_file: true });
         self.carry(&framed, &chunk);
 
         let mut rejects = Rejects::new(self.context.stage);
@@ -107,7 +107,8 @@ impl<'a> Reader<'a> {
             }
             None => self.convert_flat(&framed, &chunk, &groups[0], garbled, rejects),
         };
-        let records = groups.iter().flatten().filter(|&&index| (index as usize) < own).count() as u64;
+        let records =
+            groups.iter().map(|indices| indices.partition_point(|&index| (index as usize) < own) as u64).sum();
         let skipped = u64::from(split.blank) + own as u64 - records;
         self.split = split;
         Ok(Some(Piece { rows, rejected, records, skipped, empty_groups: std::mem::take(&mut self.nest.empty_groups) }))
@@ -138,13 +139,19 @@ impl<'a> Reader<'a> {
         };
         let mut records: Vec<Record> = Vec::with_capacity(self.split.frames.len() + self.carried.len());
         let (file, first_line) = (self.file, self.lines + 1);
-        let mut raw_offset = self.input.raw_offsets();
-        records.extend(self.split.frames.iter().map(move |frame| Record {
-            bytes: Extent::new(raw_offset(frame.bytes.start as usize), raw_offset(frame.bytes.end as usize)),
+        let record = |frame: &Frame| Record {
+            bytes: frame.bytes,
             line: first_line + u64::from(frame.line),
             file,
             ..Record::NONE
-        }));
+        };
+        records.extend(self.split.frames.iter().map(record));
+        if self.input.is_transcoded() {
+            let mut raw_offset = self.input.raw_offsets();
+            for Record { bytes, .. } in &mut records {
+                *bytes = Extent::new(raw_offset(bytes.start as usize), raw_offset(bytes.end as usize));
+            }
+        }
         self.lines += u64::from(self.split.lines);
 
         let mut text = Vec::with_capacity(length + carried_bytes);
@@ -175,17 +182,34 @@ impl<'a> Reader<'a> {
     fn place(&mut self, framed: &Framed<'_>, records: &mut [Record], own: usize) -> Vec<Vec<u32>> {
         let Some(hierarchy) = self.context.hierarchy else { return vec![(0..own as u32).collect(), Vec::new()] };
         let mut groups = vec![Vec::new(); self.shapes.len() + 1];
-        let group_of = |kind: Kind| if self.typed { usize::from(kind).min(self.shapes.len()) } else { 0 };
-        for (index, (record, frame)) in (0..).zip(records[..own].iter_mut().zip(&framed.split.frames)) {
-            let tag = framed.value(frame, self.tag_position);
-            let cut_off = frame.bad_quote && frame.width() - 1 <= self.tag_position;
-            record.kind = if cut_off { UNKNOWN } else { hierarchy.kind_of(tag) };
-            (record.parent, record.place) = match (record.kind, self.unknown) {
-                (UNKNOWN, Unknown::Skip) if !cut_off && str::from_utf8(tag).is_ok() => continue,
+        let (last_group, typed, tag_position) = (self.shapes.len(), self.typed, self.tag_position);
+        let group_of = |kind: Kind| if typed { usize::from(kind).min(last_group) } else { 0 };
+        let is_cut_off = |frame: &Frame| frame.bad_quote && frame.width() - 1 <= tag_position;
+        let kind_of = |frame: &Frame| {
+            if is_cut_off(frame) { UNKNOWN } else { hierarchy.kind_of(framed.value(frame, tag_position)) }
+        };
+        let kinds: Vec<Kind> = framed.split.frames[..own].iter().map(kind_of).collect();
+        let mut next = 0;
+        while let Some(&kind) = kinds.get(next) {
+            let (start, frame) = (next, &framed.split.frames[next]);
+            next += 1;
+            let (parent, place) = match (kind, self.unknown) {
+                (UNKNOWN, Unknown::Skip)
+                    if !is_cut_off(frame) && str::from_utf8(framed.value(frame, tag_position)).is_ok() =>
+                {
+                    continue;
+                }
                 (UNKNOWN, unknown) => self.nest.place_unknown(unknown != Unknown::Reject),
-                (kind, _) => self.nest.place(hierarchy, kind, index),
+                _ => self.nest.place(hierarchy, kind, start as u32),
             };
-            groups[group_of(record.kind)].push(index);
+            // If it opened no group, the records of its type that follow have the same place.
+            if kind != UNKNOWN && self.nest.open.last().is_none_or(|group| group.index != start as u32) {
+                next += kinds[next..].iter().take_while(|&&other| other == kind).count();
+            }
+            records[start..next]
+                .iter_mut()
+                .for_each(|record| (record.kind, record.parent, record.place) = (kind, parent, place));
+            groups[group_of(kind)].extend(start as u32..next as u32);
         }
         if self.typed {
             (own..records.len()).for_each(|index| groups[group_of(records[index].kind)].push(index as u32));
@@ -278,9 +302,10 @@ impl<'a> Reader<'a> {
         order
             .sort_by_key(|&group| if group < self.shapes.len() { hierarchy.lineage(group as Kind).count() } else { 0 });
         let mut rows = vec![Batch::new(Vec::new(), chunk.clone(), Vec::new()); self.shapes.len()];
+        let all_in_place = chunk.records.iter().all(|record| record.place == Place::Sound);
         for group in order {
             let indices = &groups[group];
-            for &index in indices {
+            for &index in if all_in_place && rejects.is_empty() { &[][..] } else { indices } {
                 let record = chunk.record(index);
                 if (record.place != Place::Sound || rejects.has(record.parent)) && !rejects.has(index) {
                     hierarchy.reject_misplaced(chunk, index, framed.value(framed.frame(index), 0), index, &mut rejects);
@@ -314,15 +339,17 @@ fn add_ancestors(hierarchy: &Hierarchy, batches: &mut [Batch], wanted: &dyn Fn(u
     for (kind, batch) in
         hierarchy.kinds().zip(batches).filter(|(kind, batch)| wanted(usize::from(*kind)) && !batch.rows.is_empty())
     {
-        // A rejected row may lack the ancestors of its type, so it borrows those of a row that has them.
-        let mut ancestors = vec![batch.origins[batch.rows[0] as usize]; batch.positions()];
-        batch.rows.iter().for_each(|&row| ancestors[row as usize] = batch.origins[row as usize]);
-        for ancestor in hierarchy.lineage(kind).skip(1) {
-            ancestors.iter_mut().for_each(|index| *index = chunk.record(*index).parent);
-            let positions: Vec<u32> = ancestors.iter().map(|&index| position_of[index as usize]).collect();
-            batch
-                .columns
-                .splice(..0, own_columns[usize::from(ancestor)].iter().map(|column| Arc::new(column.take(&positions))));
+        let mut descendants = batch.origins.clone();
+        for ancestor in hierarchy.lineage(kind).skip(1).map(usize::from) {
+            // A rejected row may lack the ancestors of its type. Any position will do for it.
+            let parent = |&index: &u32| chunk.records.get(index as usize).map_or(NO_PARENT, |record| record.parent);
+            descendants = Arc::new(descendants.iter().map(parent).collect());
+            for column in own_columns[ancestor].iter().rev() {
+                let last = column.len() as u32 - 1;
+                let position =
+                    |&index: &u32| position_of.get(index as usize).map_or(0, |&position: &u32| position.min(last));
+                batch.columns.insert(0, Arc::new(column.gather(descendants.iter().map(position))));
+            }
         }
     }
 }

@@ -13,12 +13,41 @@ impl Needles {
         Needles(bytes.map(u8x16::splat))
     }
 
+    /// Whether `data[extent]` holds a needle. A short extent costs one step.
+    #[inline(always)]
+    pub fn any_in(&self, data: &[u8], extent: Extent) -> bool {
+        match data[extent.start as usize..].first_chunk() {
+            Some(block) if extent.len() <= 16 => self.find(block) & ((1 << extent.len()) - 1) != 0,
+            _ => self.any_in_long(data, extent),
+        }
+    }
+
+    #[inline(never)]
+    fn any_in_long(&self, data: &[u8], extent: Extent) -> bool {
+        Marks::<16>::new(self, data, extent.start as usize, extent.end as usize).next().is_some()
+    }
+
     /// A bit for each byte of `block` that is a needle.
     #[inline(always)]
-    pub fn find(&self, block: &[u8; 16]) -> u32 {
+    fn find(&self, block: &[u8; 16]) -> u32 {
         let (block, [a, b, c, d]) = (u8x16::from_array(*block), self.0);
         (block.simd_eq(a) | block.simd_eq(b) | block.simd_eq(c) | block.simd_eq(d)).to_bitmask()
     }
+}
+
+/// A bit for each byte of `block` that is `byte`.
+#[inline(always)]
+pub fn bits_of<const STEP: usize>(block: &[u8; STEP], byte: u8) -> u64 {
+    let part = |part: &[u8; 16]| u64::from(u8x16::from_array(*part).simd_eq(u8x16::splat(byte)).to_bitmask());
+    block.as_chunks::<16>().0.iter().rev().fold(0, |bits, each| bits << 16 | part(each))
+}
+
+/// Takes the lowest set bit, and gives its position.
+#[inline(always)]
+pub fn take_lowest(bits: &mut u64) -> usize {
+    let position = bits.trailing_zeros() as usize;
+    *bits &= bits.wrapping_sub(1);
+    position
 }
 
 /// The positions of needles in `data[start..end]`, found `STEP` bytes at a time: a multiple of 16, up to 64.
@@ -43,8 +72,8 @@ impl<'a, const STEP: usize> Marks<'a, STEP> {
         self.base = start;
         let rest = self.data.get(start..).unwrap_or_default();
         self.bits = match rest.first_chunk::<STEP>() {
-            Some(block) => self.bits_of(block),
-            None => self.bits_of(&padded(rest)),
+            Some(block) => self.needles_in(block),
+            None => self.needles_in(&padded(rest)),
         };
         if self.end < start + STEP {
             self.bits &= (1 << self.end.saturating_sub(start)) - 1;
@@ -52,13 +81,13 @@ impl<'a, const STEP: usize> Marks<'a, STEP> {
     }
 
     #[inline(always)]
-    fn bits_of(&self, block: &[u8; STEP]) -> u64 {
+    fn needles_in(&self, block: &[u8; STEP]) -> u64 {
         block.as_chunks::<16>().0.iter().rev().fold(0, |bits, part| bits << 16 | u64::from(self.needles.find(part)))
     }
 }
 
 #[cold]
-fn padded<const STEP: usize>(bytes: &[u8]) -> [u8; STEP] {
+pub fn padded<const STEP: usize>(bytes: &[u8]) -> [u8; STEP] {
     std::array::from_fn(|at| bytes.get(at).copied().unwrap_or_default())
 }
 
@@ -73,19 +102,6 @@ impl<const STEP: usize> Iterator for Marks<'_, STEP> {
             }
             self.seek(self.base + STEP);
         }
-        let at = self.base + self.bits.trailing_zeros() as usize;
-        self.bits &= self.bits - 1;
-        Some(at)
-    }
-}
-
-/// Whether `data[extent]` holds `byte`. A short extent costs one comparison.
-#[inline]
-pub fn holds(data: &[u8], extent: Extent, byte: u8) -> bool {
-    match data[extent.start as usize..].first_chunk() {
-        Some(block) if extent.len() <= 16 => {
-            u8x16::from_array(*block).simd_eq(u8x16::splat(byte)).to_bitmask() & ((1 << extent.len()) - 1) != 0
-        }
-        _ => memchr::memchr(byte, &data[extent.range()]).is_some(),
+        Some(self.base + take_lowest(&mut self.bits))
     }
 }

@@ -65,10 +65,11 @@ impl Sample {
             }
             _ => 0,
         };
+        let widths = columns.len()..=if columns.iter().any(FieldSpec::is_rest) { usize::MAX } else { columns.len() };
         Sample {
             fit,
             found_in: split.frames.iter().filter(|frame| frame.width() > 1).count(),
-            with_declared_width: split.frames.iter().filter(|frame| frame.width() == columns.len()).count(),
+            with_declared_width: split.frames.iter().filter(|frame| widths.contains(&frame.width())).count(),
             first_at: memchr::memmem::find(text, delimiter).unwrap_or(usize::MAX),
             dialect,
             frames: split.frames,

@@ -5,7 +5,9 @@
 //! only before a delimiter or a line end. If it does not, the record ends with the line on which the quote opened,
 //! and framing goes on from the next.
 //!
-//! Nothing is copied: a field is an extent that still has its quotes and spaces.
+//! Text with no quotes, which is most, takes a shorter way. Nothing is copied: a field is an extent that still has its quotes and spaces.
+
+mod plain;
 
 use super::scan::{Marks, Needles};
 use super::{MAX_FIELDS, MAX_RECORD};
@@ -132,6 +134,7 @@ impl<'a> Splitter<'a> {
         at_end: bool,
         split: &mut Split,
     ) -> Result<usize, Excess> {
+        start = self.plain_lines(text, start, limit.min(text.len()), split);
         let mut marks = Marks::<64>::new(&self.needles, text, start, text.len());
         while start < limit.min(text.len()) {
             let first = split.fields.len();
@@ -165,9 +168,9 @@ impl<'a> Splitter<'a> {
         Ok(start)
     }
 
-    /// Frames one value of a column as a record, even if it is blank. A line end in it is a plain character.
-    #[inline]
-    pub fn cell(&self, data: &[u8], cell: Extent, split: &mut Split) -> Result<(), Excess> {
+    /// Frames one value of a column.
+    #[inline(never)]
+    fn cell(&self, data: &[u8], cell: Extent, split: &mut Split) -> Result<(), Excess> {
         let (start, end, first) = (cell.start as usize, cell.end as usize, split.fields.len());
         let mut marks = Marks::<16>::new(&self.needles, data, start, end);
         let bad_quote = match self.record::<16, false>(&data[..end], start, true, &mut marks, &mut split.fields) {
@@ -251,7 +254,8 @@ impl<'a> Splitter<'a> {
         while let Some(at) = marks.next() {
             let byte = text[at];
             if byte == quote {
-                let end = marks.next();
+                // A delimiter such as `§` starts with the same byte as a non-breaking space.
+                let end = marks.find(|&at| text[at] < 0x80 || self.delimits(text, at, text[at]));
                 let stop = end.unwrap_or(text.len());
                 if stop == at + 1 && text.get(stop) == Some(&quote) {
                     continue;
@@ -287,9 +291,12 @@ impl<'a> Splitter<'a> {
 
     #[inline(always)]
     fn is_blank(&self, text: &[u8], start: usize, fields: &[Extent]) -> bool {
-        let first = text[start];
-        (first <= b' ' || first == NO_BREAK_SPACE[0] || first == self.dialect.delimiter[0])
-            && fields.iter().all(|&field| trim(text, field).is_empty())
+        self.may_be_blank(text[start]) && fields.iter().all(|&field| trim(text, field).is_empty())
+    }
+
+    #[inline(always)]
+    fn may_be_blank(&self, first: u8) -> bool {
+        first <= b' ' || first == NO_BREAK_SPACE[0] || first == self.dialect.delimiter[0]
     }
 }
 

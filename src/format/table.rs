@@ -1,14 +1,21 @@
 //! Writes rows as delimited text or as JSON Lines.
+//!
+//! Each column is first spelt on its own, in a loop that knows its type. Text that needs no quotes is left where it
+//! is. Rows are then put together by copying alone.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use encoding_rs::UTF_8;
 
 use super::encoding::Charset;
-use super::scan::{Marks, Needles};
+use super::scan::{Needles, padded};
 use crate::batch::spelling::{Spelling, write_int};
-use crate::batch::{Column, Extent, Rejects, Type, Value, Values, code};
+use crate::batch::{Column, Extent, Rejects, Text, Type, Value, Values, code};
 use crate::diagnostic::quoted;
+
+/// Short values are copied as one block of this size, which does not branch on their length.
+const BLOCK: usize = 16;
 
 #[derive(Debug, Clone)]
 pub enum Syntax {
@@ -24,245 +31,231 @@ pub struct Table {
     pub columns: Vec<(String, Spelling)>,
 }
 
-/// A value that the table cannot hold.
-struct Unwritable {
-    column: usize,
-    code: &'static str,
-    /// The end of a sentence about it.
-    why: String,
-}
-
-fn bad_value(column: usize) -> impl Fn(String) -> Unwritable {
-    move |why| Unwritable { column, code: code::BAD_VALUE, why }
-}
-
-/// One batch's column, in the form that is quickest to write.
-enum Cells<'a> {
-    Text {
-        data: &'a [u8],
-        extents: &'a [Extent],
-    },
-    Int(&'a [i64]),
-    /// Its plain spelling holds nothing that needs quotes.
-    Plain(&'a Column),
-    Other,
-}
+/// Hears of a value that the table cannot hold: its row, a code, and the end of a sentence about it.
+type Refuse<'a> = &'a mut dyn FnMut(usize, &str, String);
 
 impl Table {
     /// The start of a new file, or why the names cannot be written.
     pub fn top(&self, header: bool) -> Result<Vec<u8>, String> {
-        let mut out = Vec::new();
-        if self.charset.bom {
-            _ = self.charset.encode("\u{feff}", &mut out);
+        let (mut out, mut refusal) = (Vec::new(), None);
+        _ = self.charset.encode(if self.charset.bom { "\u{feff}" } else { "" }, &mut out);
+        let is_json = matches!(self.syntax, Syntax::JsonLines);
+        if !header && !is_json {
+            return Ok(out);
         }
-        if header && matches!(self.syntax, Syntax::Delimited { .. }) && !self.columns.is_empty() {
-            let as_text = self.columns.iter().map(|(name, _)| (name.clone(), Spelling::plain(Type::Text)));
-            let names = self.columns.iter().map(|(name, _)| {
-                let mut column = Column::blank(Type::Text, 1);
-                column.set(0, Value::Text(name.as_bytes()));
-                Arc::new(column)
-            });
-            let mut refusal = None;
-            let table = Table { columns: as_text.collect(), ..self.clone() };
-            table
-                .rows(&names.collect::<Vec<_>>())
-                .write_each(&[0], &mut out, |_, unwritable| refusal = Some(unwritable));
-            if let Some(Unwritable { column, why, .. }) = refusal {
-                return Err(format!("the name `{}` {why}", self.columns[column].0));
-            }
+        let as_text = Spelling::plain(Type::Text);
+        let cells = self.columns.iter().map(|(name, _)| {
+            let column = Column::from_text(Text::build(1, &[0], |_, out| out.extend_from_slice(name.as_bytes())));
+            self.spell(&column, &as_text, &[0], &mut |_, _, why| refusal = Some(format!("the name `{name}` {why}")))
+                .into_owned()
+        });
+        let names = self.lines(cells.map(Cow::Owned).collect());
+        if !is_json && !self.columns.is_empty() {
+            names.write(&[0], &mut out);
         }
-        Ok(out)
+        refusal.map_or(Ok(out), Err)
     }
 
-    /// Prepares to write rows of `columns`, which are in the table's order.
-    pub fn rows<'a>(&'a self, columns: &'a [Arc<Column>]) -> Rows<'a> {
-        let (delimiter, quote) = match &self.syntax {
-            Syntax::Delimited { delimiter, quote } => (delimiter[0], quote.unwrap_or(b'\n')),
-            Syntax::JsonLines => (b',', b'"'),
+    /// Spells `rows` of `columns`, which are in the table's order, and rejects those that the table cannot hold.
+    pub fn rows<'a>(&self, columns: &'a [Arc<Column>], rows: &[u32], rejects: &mut Rejects<'_>) -> Lines<'a> {
+        let cells = columns.iter().zip(&self.columns).map(|(column, (name, spelling))| {
+            self.spell(column, spelling, rows, &mut |row, code, why| {
+                let value = column.plain(row);
+                rejects.add(row as u32, code, name, &value, &format!("{name} {} {why}", quoted(&value)));
+            })
+        });
+        self.lines(cells.collect())
+    }
+
+    fn lines<'a>(&self, cells: Vec<Cow<'a, Text>>) -> Lines<'a> {
+        let mut joints: Vec<Vec<u8>> = (self.columns.iter().enumerate())
+            .map(|(position, (name, _))| match &self.syntax {
+                Syntax::Delimited { .. } if position == 0 => Vec::new(),
+                Syntax::Delimited { delimiter, .. } => delimiter.clone(),
+                Syntax::JsonLines => {
+                    format!("{}{}:", if position == 0 { '{' } else { ',' }, serde_json::Value::from(&name[..])).into()
+                }
+            })
+            .collect();
+        let close = if matches!(self.syntax, Syntax::JsonLines) && !joints.is_empty() { "}" } else { "" };
+        joints.push(format!("{close}{}", self.line_end).into());
+        Lines { cells, joints, charset: self.charset }
+    }
+
+    fn spell<'a>(&self, column: &'a Column, spelling: &Spelling, rows: &[u32], refuse: Refuse<'_>) -> Cow<'a, Text> {
+        let spelt = match &column.values {
+            Values::Text(text) => Cow::Borrowed(text),
+            Values::Int(ints) if column.kind == Type::Int && spelling.is_plain() && column.nulls.is_empty() => {
+                Cow::Owned(Text::build(ints.len(), rows, |row, out| write_int(ints[row], out)))
+            }
+            _ => Cow::Owned(Text::build(column.len(), rows, |row, out| {
+                spelling.write(column.get(row), out).unwrap_or_else(|why| refuse(row, code::BAD_VALUE, why));
+            })),
         };
-        let unlike_numbers =
-            [delimiter, quote].iter().all(|byte| !byte.is_ascii_alphanumeric() && !b"+-.:".contains(byte));
-        let cells = columns.iter().zip(&self.columns).map(|(column, (_, spelling))| match &column.values {
-            Values::Text(text) => Cells::Text { data: &text.data, extents: &text.extents },
-            _ if !unlike_numbers || !spelling.is_plain() => Cells::Other,
-            Values::Int(ints) if column.kind == Type::Int && column.nulls.is_empty() => Cells::Int(ints),
-            _ => Cells::Plain(column),
-        });
-        Rows {
-            table: self,
-            columns,
-            cells: cells.collect(),
-            needles: Needles::new([delimiter, quote, b'\n', b'\r']),
-            scratch: Vec::new(),
-        }
-    }
-}
-
-pub struct Rows<'a> {
-    table: &'a Table,
-    columns: &'a [Arc<Column>],
-    cells: Vec<Cells<'a>>,
-    needles: Needles,
-    scratch: Vec<u8>,
-}
-
-impl Rows<'_> {
-    /// Appends `rows`, and rejects those that the table cannot hold. Gives the number written.
-    pub fn write(&mut self, rows: &[u32], out: &mut Vec<u8>, rejects: &mut Rejects<'_>) -> u64 {
-        let (table, columns, mut written) = (self.table, self.columns, rows.len() as u64);
-        self.write_each(rows, out, |row, Unwritable { column, code, why }| {
-            let (name, value) = (&table.columns[column].0, columns[column].plain(row as usize));
-            rejects.add(row, code, name, &value, &format!("{name} {} {why}", quoted(&value)));
-            written -= 1;
-        });
-        written
-    }
-
-    fn write_each(&mut self, rows: &[u32], out: &mut Vec<u8>, mut refuse: impl FnMut(u32, Unwritable)) {
-        let table = self.table;
-        for &row in rows {
-            let start = out.len();
-            let mut written = match &table.syntax {
-                Syntax::Delimited { delimiter, quote } => self.delimited(row as usize, delimiter, *quote, out),
-                Syntax::JsonLines => self.json(row as usize, out),
-            };
-            append(table.line_end.as_bytes(), out);
-            if table.charset.encoding != UTF_8 && written.is_ok() {
-                written = self.transcode(row as usize, start, out);
-            }
-            if let Err(unwritable) = written {
-                out.truncate(start);
-                refuse(row, unwritable);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn delimited(
-        &mut self,
-        row: usize,
-        delimiter: &[u8],
-        quote: Option<u8>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Unwritable> {
-        let row_start = out.len();
-        for (column, cells) in self.cells.iter().enumerate() {
-            if column > 0 {
-                append(delimiter, out);
-            }
-            let start = out.len();
-            match *cells {
-                Cells::Text { data, extents } => {
-                    // A copy of fixed size, cut afterwards, does not branch on the value's length.
-                    let extent = extents[row];
-                    match data[extent.start as usize..].first_chunk() {
-                        Some(block)
-                            if extent.len() <= 16 && self.needles.find(block) & ((1 << extent.len()) - 1) == 0 =>
-                        {
-                            out.extend_from_slice(block);
-                            out.truncate(start + extent.len());
-                            continue;
-                        }
-                        _ => out.extend_from_slice(&data[extent.range()]),
-                    }
-                }
-                Cells::Int(ints) => {
-                    write_int(ints[row], out);
-                    continue;
-                }
-                Cells::Plain(values) => {
-                    values.write_plain(row, out);
-                    continue;
-                }
-                Cells::Other => {
-                    self.table.columns[column].1.write(self.columns[column].get(row), out).map_err(bad_value(column))?
+        if self.charset.encoding != UTF_8 {
+            for row in rows.iter().map(|&row| row as usize).filter(|&row| !spelt.get(row).is_ascii()) {
+                if let Err(character) = self.charset.encode(&String::from_utf8_lossy(spelt.get(row)), &mut Vec::new()) {
+                    refuse(
+                        row,
+                        code::BAD_ENCODING,
+                        format!("holds `{character}`, which the output's encoding {} lacks", self.charset.name()),
+                    );
                 }
             }
-            if Marks::<16>::new(&self.needles, out, start, out.len()).next().is_some() {
-                let whole_lines = self.cells.len() == 1 || self.columns[column].kind == Type::Rest;
-                protect(start, delimiter, quote, whole_lines, &mut self.scratch, out).map_err(bad_value(column))?;
-            }
         }
-        // An empty line would be no row.
-        if let Some(quote) = quote.filter(|_| out.len() == row_start) {
-            out.extend_from_slice(&[quote, quote]);
-        }
-        Ok(())
-    }
-
-    fn json(&mut self, row: usize, out: &mut Vec<u8>) -> Result<(), Unwritable> {
-        let string = |text: &[u8], out: &mut Vec<u8>| _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
-        out.push(b'{');
-        for (position, (column, (name, spelling))) in self.columns.iter().zip(&self.table.columns).enumerate() {
-            out.extend_from_slice(if position > 0 { b"," } else { b"" });
-            string(name.as_bytes(), out);
-            out.push(b':');
-            match column.get(row) {
+        let is_literal = !column.kind.is_text() && spelling.is_plain();
+        match &self.syntax {
+            Syntax::JsonLines => Cow::Owned(Text::build(column.len(), rows, |row, out| match column.get(row) {
                 Value::Null => out.extend_from_slice(b"null"),
-                Value::Text(text) => string(text, out),
-                _ if spelling.is_plain() && !column.kind.is_time() => column.write_plain(row, out),
-                value => {
-                    self.scratch.clear();
-                    spelling.write(value, &mut self.scratch).map_err(bad_value(position))?;
-                    string(&self.scratch, out);
-                }
+                _ if is_literal && !column.kind.is_time() => out.extend_from_slice(spelt.get(row)),
+                _ => _ = serde_json::to_writer(out, &String::from_utf8_lossy(spelt.get(row))),
+            })),
+            Syntax::Delimited { delimiter, quote } => {
+                let quoting = Quoting::new(delimiter, *quote, self.columns.len() == 1, column.kind);
+                if is_literal && quoting.spares_literals() { spelt } else { quoting.apply(spelt, rows, refuse) }
             }
         }
-        out.push(b'}');
-        Ok(())
-    }
-
-    /// Replaces the UTF-8 from `start` on by the table's encoding.
-    fn transcode(&mut self, row: usize, start: usize, out: &mut Vec<u8>) -> Result<(), Unwritable> {
-        self.scratch.clear();
-        self.scratch.extend(out.drain(start..));
-        self.table.charset.encode(&String::from_utf8_lossy(&self.scratch), out).map_err(|character| {
-            let column =
-                self.columns.iter().position(|column| String::from_utf8_lossy(&column.plain(row)).contains(character));
-            let why = format!("holds `{character}`, which the output's encoding {} lacks", self.table.charset.name());
-            Unwritable { column: column.unwrap_or(0), code: code::BAD_ENCODING, why }
-        })
     }
 }
 
-#[inline(always)]
-fn append(bytes: &[u8], out: &mut Vec<u8>) {
-    match *bytes {
-        [byte] => out.push(byte),
-        _ => out.extend_from_slice(bytes),
-    }
-}
-
-/// Quotes the value from `start` on, if it needs that. With quoting off, only a value that stands for the whole of a
-/// line, or the rest of one, may hold what would split it.
-fn protect(
-    start: usize,
-    delimiter: &[u8],
+struct Quoting<'a> {
+    delimiter: &'a [u8],
     quote: Option<u8>,
-    whole_lines: bool,
-    scratch: &mut Vec<u8>,
-    out: &mut Vec<u8>,
-) -> Result<(), String> {
-    let value = &out[start..];
-    // The start of a long delimiter, at the end of a value, would run into the delimiter that follows.
-    let splits = memchr::memchr2(b'\n', b'\r', value).is_some()
-        || value.windows(delimiter.len()).any(|window| window == delimiter)
-        || (1..delimiter.len()).any(|length| value.ends_with(&delimiter[..length]));
-    match quote {
-        Some(quote) if splits || value.contains(&quote) => {
-            scratch.clear();
-            scratch.extend(out.drain(start..));
-            out.push(quote);
-            for piece in scratch.split_inclusive(|&byte| byte == quote) {
-                out.extend_from_slice(piece);
-                out.extend(piece.last().filter(|&&last| last == quote));
-            }
-            out.push(quote);
-            Ok(())
-        }
-        None if splits && !whole_lines => {
-            Err("holds the delimiter or a line end, and the output has quoting turned off".to_owned())
-        }
-        _ => Ok(()),
+    needles: Needles,
+    /// An empty value would then make an empty line, which is no row.
+    only_column: bool,
+    /// With quoting off, only a value that stands for a whole line, or the rest of one, may hold what would split it.
+    may_split: bool,
+}
+
+impl<'a> Quoting<'a> {
+    fn new(delimiter: &'a [u8], quote: Option<u8>, only_column: bool, kind: Type) -> Quoting<'a> {
+        let needles = Needles::new([delimiter[0], quote.unwrap_or(b'\n'), b'\n', b'\r']);
+        Quoting { delimiter, quote, needles, only_column, may_split: only_column || kind == Type::Rest }
     }
+
+    /// Whether plain numbers, dates and truth values can never need quotes.
+    fn spares_literals(&self) -> bool {
+        let in_literals = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.:".contains(byte);
+        !self.only_column && !self.delimiter.iter().chain(&self.quote).any(in_literals)
+    }
+
+    fn apply<'t>(&self, text: Cow<'t, Text>, rows: &[u32], refuse: Refuse<'_>) -> Cow<'t, Text> {
+        let (data, extents) = (&text.data[..], &text.extents[..]);
+        let (needles, only_column) = (self.needles, self.only_column);
+        let is_suspect = |row: usize| needles.any_in(data, extents[row]) || (only_column && extents[row].is_empty());
+        if !rows.iter().any(|&row| needles.any_in(data, extents[row as usize]))
+            && !(only_column && rows.iter().any(|&row| is_suspect(row as usize)))
+        {
+            return text;
+        }
+        Cow::Owned(Text::build(extents.len(), rows, |row, out| {
+            let value = text.get(row);
+            match self.quote.filter(|_| is_suspect(row)) {
+                Some(quote) if value.is_empty() || self.splits(value) || value.contains(&quote) => {
+                    enclose(value, quote, out)
+                }
+                None if is_suspect(row) && !self.may_split && self.splits(value) => {
+                    refuse(
+                        row,
+                        code::BAD_VALUE,
+                        "holds the delimiter or a line end, and the output has quoting turned off".to_owned(),
+                    );
+                }
+                _ => out.extend_from_slice(value),
+            }
+        }))
+    }
+
+    /// The start of a long delimiter counts at the end of a value, where it would run into the one that follows.
+    fn splits(&self, value: &[u8]) -> bool {
+        match *self.delimiter {
+            [delimiter] => memchr::memchr3(delimiter, b'\n', b'\r', value).is_some(),
+            _ => {
+                memchr::memchr2(b'\n', b'\r', value).is_some()
+                    || memchr::memmem::find(value, self.delimiter).is_some()
+                    || (1..self.delimiter.len()).any(|length| value.ends_with(&self.delimiter[..length]))
+            }
+        }
+    }
+}
+
+fn enclose(mut value: &[u8], quote: u8, out: &mut Vec<u8>) {
+    out.push(quote);
+    while let Some(at) = memchr::memchr(quote, value) {
+        out.extend_from_slice(&value[..=at]);
+        out.push(quote);
+        value = &value[at + 1..];
+    }
+    out.extend_from_slice(value);
+    out.push(quote);
+}
+
+/// Rows whose cells are spelt.
+pub struct Lines<'a> {
+    cells: Vec<Cow<'a, Text>>,
+    /// What stands before each cell, and after the last.
+    joints: Vec<Vec<u8>>,
+    charset: Charset,
+}
+
+impl Lines<'_> {
+    pub fn write(&self, rows: &[u32], out: &mut Vec<u8>) {
+        let cell_bytes = |text: &Cow<'_, Text>| rows.iter().map(|&row| text.extents[row as usize].len()).sum::<usize>();
+        let length = self.cells.iter().map(cell_bytes).sum::<usize>()
+            + rows.len() * self.joints.iter().map(Vec::len).sum::<usize>();
+        let start = out.len();
+        out.resize(start + length + 2 * BLOCK, 0);
+        self.assemble(rows, &mut out[start..]);
+        out.truncate(start + length);
+        if self.charset.encoding != UTF_8 {
+            // Each cell was tried on its own.
+            _ = self.charset.encode(&String::from_utf8_lossy(&out.split_off(start)), out);
+        }
+    }
+
+    /// `out` has room for the rows and for two blocks more.
+    fn assemble(&self, rows: &[u32], out: &mut [u8]) {
+        let lanes: Vec<Lane<'_>> =
+            self.cells.iter().zip(&self.joints[1..]).map(|(text, joint)| Lane::new(text, joint)).collect();
+        let (opening, mut at) = (&self.joints[0][..], 0);
+        for &row in rows {
+            if !opening.is_empty() {
+                at = put(opening, &[], out, at);
+            }
+            for lane in &lanes {
+                let extent = lane.extents[row as usize];
+                let (start, length) = (extent.start as usize, extent.len());
+                at = match (lane.data.get(start..start + BLOCK), out.get_mut(at..at + 2 * BLOCK)) {
+                    (Some(block), Some(room)) if length <= BLOCK && lane.joint.len() <= BLOCK => {
+                        room[..BLOCK].copy_from_slice(block);
+                        room[length..length + BLOCK].copy_from_slice(&lane.joint_block);
+                        at + length + lane.joint.len()
+                    }
+                    _ => put(&lane.data[extent.range()], lane.joint, out, at),
+                };
+            }
+        }
+    }
+}
+
+/// A column's cells, and what follows each.
+struct Lane<'a> {
+    data: &'a [u8],
+    extents: &'a [Extent],
+    joint: &'a [u8],
+    joint_block: [u8; BLOCK],
+}
+
+impl<'a> Lane<'a> {
+    fn new(text: &'a Text, joint: &'a [u8]) -> Lane<'a> {
+        Lane { data: &text.data, extents: &text.extents, joint, joint_block: padded(joint) }
+    }
+}
+
+#[inline(never)]
+fn put(value: &[u8], joint: &[u8], out: &mut [u8], at: usize) -> usize {
+    out[at..][..value.len()].copy_from_slice(value);
+    out[at + value.len()..][..joint.len()].copy_from_slice(joint);
+    at + value.len() + joint.len()
 }

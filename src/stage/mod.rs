@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use binder::{Binder, Config, Wiring, split_alias};
-pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach, Start};
+pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach};
 pub use catalog::{Catalog, Source, Target};
 pub use originals::{OriginalFiles, OriginalsPlan};
 

@@ -141,7 +141,8 @@ impl Stage for Carrying {
         let Some(hierarchy) = &self.setup.sources[self.source].hierarchy else { return Ok(()) };
         let (chunk, mut rejects) = (&*batch.chunk, Rejects::new(&self.setup.name));
         let is_header = |row: u32| {
-            batch.record(row as usize).kind == self.header && batch.record(row as usize).place == Place::Sound
+            let record = batch.record(row as usize);
+            (record.kind == self.header) & (record.place == Place::Sound)
         };
         let headers = Batch::rows_where(&batch.rows, is_header);
         let mut carried = self.splitter.split(&batch, text, &headers, &mut rejects)?;
@@ -153,11 +154,17 @@ impl Stage for Carrying {
         });
         let (mut details, mut positions, mut seen) =
             (Vec::with_capacity(batch.rows.len()), Vec::with_capacity(batch.rows.len()), 0);
+        // A record like the last detail that passed needs no further look.
+        let mut sibling = None;
         for &row in &batch.rows {
             let (index, record) = (batch.origins[row as usize], batch.record(row as usize));
-            if is_header(row) {
+            if let Some((_, position)) = current.filter(|_| sibling == Some((record.parent, record.kind, record.place)))
+            {
+                details.push(row);
+                positions.push(position);
+            } else if is_header(row) {
                 current = (!rejects.has(row)).then_some((record.id(), seen));
-                seen += 1;
+                (seen, sibling) = (seen + 1, None);
             } else if record.kind != UNKNOWN && record.kind != self.header && !self.details.contains(&record.kind) {
                 let tag = tags.get(row as usize);
                 rejects.add(
@@ -172,6 +179,7 @@ impl Stage for Carrying {
             {
                 details.push(row);
                 positions.push(position);
+                sibling = Some((record.parent, record.kind, record.place));
             } else {
                 hierarchy.reject_misplaced(chunk, index, tags.get(row as usize), row, &mut rejects);
             }

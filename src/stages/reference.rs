@@ -1,1 +1,65 @@
+//! Makes `docs/stages.md` from the config structs, and fails when the page has drifted from them.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::STAGE_TYPES;
+
+const INTRODUCTION: &str = "\
+# Stages
+
+<!-- Made from the config structs in src/stages by `UPDATE_DOCS=1 cargo test`. -->
+
+Besides the keys below, every stage has `name`, `type`, `from` and `on_reject`; see [Jobs](jobs.md). A default is in bold.
+";
+
+fn kind(schema: &Value, default: Option<&Value>) -> String {
+    let choice = |value: &Value| {
+        let text = format!("`{}`", value.as_str().map_or(value.to_string(), str::to_owned));
+        if Some(value) == default { format!("**{text}**") } else { text }
+    };
+    let either =
+        |choices: Vec<String>| choices.into_iter().filter(|each| !each.is_empty()).collect::<Vec<_>>().join(" or ");
+    if let Some(name) = schema["$ref"].as_str().and_then(|target| target.rsplit('/').next()) {
+        let name = name.replace("%20", " ");
+        return format!("[{name}](#{})", name.replace(' ', "-"));
+    } else if let Some(choices) = schema["enum"].as_array() {
+        return choices.iter().filter(|each| !each.is_null()).map(choice).collect::<Vec<_>>().join(", ");
+    } else if let Some(choices) = schema["anyOf"].as_array() {
+        return either(choices.iter().map(|each| kind(each, default)).collect());
+    }
+    match schema["type"].as_str().or(schema["type"][0].as_str()).unwrap() {
+        "array" => format!("list of {}", kind(&schema["items"], None)),
+        "boolean" => either(vec![choice(&true.into()), choice(&false.into())]),
+        "integer" => default.map_or("number".to_owned(), |default| format!("number, {}", choice(default))),
+        "null" => String::new(),
+        other => other.to_owned(),
+    }
+}
+
+fn section(heading: &str, schema: &Value) -> String {
+    let mut text = format!("\n{heading}\n\n{}\n", schema["description"].as_str().unwrap());
+    for (position, (key, own)) in schema["properties"].as_object().into_iter().flatten().enumerate() {
+        text += if position == 0 { "\n| Key | Value | Meaning |\n|---|---|---|\n" } else { "" };
+        let required = schema["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
+        let meaning = own["description"].as_str().unwrap().replace('\n', " ").replace('|', "\\|");
+        let kind = kind(own, own.get("default").filter(|default| !default.is_null()));
+        text += &format!("| `{key}` | {kind}{} | {meaning} |\n", if required { ", required" } else { "" });
+    }
+    text
+}
+
+#[test]
+fn the_stage_reference_matches_the_config_structs() {
+    let links: Vec<String> = STAGE_TYPES.iter().map(|stage| format!("[{0}](#{0})", stage.name)).collect();
+    let (mut page, mut tables) = (format!("{INTRODUCTION}\n{}\n", links.join(" · ")), BTreeMap::new());
+    for stage in STAGE_TYPES {
+        let schema = (stage.schema)().to_value();
+        page += &section(&format!("## {}", stage.name), &schema);
+        tables.extend(schema["$defs"].as_object().cloned().unwrap_or_default());
+    }
+    page += "\n## Tables inside stages\n";
+    page.extend(tables.iter().map(|(name, schema)| section(&format!("### {name}"), schema)));
+    crate::assert_page("stages.md", &page);
+}

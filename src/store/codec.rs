@@ -164,7 +164,8 @@ impl<'a> BatchBuilder<'a> {
                 text.data = data.clone();
             }
         }
-        let chunk = Arc::new(Chunk { files: self.codec.files.clone(), bytes: data.clone(), records });
+        let one_file = records.iter().all(|record| record.file == records[0].file);
+        let chunk = Arc::new(Chunk { files: self.codec.files.clone(), bytes: data.clone(), records, one_file });
         let reasons = reasons.iter().any(|own| !own.is_empty()).then(|| Arc::new(Text { data, extents: reasons }));
         let batch = Batch { reasons, ..Batch::new(columns.into_iter().map(Arc::new).collect(), chunk, origins) };
         (!batch.rows.is_empty()).then_some(batch)

@@ -14,6 +14,16 @@ const MAX_INLINE: usize = 11;
 const LONG: u32 = 0xff << 24;
 const GROUP: usize = 64;
 
+/// For each length, the bits of that many bytes.
+const MASKS: [u128; MAX_INLINE + 1] = {
+    let (mut masks, mut length) = ([0; MAX_INLINE + 1], 0);
+    while length <= MAX_INLINE {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
+
 /// A short key's bytes and length; or, for a long one, where it is stored, 24 bits of its hash and [`LONG`].
 #[derive(Debug, Clone, Copy)]
 struct Slot {
@@ -97,8 +107,11 @@ impl KeyTable {
             *probe = self.probe(&keys.data, keys.extents[row as usize]);
         }
         let mask = self.slots.len() - 1;
+        let touch = |position: usize| self.slots[position & mask].id;
         std::hint::black_box(
-            probes.iter().fold(0, |touched, probe| touched ^ self.slots[probe.hash as usize & mask].id),
+            probes
+                .iter()
+                .fold(0, |touched, probe| touched ^ touch(probe.hash as usize) ^ touch(probe.hash as usize + 1)),
         );
         probes
     }
@@ -111,7 +124,7 @@ impl KeyTable {
         let rest = &data[key.start as usize..];
         let block =
             rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-        let bytes = u128::from_le_bytes(block) & ((1 << (8 * key.len())) - 1);
+        let bytes = u128::from_le_bytes(block) & MASKS[key.len()];
         self.short_probe(bytes as u64, (bytes >> 64) as u32 | (key.len() as u32 + 1) << 24)
     }
 
@@ -130,7 +143,7 @@ impl KeyTable {
     }
 
     /// The slot that holds the key, or the empty one where it belongs.
-    #[inline]
+    #[inline(always)]
     fn position(&self, probe: Probe, keys: &Text, row: u32) -> usize {
         let mask = self.slots.len() - 1;
         let mut position = probe.hash as usize & mask;

@@ -13,7 +13,7 @@ mod anywhere;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::adjacent::Adjacent;
 use self::anywhere::Anywhere;
@@ -44,7 +44,7 @@ pub struct Dedupe {
     keep: Keep,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum Keep {

@@ -56,10 +56,12 @@ impl Stage for Probing {
                 .collect();
         }
         if self.plan.take.is_empty() && self.plan.has_one_row_a_key() {
-            let [found, missing] = [false, true].map(|absent| {
-                let mut ids = ids.iter();
-                Batch::rows_where(&batch.rows, |_| (ids.next() == Some(&ABSENT)) == absent)
-            });
+            let (mut found, mut missing) = (Vec::with_capacity(ids.len()), Vec::new());
+            batch
+                .rows
+                .iter()
+                .zip(&ids)
+                .for_each(|(&row, &id)| if id == ABSENT { missing.push(row) } else { found.push(row) });
             self.miss(&batch, &sought, &missing, out)?;
             return out.send(0, if self.plan.missing == Missing::Keep { batch } else { batch.select(found) });
         }

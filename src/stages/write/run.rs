@@ -124,12 +124,22 @@ impl Stage for Writing {
         let columns: Vec<Arc<Column>> = self.plan.sources.iter().map(|&column| batch.column(column)).collect();
         for (index, arrangement) in self.arrangements.iter().enumerate() {
             let arranged = arrangement.arrange(&columns, batch.positions());
-            let mut writer = arrangement.table.rows(&arranged);
-            for &(destination, rows) in runs.iter().filter(|(destination, _)| destination.arrangement == index) {
-                self.outputs.write(destination.output, |buffer| writer.write(rows, buffer, &mut rejects))?;
+            let own: Vec<&(Destination, &[u32])> =
+                runs.iter().filter(|(destination, _)| destination.arrangement == index).collect();
+            let lines = arrangement.table.rows(
+                &arranged,
+                &own.iter().map(|(_, rows)| *rows).collect::<Vec<_>>().concat(),
+                &mut rejects,
+            );
+            for &(destination, rows) in own {
+                let rows = rejects.survivors(rows);
+                out.count(Count::Written, rows.len() as u64);
+                self.outputs.write(destination.output, |buffer| {
+                    lines.write(&rows, buffer);
+                    rows.len() as u64
+                })?;
             }
         }
-        out.count(Count::Written, rejects.survivors(&batch.rows).len() as u64);
         out.reject_from(&batch, rejects)
     }
 

@@ -1,0 +1,96 @@
+//! One run of a case, in a folder and a process of its own.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use tempfile::TempDir;
+
+use super::case::{Case, CaseFile};
+use crate::diagnostic::{IoContext, Outcome};
+use crate::format::STANDARD_STREAM;
+use crate::format::pattern::Pattern;
+use crate::store::REASONS_SUFFIX;
+
+pub struct Trial {
+    /// Holds the working folder, and what must not show up in that.
+    scratch: TempDir,
+    output: Output,
+}
+
+impl Trial {
+    pub fn run(case: &Case, job: &Path, file: &CaseFile) -> Outcome<Trial> {
+        let scratch = tempfile::tempdir().cannot("write in", &std::env::temp_dir())?;
+        let (folder, input) = (scratch.path().join("case"), scratch.path().join("input"));
+        fs::create_dir(&folder).cannot("make", &folder)?;
+        for (name, content) in &case.files {
+            let (path, bytes) =
+                (if name == STANDARD_STREAM { input.clone() } else { folder.join(name) }, file.bytes(content)?);
+            fs::create_dir_all(path.parent().unwrap_or(&folder))
+                .and_then(|()| fs::write(&path, bytes))
+                .cannot("write", &path)?;
+        }
+        let program = std::env::current_exe().cannot("find", Path::new("stagerun"))?;
+        let mut command = Command::new(&program);
+        command.current_dir(&folder).arg(case.command.as_deref().unwrap_or("run")).arg(job).args(&case.args);
+        for (name, value) in &case.params {
+            command
+                .arg("-p")
+                .arg(format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+        }
+        if !case.report.is_empty() {
+            command.arg("--report").arg(scratch.path().join("report"));
+        }
+        let output =
+            command.stdin(File::open(input).map_or(Stdio::null(), Stdio::from)).output().cannot("run", &program)?;
+        Ok(Trial { scratch, output })
+    }
+
+    pub fn exit(&self) -> i32 {
+        self.output.status.code().unwrap_or(-1)
+    }
+
+    pub fn said(&self) -> String {
+        String::from_utf8_lossy(&self.output.stderr).into_owned()
+    }
+
+    pub fn report(&self) -> serde_json::Value {
+        fs::read(self.scratch.path().join("report"))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default()
+    }
+
+    /// The files that a name, which may hold wildcards, stands for.
+    pub fn find(&self, name: &str) -> Vec<PathBuf> {
+        let folder = self.scratch.path().join("case");
+        let found = Pattern::new(name).ok().and_then(|pattern| pattern.matches_in(&folder).ok()).unwrap_or_default();
+        found
+            .into_iter()
+            .filter(|found| found.path.exists())
+            .filter_map(|found| Some(found.path.strip_prefix(&folder).ok()?.to_owned()))
+            .collect()
+    }
+
+    /// The one file of that name, or standard output.
+    pub fn content(&self, name: &str) -> Option<Vec<u8>> {
+        match &self.find(name)[..] {
+            _ if name == STANDARD_STREAM => Some(self.output.stdout.clone()),
+            [only] => fs::read(self.scratch.path().join("case").join(only)).ok(),
+            _ => None,
+        }
+    }
+
+    /// The reasons beside a reject file, each as `SOURCE_LINE CODE` and its message.
+    pub fn reasons(&self, name: &str) -> Option<Vec<(String, String)>> {
+        #[derive(serde::Deserialize)]
+        struct Row {
+            source_line: u64,
+            code: String,
+            message: String,
+        }
+        let bytes = self.content(&format!("{name}{REASONS_SUFFIX}"))?;
+        let rows = csv::Reader::from_reader(&bytes[..]).into_deserialize::<Row>();
+        rows.map(|row| row.ok().map(|row| (format!("{} {}", row.source_line, row.code), row.message))).collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! Stages that hold rows give the same bytes in any budget, and links that fork and meet do not lock up.
+
+use proptest::prelude::*;
+
+use crate::sandbox::{Sandbox, TUNINGS, seeded, tunings};
+
+pub type Row = (u32, usize);
+
+/// Keys that repeat, each with its row's number.
+pub fn rows() -> impl Strategy<Value = Vec<Row>> {
+    (1..400_u32)
+        .prop_flat_map(|keys| prop::collection::vec(0..keys, 0..700))
+        .prop_map(|keys| keys.into_iter().zip(0..).collect())
+}
+
+pub fn csv<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
+    rows.into_iter().fold("key,n\n".to_owned(), |text, (key, n)| text + &format!("{key},{n}\n"))
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn sort_and_dedupe_do_what_a_list_would(mut rows in rows(), sorted in any::<bool>(), last in any::<bool>(), tuning in tunings()) {
+        let sandbox = Sandbox::tuned(tuning);
+        let middle = if sorted { r#"type = "sort", by = ["key desc"]"# } else { r#"type = "funnel""# };
+        let keep = if last { "last" } else { "first" };
+        sandbox.write("in.csv", csv(&rows)).write("job.toml", format!(r#"stage = [
+          {{ name = "input", type = "read", path = "in.csv", columns = ["key: int", "n"] }},
+          {{ name = "middle", {middle} }},
+          {{ name = "once", type = "dedupe", by = ["key"], keep = "{keep}" }},
+          {{ name = "kept", type = "write", path = "kept.csv" }},
+          {{ name = "others", type = "write", from = "once.duplicates", path = "others.csv" }},
+        ]"#));
+        sandbox.expect(0, "run job.toml");
+        if sorted {
+            rows.sort_by_key(|&(key, _)| std::cmp::Reverse(key));
+        }
+        let is_kept = |row: &&Row| !rows.iter().any(|other| other.0 == row.0 && if last { other.1 > row.1 } else { other.1 < row.1 });
+        prop_assert_eq!(sandbox.read("kept.csv"), csv(rows.iter().filter(is_kept)));
+        prop_assert_eq!(sandbox.read("others.csv"), csv(rows.iter().filter(|row| !is_kept(row))));
+    }
+}
+
+#[test]
+fn links_that_fork_and_meet_in_opposite_orders_spool_and_finish() {
+    let rows: Vec<Row> = (0..3000).zip(0..).collect();
+    for tuning in TUNINGS {
+        let sandbox = Sandbox::tuned(tuning);
+        sandbox.write("a.csv", csv(&rows)).write("b.csv", csv(&rows[..2000])).write(
+            "job.toml",
+            r#"stage = [
+          { name = "a", type = "read", path = "a.csv" },
+          { name = "b", type = "read", path = "b.csv" },
+          { name = "a_in_b", type = "lookup", from = "a", reference = "b", on = ["key"], take = [] },
+          { name = "b_in_a", type = "lookup", from = "b", reference = "a", on = ["key"], take = [] },
+          { name = "all", type = "funnel", from = ["a_in_b.reject", "b_in_a", "a_in_b", "a"] },
+          { name = "output", type = "write", path = "out.csv" },
+        ]"#,
+        );
+        sandbox.expect(0, "run job.toml --report report.json");
+        assert_eq!(sandbox.read("out.csv"), csv([&rows[2000..], &rows[..2000], &rows[..2000], &rows].concat().iter()));
+        assert_eq!(sandbox.json("report.json")["spilled_bytes"] == 0, tuning == TUNINGS[0]);
+    }
+}
