@@ -1,0 +1,45 @@
+"""The benchmark's tasks in DuckDB. The argument names the task."""
+
+import sys
+
+import duckdb
+
+ORDERS = """
+CREATE TABLE lines AS
+SELECT n, key AS part_no, qty, cust_no, header_n,
+       key IN (SELECT part FROM read_csv('parts.txt', header = false, columns = {'part': 'VARCHAR'}))
+           AND TRY_CAST(qty AS INTEGER) IS NOT NULL AS good
+FROM (
+    SELECT *, row_number() OVER () AS n FROM (
+        SELECT kind, key, qty,
+               last_value(CASE WHEN kind = 'H' THEN key END IGNORE NULLS) OVER so_far AS cust_no,
+               sum((kind = 'H')::INTEGER) OVER so_far AS header_n
+        FROM read_csv('orders.txt', header = false, auto_detect = false, null_padding = true, quote = '',
+                      columns = {'kind': 'VARCHAR', 'key': 'VARCHAR', 'qty': 'VARCHAR'})
+        WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)))
+WHERE kind = 'L';
+
+COPY (SELECT cust_no, part_no, qty FROM lines WHERE good) TO 'out/orders.csv' (HEADER);
+
+COPY (SELECT text FROM (
+          SELECT min(n) AS n, 0 AS rank, 'H,' || cust_no AS text FROM lines WHERE NOT good GROUP BY header_n, cust_no
+          UNION ALL
+          SELECT n, 1, 'L,' || part_no || ',' || qty FROM lines WHERE NOT good)
+      ORDER BY n, rank) TO 'out/orders.rej' (HEADER false, QUOTE '', ESCAPE '', DELIMITER '|');
+"""
+
+SALES = """
+CREATE TABLE sales AS
+FROM read_csv('sales.csv', header = true, auto_detect = false, dateformat = '%m/%d/%Y',
+              columns = {'id': 'BIGINT', 'day': 'DATE', 'sku': 'VARCHAR', 'qty': 'INTEGER', 'price': 'DECIMAL(9, 2)'});
+
+COPY (SELECT *, qty * price AS total FROM sales WHERE qty > 0) TO 'out/sales.csv' (HEADER);
+
+COPY (FROM sales WHERE NOT qty > 0) TO 'out/rejects.csv' (HEADER, FORCE_QUOTE *, DATEFORMAT '%m/%d/%Y');
+"""
+
+TASKS = {"orders": ORDERS, "sales": SALES}
+
+if __name__ == "__main__":
+    duckdb.sql("SET enable_progress_bar = false")
+    duckdb.sql(TASKS[sys.argv[1]])
