@@ -11,6 +11,8 @@ mod batch;
 
 mod format;
 
+mod expr;
+
 mod store;
 
 mod stage;

@@ -33,6 +33,11 @@ pub fn valid_timestamp(micros: i64) -> Option<i64> {
     valid_days(micros.div_euclid(DAY)).map(|_| micros)
 }
 
+/// What the machine's clock shows, to the second.
+pub fn now() -> i64 {
+    jiff::ZonedDateTime::now().datetime().duration_since(EPOCH.at(0, 0, 0, 0)).as_secs() * SECOND
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -69,6 +69,18 @@ impl Column {
         self.nulls.get(row) == Some(&true)
     }
 
+    /// Of a bool. Null is not true.
+    #[inline]
+    pub fn is_true(&self, row: usize) -> bool {
+        self.get(row) == Value::Int(1)
+    }
+
+    /// Whether it has so much text that a little more might not fit an extent.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.text().is_some_and(|text| text.data.len() >= 1 << 30)
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> Value<'_> {
         match &self.values {

@@ -20,7 +20,7 @@ const POWERS: [u128; 39] = {
     powers
 };
 
-fn power(exponent: u8) -> i128 {
+pub(super) fn power(exponent: u8) -> i128 {
     POWERS[usize::from(exponent)] as i128
 }
 

@@ -1,5 +1,6 @@
 //! What travels on a link: typed columns over shared source bytes, and each row's way back to its record.
 
+mod arithmetic;
 pub mod calendar;
 mod column;
 mod decimal;
@@ -12,11 +13,14 @@ mod text;
 mod types;
 pub mod varint;
 
+pub use arithmetic::Rounding;
 pub use column::{Column, Values};
 pub use decimal::Decimal;
-pub use origin::{Chunk, Dialect, Encoding, Files, Kind, Layout, NO_PARENT, Place, Record, RecordId, SourceFile};
+pub use origin::{
+    Chunk, Dialect, Encoding, Files, Kind, Layout, NO_PARENT, Place, Record, RecordId, SourceFile, Stamp,
+};
 pub use reasons::{Reason, Rejects, code, reasons_in, unite_reasons};
 pub use rows::Batch;
 pub use schema::{ColumnRef, Field, Meta, Schema};
 pub use text::{Extent, Text};
-pub use types::{Type, Value};
+pub use types::{Held, Type, Value};

@@ -4,8 +4,11 @@
 //! chunk always holds the ancestors of its records, so a row can be restored from its chunk alone. Every record
 //! belongs to the innermost group that is open where it stands, so walking the tree gives source order.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
 
 use super::Extent;
 
@@ -26,6 +29,8 @@ pub struct SourceFile {
     pub rank: u32,
     /// What the captures in the source's path matched.
     pub captures: Vec<(String, String)>,
+    /// As it was found. A file that differs once it is read has changed in between.
+    pub stamp: Option<Stamp>,
     /// Set when the file is opened, before any of its rows exist.
     pub layout: OnceLock<Layout>,
 }
@@ -33,6 +38,22 @@ pub struct SourceFile {
 impl SourceFile {
     pub fn layout(&self) -> &Layout {
         self.layout.get_or_init(Layout::default)
+    }
+}
+
+/// What tells that a file has changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub bytes: u64,
+    /// Seconds and nanoseconds since 1970.
+    pub modified: (i64, i64),
+}
+
+impl Stamp {
+    /// `None` for anything but a regular file.
+    pub fn of(path: &Path) -> Option<Stamp> {
+        let found = path.metadata().ok().filter(|found| found.is_file())?;
+        Some(Stamp { bytes: found.len(), modified: (found.mtime(), found.mtime_nsec()) })
     }
 }
 
@@ -63,12 +84,14 @@ pub struct Layout {
     pub line_end: &'static str,
     /// Added to messages about records that do not fit, when the stated delimiter looks wrong.
     pub advice: String,
+    /// How many fields its records have, where only the file itself can tell. Otherwise 0.
+    pub usual_width: usize,
 }
 
 impl Default for Layout {
     fn default() -> Layout {
         let (encoding, dialect) = (encoding_rs::UTF_8, Dialect::default());
-        Layout { encoding, dialect, preamble: Vec::new(), line_end: "\n", advice: String::new() }
+        Layout { encoding, dialect, preamble: Vec::new(), line_end: "\n", advice: String::new(), usual_width: 0 }
     }
 }
 

@@ -17,6 +17,9 @@ pub mod code {
     pub const AFTER_UNKNOWN: &str = "after_unknown";
     pub const ORPHAN: &str = "orphan";
     pub const PARENT_REJECTED: &str = "parent_rejected";
+    pub const GROUP_REJECTED: &str = "group_rejected";
+    pub const EXPRESSION_ERROR: &str = "expression_error";
+    pub const BROKEN_RULE: &str = "broken_rule";
     pub const NOT_FOUND: &str = "not_found";
     pub const BAD_FILE_NAME: &str = "bad_file_name";
 }

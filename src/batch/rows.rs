@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Chunk, Column, ColumnRef, Extent, Meta, Reason, Record, SourceFile, Text, Type, reasons_in};
+use super::{Chunk, Column, ColumnRef, Extent, Files, Meta, Reason, Record, SourceFile, Text, Type, reasons_in};
 
 /// Columns, origins and reasons all have one length, and `rows` selects the positions in them that count. A filter
 /// therefore copies nothing, and positions outside the selection hold no meaningful value.
@@ -18,9 +18,24 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// The size of a batch for a stage that makes many rows of one.
+    pub const MOST_NEW_ROWS: usize = 8192;
+
     /// Selects every position.
     pub fn new(columns: Vec<Arc<Column>>, chunk: Arc<Chunk>, origins: Vec<u32>) -> Batch {
         Batch { columns, rows: (0..origins.len() as u32).collect(), chunk, origins: Arc::new(origins), reasons: None }
+    }
+
+    /// Rows that come from no record, and have no columns yet.
+    pub fn computed(files: &Files, rows: usize) -> Batch {
+        let chunk = Chunk { files: files.clone(), bytes: Arc::default(), records: vec![Record::NONE], one_file: true };
+        Batch::new(Vec::new(), Arc::new(chunk), vec![0; rows])
+    }
+
+    /// Sets a column, adding any that are missing before it. Those are the same until they are set.
+    pub fn put_column(&mut self, position: usize, column: Arc<Column>) {
+        self.columns.resize(self.columns.len().max(position + 1), column.clone());
+        self.columns[position] = column;
     }
 
     /// The length of its columns.
@@ -38,6 +53,18 @@ impl Batch {
         }
         kept.truncate(count);
         kept
+    }
+
+    /// Those of `rows` that are not among `others`.
+    pub fn rows_except(rows: &[u32], mut others: &[u32]) -> Vec<u32> {
+        Batch::rows_where(rows, |row| !Batch::skip_to(&mut others, row))
+    }
+
+    /// Drops the rows before `row` from a selection, and says whether it has that one.
+    #[inline]
+    pub fn skip_to(rows: &mut &[u32], row: u32) -> bool {
+        *rows = &rows[rows.iter().take_while(|&&own| own < row).count()..];
+        rows.first() == Some(&row)
     }
 
     /// The same columns with another selection.

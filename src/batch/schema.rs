@@ -17,6 +17,12 @@ impl Field {
     pub fn new(name: impl Into<String>, kind: Type) -> Field {
         Field { name: name.into(), kind, hidden: false, as_read: None }
     }
+
+    /// Of a name that the job gives to a column.
+    pub fn check_name(name: &str) -> Result<(), Fault> {
+        let is_sound = !name.is_empty() && !name.starts_with('@');
+        is_sound.then_some(()).ok_or_else(|| Fault::new("a column needs a name, which may not start with `@`"))
+    }
 }
 
 /// The `@` columns, which are made on demand from a row's origin and reasons.

@@ -56,6 +56,11 @@ impl Type {
         matches!(self, Type::Date | Type::Timestamp)
     }
 
+    /// A type that holds the values of both exactly, which at worst is text.
+    pub fn holding_both(self, other: Type) -> Type {
+        self.common(other).filter(|&kind| kind != Type::Float || self == other).unwrap_or(Type::Text)
+    }
+
     /// The type in which values of both can be compared, if there is one.
     pub fn common(self, other: Type) -> Option<Type> {
         match (self, other) {
@@ -105,5 +110,51 @@ impl Value<'_> {
             (Value::Decimal(a), Value::Decimal(b)) => a.cmp(&b),
             _ => (self != Value::Null).cmp(&(other != Value::Null)),
         }
+    }
+
+    /// An int or a decimal as a decimal.
+    #[inline]
+    pub fn to_decimal(self) -> Option<Decimal> {
+        match self {
+            Value::Int(int) => Some(int.into()),
+            Value::Decimal(decimal) => Some(decimal),
+            _ => None,
+        }
+    }
+}
+
+/// A [`Value`] that outlives its batch.
+#[derive(Debug, Clone, Default)]
+pub enum Held {
+    #[default]
+    Null,
+    Text(Vec<u8>),
+    Int(i64),
+    Float(f64),
+    Decimal(Decimal),
+}
+
+impl Held {
+    #[inline]
+    pub fn get(&self) -> Value<'_> {
+        match *self {
+            Held::Null => Value::Null,
+            Held::Text(ref text) => Value::Text(text),
+            Held::Int(int) => Value::Int(int),
+            Held::Float(float) => Value::Float(float),
+            Held::Decimal(decimal) => Value::Decimal(decimal),
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, value: Value<'_>) {
+        *self = match (&mut *self, value) {
+            (Held::Text(own), Value::Text(text)) => return text.clone_into(own),
+            (_, Value::Null) => Held::Null,
+            (_, Value::Text(text)) => Held::Text(text.to_vec()),
+            (_, Value::Int(int)) => Held::Int(int),
+            (_, Value::Float(float)) => Held::Float(float),
+            (_, Value::Decimal(decimal)) => Held::Decimal(decimal),
+        };
     }
 }

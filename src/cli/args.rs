@@ -2,10 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::batch::spelling::Spelling;
+use crate::batch::{Type, Value};
 use crate::job::{RejectLimit, Request};
 use crate::runtime::Options;
 
@@ -15,6 +18,7 @@ Examples:
   stagerun run job.toml -p input=march.txt    Run a job, setting one parameter
   stagerun check --params prod.toml           Find every fault without running
   stagerun graph job.toml --format dot        Draw a job
+  stagerun watch job.toml --once              Run a job for each file that is new
   stagerun test stages                        Run the cases kept beside the jobs
 
 Exit codes:
@@ -49,6 +53,8 @@ pub enum Command {
         #[arg(long, value_enum, default_value = "mermaid")]
         format: GraphFormat,
     },
+    /// Run a job once for each new file that its source's path matches
+    Watch(WatchArgs),
     /// Run the cases in *.test.toml files, and show how results differ from them
     Test(TestArgs),
     /// Print a completion script for a shell
@@ -65,6 +71,9 @@ pub struct JobArgs {
     /// Set a parameter, over any file
     #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub assignments: Vec<(String, String)>,
+    /// What current_date and current_timestamp give [default: the clock]
+    #[arg(long, value_name = "TIME", value_parser = timestamp)]
+    pub now: Option<i64>,
 }
 
 #[derive(Debug, Clone, Args)]
@@ -92,6 +101,27 @@ pub struct RunArgs {
     batch_bytes: usize,
     #[arg(long, hide = true, default_value_t = 3, env = "STAGERUN_CHANNEL_CAPACITY")]
     channel_capacity: u8,
+}
+
+#[derive(Debug, Args)]
+pub struct WatchArgs {
+    #[command(flatten)]
+    pub run: RunArgs,
+    /// Process the files that are there, and exit
+    #[arg(long)]
+    pub once: bool,
+    /// The read stage to watch [default: the one whose path has wildcards]
+    #[arg(long, value_name = "STAGE")]
+    pub source: Option<String>,
+    /// How long a file must stay unchanged to count as complete
+    #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = seconds)]
+    pub settle: Duration,
+    /// How long to wait between looks at the folder
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    pub interval: Duration,
+    /// Where to keep a receipt for each file [default: .stagerun-watch/JOB in the watched folder]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -155,8 +185,8 @@ impl Cli {
 
 impl JobArgs {
     pub fn request(&self) -> Request {
-        let JobArgs { job, parameter_files, assignments } = self.clone();
-        Request { job, parameter_files, assignments, ..Request::default() }
+        let JobArgs { job, parameter_files, assignments, now } = self.clone();
+        Request { job, parameter_files, assignments, now, ..Request::default() }
     }
 }
 
@@ -178,6 +208,18 @@ impl RunArgs {
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim_end_matches('s').parse().ok().filter(|seconds| (0.0..=1e6).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, such as 30 or 0.5")
+}
+
+fn timestamp(text: &str) -> Result<i64, &'static str> {
+    match Spelling::plain(Type::Timestamp).read(text.as_bytes()) {
+        Some(Value::Int(micros)) => Ok(micros),
+        _ => Err("write it as in 2024-12-31 or 2024-12-31T23:00"),
+    }
 }
 
 /// K, M and G are powers of 1024, however they are spelt.

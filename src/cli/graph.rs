@@ -1,7 +1,7 @@
 //! A job as Mermaid or DOT. Links that carry rejects are dashed.
 
 use super::args::GraphFormat;
-use crate::job::{Plan, Reading};
+use crate::job::{Input, Plan, Planned, Reading};
 
 pub fn draw(plan: &Plan, format: GraphFormat) -> String {
     let mut lines = Vec::new();
@@ -12,7 +12,7 @@ pub fn draw(plan: &Plan, format: GraphFormat) -> String {
             GraphFormat::Dot => format!("s{id} [label=\"{name}\\n{kind}\"];"),
         });
     }
-    for (stage, input) in plan.stages.iter().flat_map(|stage| stage.inputs.iter().map(move |input| (stage, input))) {
+    for (stage, input) in plan.stages.iter().flat_map(|stage| drawn(stage).map(move |input| (stage, input))) {
         let (from, to, port) =
             (plan.stages[input.stage].position, stage.position, &plan.stages[input.stage].bound.ports[input.port]);
         let label = escape(if input.reading == Reading::Reference { "reference" } else { &port.name }, format);
@@ -39,4 +39,8 @@ fn escape(text: &str, format: GraphFormat) -> String {
         GraphFormat::Dot => format!("&#{};", u32::from(character)),
     };
     text.chars().map(escape).collect()
+}
+
+fn drawn(stage: &Planned) -> impl Iterator<Item = &Input> {
+    stage.inputs.iter().filter(|input| input.reading != Reading::Losses)
 }

@@ -8,6 +8,7 @@ mod progress;
 mod run;
 mod summary;
 mod test;
+mod watch;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ use clap::CommandFactory;
 
 use self::args::{Cli, Command};
 use self::console::Console;
+use crate::diagnostic::Failure;
 
 /// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +38,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Graph { job, format } => inspect::graph(&job, format, &console),
+        Command::Watch(args) => watch::watch(&args, &console),
         Command::Test(args) => test::test(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -50,6 +53,11 @@ pub fn main() -> ExitCode {
         Ending::Faulty => 2,
         Ending::TooManyRejects => 3,
     })
+}
+
+fn failed(failure: Failure) -> Ending {
+    tracing::error!("{failure}");
+    Ending::Failed
 }
 
 /// Writes a command's result to standard output.

@@ -23,6 +23,10 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     flag
 });
 
+pub fn catch_signals() {
+    LazyLock::force(&INTERRUPTED);
+}
+
 pub fn is_interrupted() -> bool {
     INTERRUPTED.load(Relaxed)
 }
@@ -34,7 +38,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(visible: bool) -> Progress {
-        LazyLock::force(&INTERRUPTED);
+        catch_signals();
         Progress { show_from: visible.then(|| Instant::now() + PATIENCE), bar: None }
     }
 }

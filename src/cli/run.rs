@@ -7,40 +7,45 @@ use std::path::Path;
 use super::args::RunArgs;
 use super::console::Console;
 use super::progress::Progress;
-use super::{Ending, summary};
+use super::{Ending, failed, summary};
 use crate::diagnostic::{Faults, IoContext, Outcome};
 use crate::format::STANDARD_STREAM;
-use crate::job::{self, Refusal};
+use crate::job::{self, Plan, Refusal, Request};
 use crate::runtime::{self, Report, Status};
 use crate::store::{identity, is_stream};
 
 pub fn run(args: &RunArgs, console: &Console) -> Ending {
+    prepare(&args.request(), args, console).map_or_else(|ending| ending, |plan| execute(plan, args, console).0)
+}
+
+/// If there is no plan, the operator has been told why.
+pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<Plan, Ending> {
     let mut faults = Faults::default();
-    let prepared = job::prepare(&args.request(), &mut faults);
+    let prepared = job::prepare(request, &mut faults);
     console.show_faults(&faults);
     if matches!(prepared, Err(Refusal::ReportClashes)) {
-        return Ending::Faulty;
+        return Err(Ending::Faulty);
     }
     // A report that cannot be written must show now, while nothing is published.
-    if let Err(failure) = args.report.as_deref().map_or(Ok(()), probe) {
-        tracing::error!("{failure}");
-        return Ending::Failed;
-    }
-    let report = match prepared {
-        Ok(plan) => runtime::run(plan, &args.options(), &mut Progress::new(console.is_interactive())),
-        Err(Refusal::Failed(failure)) => Report::unstarted(failure.to_string()),
-        Err(Refusal::Faulty | Refusal::ReportClashes) => {
+    args.report.as_deref().map_or(Ok(()), probe).map_err(failed)?;
+    prepared.map_err(|refusal| match refusal {
+        Refusal::Failed(failure) => conclude(&Report::unstarted(failure.to_string()), args, console),
+        Refusal::Faulty | Refusal::ReportClashes => {
             let errors: Vec<String> =
                 faults.iter().filter(|fault| !fault.is_warning()).map(ToString::to_string).collect();
             save(&Report::unstarted(errors.join("\n")), args);
-            return Ending::Faulty;
+            Ending::Faulty
         }
-    };
-    conclude(&report, args, console)
+    })
+}
+
+pub fn execute(plan: Plan, args: &RunArgs, console: &Console) -> (Ending, Report) {
+    let report = runtime::run(plan, &args.options(), &mut Progress::new(console.is_interactive()));
+    (conclude(&report, args, console), report)
 }
 
 /// Tells the operator how a run went.
-pub fn conclude(report: &Report, args: &RunArgs, console: &Console) -> Ending {
+fn conclude(report: &Report, args: &RunArgs, console: &Console) -> Ending {
     save(report, args);
     summary::show(report, console);
     match report.status {

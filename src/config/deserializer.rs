@@ -12,7 +12,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeser
 use super::{Item, Node, Params};
 use crate::diagnostic::{At, Fault, Faults, LOCATED, Span, closest};
 
-/// The name of a newtype whose text keeps its `${name}`s, as an expression does.
+/// Asking for a newtype of this name gives any value as it is: text keeps its `${name}`s, as an expression needs.
 pub const VERBATIM: &str = "$verbatim";
 
 /// The value that `node` describes, if enough of it is sound to go on checking with. `other_keys` are those that the
@@ -239,7 +239,8 @@ impl<'de> Deserializer<'de> for Value<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Boxed> {
         match self.node.scalar() {
-            Some(text) if name == VERBATIM => visitor.visit_newtype_struct(StrDeserializer::new(&text)),
+            Some(text) if name == VERBATIM => visitor.visit_string(text),
+            None if name == VERBATIM => self.deserialize_any(visitor),
             _ => visitor.visit_newtype_struct(self),
         }
     }

@@ -1,9 +1,11 @@
 //! From the text of a TOML file to typed settings, with parameters filled in and every fault placed.
 
 mod deserializer;
+mod json;
 mod node;
 mod params;
 
 pub use deserializer::{VERBATIM, load};
-pub use node::{Item, Node, read_document};
+pub use json::parse_json;
+pub use node::{Item, Node, read_document, read_text};
 pub use params::Params;

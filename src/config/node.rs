@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::diagnostic::{At, Document, Fault, Faults};
+use crate::diagnostic::{At, Document, Fault, Faults, Span};
 
 pub type Node = At<Item>;
 
@@ -34,6 +34,13 @@ impl Item {
         Item::Table(self.entries().iter().filter(|(key, _)| keep(key)).cloned().collect())
     }
 
+    /// The keys, joined by dots, that lead to the value at `span`.
+    pub fn path_to(&self, span: Span) -> String {
+        let holds = |(key, value): &&(At<String>, Node)| key.span.start <= span.start && span.end <= value.span.end;
+        let Some((key, value)) = self.entries().iter().find(holds) else { return String::new() };
+        [key.value.clone(), value.path_to(span)].join(".").trim_end_matches('.').to_owned()
+    }
+
     /// A single value as text.
     pub fn scalar(&self) -> Option<String> {
         match self {
@@ -45,8 +52,8 @@ impl Item {
     }
 }
 
-/// Reads and parses a file. `what` names it in a fault.
-pub fn read_document(path: &Path, what: &str, faults: &mut Faults) -> Option<(Arc<Document>, Node)> {
+/// Reads a file that the user wrote. `what` names it in a fault.
+pub fn read_text(path: &Path, what: &str, faults: &mut Faults) -> Option<Arc<Document>> {
     let name = path.display().to_string();
     let bytes = faults
         .keep(std::fs::read(path).map_err(|error| Fault::new(format!("cannot read the {what} {name}: {error}"))))?;
@@ -57,6 +64,12 @@ pub fn read_document(path: &Path, what: &str, faults: &mut Faults) -> Option<(Ar
         faults.add(fault.at((at..at + char::REPLACEMENT_CHARACTER.len_utf8()).into()).within(&document));
         return None;
     }
+    Some(document)
+}
+
+/// Reads and parses a TOML file.
+pub fn read_document(path: &Path, what: &str, faults: &mut Faults) -> Option<(Arc<Document>, Node)> {
+    let document = read_text(path, what, faults)?;
     let (table, errors) = DeTable::parse_recoverable(&document.text);
     let mut last_line = None;
     for error in &errors {

@@ -3,7 +3,11 @@
 use crate::diagnostic::Fault;
 
 #[derive(Debug, Clone, Default)]
-pub struct Params(pub Vec<(String, String)>);
+pub struct Params {
+    pub values: Vec<(String, String)>,
+    /// When the run began, as a timestamp. To an expression it is one more bound value.
+    pub now: i64,
+}
 
 impl Params {
     /// The value of what stands between `${` and `}`.
@@ -12,12 +16,12 @@ impl Params {
             return std::env::var(variable)
                 .map_err(|_| Fault::new(format!("the environment variable `{variable}` is not set")));
         }
-        match self.0.iter().find(|(own, _)| own == name) {
+        match self.values.iter().find(|(own, _)| own == name) {
             Some((_, value)) => Ok(value.clone()),
-            None if self.0.is_empty() => {
+            None if self.values.is_empty() => {
                 Err(Fault::new(format!("unknown parameter `{name}`")).help("declare it in the job's [params] table"))
             }
-            None => Err(Fault::unknown("parameter", name, self.0.iter().map(|(own, _)| own.as_str()))),
+            None => Err(Fault::unknown("parameter", name, self.values.iter().map(|(own, _)| own.as_str()))),
         }
     }
 
@@ -50,7 +54,7 @@ mod tests {
 
     #[test]
     fn a_value_is_filled_in_once() {
-        let params = Params(vec![("a".into(), "${b}".into())]);
+        let params = Params { values: vec![("a".into(), "${b}".into())], now: 0 };
         assert_eq!(params.fill("$5 ${a}/$${a}").unwrap(), "$5 ${b}/${a}");
         assert!(params.fill("${a").is_err());
         assert!(params.fill("${b}").is_err());

@@ -66,6 +66,10 @@ impl Fault {
         self
     }
 
+    pub fn span(&self) -> Option<Span> {
+        self.span
+    }
+
     pub fn is_warning(&self) -> bool {
         self.is_warning
     }

@@ -10,14 +10,15 @@ use serde::de::{self, Deserializer, MapAccess, Visitor, value::MapAccessDeserial
 
 use super::MAX_FIELDS;
 use super::fields::{FieldSpec, WhenEmpty};
-use crate::batch::Type;
 use crate::batch::spelling::Spelling;
+use crate::batch::{Field, Type};
+use crate::config::VERBATIM;
 use crate::diagnostic::{At, Fault, Faults};
 
 /// Something with a short form, a string, and a long form, a table.
 #[derive(Debug, Clone)]
-pub enum ShortOrLong<T> {
-    Short(String),
+pub enum ShortOrLong<T, S = String> {
+    Short(S),
     Long(T),
 }
 
@@ -55,8 +56,8 @@ pub fn field_specs(declarations: &[Declaration], faults: &mut Faults) -> Vec<Fie
     let mut specs: Vec<FieldSpec> = Vec::new();
     for (position, declaration) in declarations.iter().enumerate() {
         let spec = field_spec(declaration, faults);
-        if spec.name.is_empty() || spec.name.starts_with('@') {
-            faults.add(declaration.fault("a column needs a name, which may not start with `@`"));
+        if let Err(fault) = Field::check_name(&spec.name) {
+            faults.add(fault.at(declaration.span));
         } else if spec.spelling.kind() == Type::Rest && position + 1 < declarations.len() {
             faults.add(declaration.fault("only the last column can be `rest`"));
         } else if matches!(spec.from, Some(Locator::Position(position)) if position >= MAX_FIELDS) {
@@ -136,19 +137,27 @@ pub fn quote(text: &str, delimiter: &[u8]) -> Result<Option<u8>, Fault> {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for ShortOrLong<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
+/// The text of a short form.
+pub trait Short: From<String> {
+    /// Whether its `${name}`s stay as they are.
+    const IS_VERBATIM: bool = false;
+}
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
-            type Value = ShortOrLong<T>;
+impl Short for String {}
+
+impl<'de, T: Deserialize<'de>, S: Short> Deserialize<'de> for ShortOrLong<T, S> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T, S>(PhantomData<(T, S)>);
+
+        impl<'de, T: Deserialize<'de>, S: Short> Visitor<'de> for Either<T, S> {
+            type Value = ShortOrLong<T, S>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a string or a table")
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(ShortOrLong::Short(text.to_owned()))
+                Ok(ShortOrLong::Short(text.to_owned().into()))
             }
 
             fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
@@ -156,11 +165,14 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for ShortOrLong<T> {
             }
         }
 
-        deserializer.deserialize_any(Either(PhantomData))
+        match S::IS_VERBATIM {
+            true => deserializer.deserialize_newtype_struct(VERBATIM, Either(PhantomData)),
+            false => deserializer.deserialize_any(Either(PhantomData)),
+        }
     }
 }
 
-impl<T: JsonSchema> JsonSchema for ShortOrLong<T> {
+impl<T: JsonSchema, S> JsonSchema for ShortOrLong<T, S> {
     fn inline_schema() -> bool {
         true
     }

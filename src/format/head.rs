@@ -5,7 +5,7 @@ use super::declaration::Locator;
 use super::fields::{FieldSpec, Shape};
 use super::hierarchy::Hierarchy;
 use super::input::Input;
-use super::settings::{Content, Settings};
+use super::settings::{Content, Extra, Settings};
 use super::sniff::{SAMPLE_RECORDS, Sample, wanted_name};
 use super::split::{Excess, Split, Splitter};
 use crate::batch::{Layout, Schema};
@@ -55,6 +55,7 @@ impl Head {
             head.layout.advice = format!("; the delimiter is set to {stated}, but the file fits {better}");
         }
         head.layout.dialect = sample.dialect.clone();
+        head.layout.usual_width = if settings.extra == Extra::BeyondUsual { sample.usual_width() } else { 0 };
         if settings.header {
             head.take_header_row(input, &sample, settings)?;
         } else {
@@ -110,13 +111,13 @@ impl Head {
 
     /// Where this file has the fields of each record type.
     pub fn shapes(&self, input: &Input, settings: &Settings) -> Outcome<Vec<Shape>> {
-        let width = (!settings.ignore_extra).then_some(self.names.len());
+        let ignore_extra = settings.extra == Extra::Ignore;
+        let width = (!ignore_extra).then_some(self.names.len());
         Ok(match &settings.content {
-            Content::Records(types) => {
-                types.iter().map(|specs| Shape::positional(specs, 1, settings.ignore_extra)).collect()
-            }
+            Content::Records(types) => types.iter().map(|specs| Shape::positional(specs, 1, ignore_extra)).collect(),
             Content::Columns(specs) | Content::Found(specs) if !settings.header || self.names.is_empty() => {
-                vec![Shape::positional(specs, 0, settings.ignore_extra)]
+                let shape = Shape::positional(specs, 0, ignore_extra);
+                vec![Shape { width: shape.width.map(|width| width.max(self.layout.usual_width)), ..shape }]
             }
             Content::Found(specs) => {
                 let own: ahash::AHashMap<String, usize> =

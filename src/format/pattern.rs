@@ -31,12 +31,14 @@ pub struct Match {
     pub captures: Vec<String>,
 }
 
-/// The name in a leading `{name}`, and what follows. Braces around anything else are plain characters.
-fn capture(text: &str) -> Option<(&str, &str)> {
-    let (name, rest) = text.strip_prefix('{')?.split_once('}')?;
+/// For a leading `{name}` or `{name:####}`: the name, the number of digits if any, and what follows. Braces around
+/// anything else are plain characters.
+fn capture(text: &str) -> Option<(&str, usize, &str)> {
+    let (inside, rest) = text.strip_prefix('{')?.split_once('}')?;
+    let (name, digits) = inside.split_once(':').unwrap_or((inside, ""));
     let is_name = name.starts_with(|first: char| !first.is_numeric())
         && name.chars().all(|each| each.is_alphanumeric() || each == '_');
-    is_name.then_some((name, rest))
+    (is_name && digits.bytes().all(|byte| byte == b'#')).then_some((name, digits.len(), rest))
 }
 
 impl Pattern {
@@ -60,10 +62,10 @@ impl Pattern {
     fn part(&mut self, text: &str) -> Result<Part, Fault> {
         let (mut expression, mut wild, mut rest) = (String::new(), false, text);
         while let Some(character) = rest.chars().next() {
-            if let Some((name, after)) = capture(rest) {
+            if let Some((name, digits, after)) = capture(rest) {
                 self.captures.push(name.to_owned());
                 (wild, rest) = (true, after);
-                expression.push_str("(.+?)");
+                expression.push_str(&if digits == 0 { "(.+?)".to_owned() } else { format!("([0-9]{{{digits}}})") });
                 continue;
             }
             let (own, after) = rest.split_at(character.len_utf8());
@@ -87,6 +89,12 @@ impl Pattern {
 
     pub fn is_literal(&self) -> bool {
         self.parts.iter().all(|part| matches!(part, Part::Literal(_)))
+    }
+
+    /// The folder that holds all that it can match.
+    pub fn folder(&self) -> PathBuf {
+        let folders = &self.parts[..self.parts.len().saturating_sub(1)];
+        folders.iter().map_while(|part| if let Part::Literal(name) = part { Some(name) } else { None }).collect()
     }
 
     /// The files that match, in path order. A literal path matches whether or not it exists.
@@ -173,6 +181,7 @@ mod tests {
     #[test]
     fn a_capture_takes_the_shortest_match() {
         assert_eq!(matches("{system}_{day}_{batch}.csv"), ["a_1_x_y.csv a 1 x_y"]);
+        assert_eq!(matches("*_{number:#}_*"), ["a_1_x_y.csv 1"]);
         assert_eq!(matches("{folder}/{name}.csv"), ["in/c.csv in c"]);
     }
 }

@@ -1,5 +1,8 @@
 //! How a source's files are to be read, as the job states it.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::fields::FieldSpec;
 use super::hierarchy::Unknown;
 use crate::batch::{Dialect, Encoding};
@@ -12,9 +15,22 @@ pub struct Settings {
     pub delimiter_stated: bool,
     pub header: bool,
     pub skip_lines: u64,
-    pub ignore_extra: bool,
+    pub extra: Extra,
     pub unknown: Unknown,
     pub content: Content,
+}
+
+/// Which values past the last column are a reason to reject a record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum Extra {
+    #[default]
+    Reject,
+    Ignore,
+    // Columns that are picked by position say nothing of how many there are, so the file's first records must.
+    #[serde(skip)]
+    BeyondUsual,
 }
 
 #[derive(Debug, Clone)]
@@ -36,7 +52,7 @@ impl Settings {
             delimiter_stated: false,
             header: true,
             skip_lines: 0,
-            ignore_extra: false,
+            extra: Extra::Reject,
             unknown: Unknown::default(),
             content: Content::Found(Vec::new()),
         }

@@ -105,6 +105,12 @@ impl Sample {
         }
     }
 
+    /// The number of fields that most records have, or the lower of two such numbers.
+    pub fn usual_width(&self) -> usize {
+        let widths = || self.frames.iter().map(Frame::width);
+        widths().max_by_key(|&width| (widths().filter(|&other| other == width).count(), Reverse(width))).unwrap_or(0)
+    }
+
     /// The first record with the most declared names. With none to look for, it is the first that is not a title: a
     /// single cell above a table of several columns.
     pub fn header_row(&self, settings: &Settings) -> usize {

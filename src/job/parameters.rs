@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{RejectLimit, Request};
+use crate::batch::calendar;
 use crate::config::{self, Item, Node, Params, read_document};
 use crate::diagnostic::{At, Document, Fault, Faults, Span};
 
@@ -91,7 +92,8 @@ pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
     // A parameter that has no value stands for itself, so that checking goes on.
     let value =
         |setting: &Setting| faults.keep(resolve(setting, &declared, &mut Vec::new())).unwrap_or(setting.name.clone());
-    let params = Params(declared.iter().map(|setting| setting.name.clone()).zip(declared.iter().map(value)).collect());
+    let values = declared.iter().map(|setting| setting.name.clone()).zip(declared.iter().map(value)).collect();
+    let params = Params { values, now: request.now.unwrap_or_else(calendar::now) };
     files.push(path);
     Some(Job { document, root, params, max_rejects: request.max_rejects.or(max_rejects), files })
 }

@@ -7,7 +7,7 @@ use ahash::AHashSet;
 
 use super::RejectLimit;
 use crate::batch::Files;
-use crate::stage::{Bound, Catalog, REJECT, Source};
+use crate::stage::{Bound, Catalog, REJECT, Source, Target};
 
 pub struct Plan {
     /// The job file.
@@ -20,6 +20,9 @@ pub struct Plan {
     pub inputs: AHashSet<PathBuf>,
     /// The folders that it writes in.
     pub folders: Vec<PathBuf>,
+    pub targets: Vec<Target>,
+    /// Files to publish with the data, each with its content.
+    pub receipts: Vec<(PathBuf, Vec<u8>)>,
     pub max_rejects: Option<RejectLimit>,
 }
 
@@ -47,9 +50,16 @@ pub enum Reading {
     Reference,
     /// Only the rows of one source.
     RejectsOf(usize),
+    /// Rejects, to learn of them. They are still for another stage to read.
+    Losses,
 }
 
 impl Reading {
+    /// Whether the rows go on through the reader.
+    pub fn passes_on(self) -> bool {
+        matches!(self, Reading::Rows | Reading::RejectsOf(_))
+    }
+
     /// Whether the reader answers for every row of the link.
     pub fn takes_all(self) -> bool {
         matches!(self, Reading::Rows | Reading::Reference)
@@ -100,6 +110,8 @@ impl Plan {
             files: catalog.files.into(),
             inputs,
             folders,
+            targets: catalog.targets,
+            receipts: Vec::new(),
             max_rejects,
         }
     }
@@ -108,7 +120,7 @@ impl Plan {
     pub fn needs_originals(&self) -> Vec<bool> {
         let mut needs: Vec<bool> = self.stages.iter().map(|stage| stage.bound.needs_originals).collect();
         for (index, stage) in self.stages.iter().enumerate().rev() {
-            for input in stage.inputs.iter().filter(|input| input.reading != Reading::Reference) {
+            for input in stage.inputs.iter().filter(|input| input.reading.passes_on()) {
                 needs[input.stage] |= needs[index];
             }
         }
@@ -122,7 +134,9 @@ impl Plan {
             let repeats = |input: &Input| {
                 twice[input.stage] || Planned::readers(&self.stages, input.stage, input.port).count() > 1
             };
-            twice.push(stage.bound.repeats || stage.inputs.iter().any(repeats));
+            twice.push(
+                stage.bound.repeats || stage.inputs.iter().filter(|input| input.reading.passes_on()).any(repeats),
+            );
         }
         twice
     }

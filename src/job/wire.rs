@@ -31,8 +31,8 @@ struct Wirer<'a> {
     faults: &'a mut Faults,
 }
 
-pub fn bind(declared: Vec<Declared>, params: &Params, faults: &mut Faults) -> Wired {
-    let wired = Wired { stages: Vec::new(), catalog: Catalog::default(), failure: None };
+pub fn bind(declared: Vec<Declared>, catalog: Catalog, params: &Params, faults: &mut Faults) -> Wired {
+    let wired = Wired { stages: Vec::new(), catalog, failure: None };
     let mut wirer = Wirer { states: vec![State::Waiting; declared.len()], declared, wired, params, faults };
     // Which reject links are left over is known only when all other stages have taken theirs.
     let gathers =
@@ -119,7 +119,29 @@ impl Wirer<'_> {
             }
             inputs.insert(0, reference.map(|input| Input { reading: Reading::Reference, ..input }));
         }
-        inputs.into_iter().collect()
+        let mut inputs: Vec<Input> = inputs.into_iter().collect::<Option<_>>()?;
+        if let Wiring::WithLosses = wiring {
+            inputs.splice(..0, self.losses_above(inputs[0]));
+        }
+        Some(inputs)
+    }
+
+    /// The reject links by which rows leave on their way to `end`. One that leads back there loses nothing.
+    fn losses_above(&self, end: Input) -> Vec<Input> {
+        let (stages, mut on_the_way) = (&self.wired.stages, vec![end]);
+        let mut losses = Vec::new();
+        for (stage, own) in stages.iter().enumerate().rev() {
+            if on_the_way.iter().any(|input| input.stage == stage) {
+                let leaves = |port: &usize| !on_the_way.iter().any(|input| (input.stage, input.port) == (stage, *port));
+                losses.extend(own.reject_port().filter(leaves).map(|port| Input {
+                    stage,
+                    port,
+                    reading: Reading::Losses,
+                }));
+                on_the_way.extend(own.inputs.iter().filter(|input| input.reading.passes_on()));
+            }
+        }
+        losses
     }
 
     fn refuse<T>(&mut self, fault: Fault) -> Option<T> {

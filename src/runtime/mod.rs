@@ -27,7 +27,7 @@ use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::Plan;
 use crate::stage::{Setup, Stage};
-use crate::store::{Publisher, Store};
+use crate::store::{Publisher, Role, Store};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -85,15 +85,17 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
 }
 
 fn input_bytes(plan: &Plan) -> Option<u64> {
-    plan.files
-        .iter()
-        .map(|file| file.path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len()))
-        .sum()
+    plan.files.iter().map(|file| file.stamp.map(|stamp| stamp.bytes)).sum()
 }
 
 /// Starts every stage, so that a missing input or a busy output shows at once, and then gives each its thread.
 fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> Outcome<Receiver<Outcome>> {
     plan.folders.iter().try_for_each(|folder| Publisher::recover(folder))?;
+    let mut receipts = shared.outputs();
+    for (path, content) in &plan.receipts {
+        receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
+    }
+    receipts.finish()?;
     let setups = plan.stages.iter().zip(plan.needs_originals()).map(|(stage, originals)| Setup {
         name: stage.name.clone(),
         originals,

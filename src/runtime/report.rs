@@ -129,6 +129,7 @@ impl Outline {
                 inputs: stage
                     .inputs
                     .iter()
+                    .filter(|input| input.reading != Reading::Losses)
                     .map(|input| (*input, plan.stages[input.stage].link_name(input.port)))
                     .collect(),
                 out_ports: (0..stage.bound.ports.len())
@@ -156,8 +157,7 @@ impl Outline {
             ..Report::default()
         };
         for (index, stage) in stages {
-            let main_inputs =
-                stage.inputs.iter().filter(|(input, _)| matches!(input.reading, Reading::Rows | Reading::RejectsOf(_)));
+            let main_inputs = stage.inputs.iter().filter(|(input, _)| input.reading.passes_on());
             let written = counted(index, Count::Written);
             let own = StageReport {
                 kind: stage.kind,

@@ -1,7 +1,7 @@
 //! Binding: a stage's settings meet its input's columns. Faults are noted, and binding goes on as far as it can.
 
 use super::{Bound, Catalog, Link, Target};
-use crate::batch::{ColumnRef, Schema};
+use crate::batch::{ColumnRef, Field, Schema, Type};
 use crate::config::Params;
 use crate::diagnostic::{At, Failure, Fault, Faults, Outcome, Span};
 use crate::format::template::Template;
@@ -24,6 +24,8 @@ pub enum Wiring<'a> {
     Many,
     /// This link, and then its `from`.
     Reference(&'a At<String>),
+    /// The reject links of the stages above it, which it only listens in on, and then its `from`.
+    WithLosses,
     /// Every reject link that has rows of this source and that no other stage reads.
     RejectsOf(&'a At<String>),
 }
@@ -78,6 +80,12 @@ impl<'a> Binder<'a> {
         Some(position)
     }
 
+    /// A column that the stage adds.
+    pub fn new_column(&mut self, name: &At<String>, kind: Type) -> Field {
+        self.keep(name.parse(|name| Field::check_name(name.trim())));
+        Field::new(name.trim(), kind)
+    }
+
     pub fn require_some<T>(&mut self, list: &At<Vec<T>>, key: &str) {
         if list.is_empty() {
             self.fault(list.fault(format!("`{key}` is empty")));
@@ -93,12 +101,13 @@ impl<'a> Binder<'a> {
     }
 
     /// Notes a path to which the rows of `link` are written.
-    pub fn target(&mut self, path: &At<String>, link: &Link, with_reasons: bool) -> Option<Template> {
+    pub fn target(&mut self, path: &At<String>, link: &Link, with_reasons: bool, replaces: bool) -> Option<Template> {
         let template = self.keep(path.parse(|path| Template::new(path)))?;
         self.catalog.targets.push(Target {
             template: path.with(template.clone()),
             sources: link.sources.clone(),
             with_reasons,
+            replaces,
         });
         Some(template)
     }

@@ -94,6 +94,13 @@ pub enum Reach {
     Everything,
 }
 
+impl Reach {
+    /// Of a stage that works a row at a time, and may remember the earlier ones.
+    pub fn of_rows(has_state: bool) -> Reach {
+        if has_state { Reach::Everything } else { Reach::Row }
+    }
+}
+
 pub type Start = Box<dyn FnOnce(Setup) -> Outcome<Box<dyn Stage>>>;
 
 pub struct Bound {

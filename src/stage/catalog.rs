@@ -1,12 +1,13 @@
 //! The files that a job reads and writes, gathered while its stages are bound.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::Link;
-use crate::batch::SourceFile;
+use crate::batch::{Kind, SourceFile, Stamp};
 use crate::diagnostic::At;
 use crate::format::hierarchy::{Hierarchy, Unknown};
-use crate::format::pattern::Pattern;
+use crate::format::pattern::{Match, Pattern};
 use crate::format::template::Template;
 
 /// A `read` stage, as far as others need to know it.
@@ -20,6 +21,8 @@ pub struct Source {
     /// a record rejected on the way still has its parents.
     pub hierarchy: Option<Hierarchy>,
     pub unknown: Unknown,
+    /// The record types and `carry_forward` stages by which its groups are known.
+    pub groups: Vec<(String, Kind)>,
 }
 
 /// A path that a stage writes.
@@ -28,6 +31,15 @@ pub struct Target {
     pub template: At<Template>,
     pub sources: Vec<usize>,
     pub with_reasons: bool,
+    /// Whether an older file's content is gone afterwards.
+    pub replaces: bool,
+}
+
+/// Files for a source to read in place of those that its path matches.
+#[derive(Debug, Clone)]
+pub struct Substitute {
+    pub source: String,
+    pub files: Vec<(Option<Stamp>, Match)>,
 }
 
 #[derive(Debug, Default)]
@@ -35,6 +47,9 @@ pub struct Catalog {
     pub sources: Vec<Source>,
     pub files: Vec<SourceFile>,
     pub targets: Vec<Target>,
+    /// Files that stages read besides their sources.
+    pub other_inputs: Vec<PathBuf>,
+    pub substitutes: Vec<Substitute>,
 }
 
 impl Catalog {

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 
 pub use binder::{Binder, Config, Wiring, split_alias};
 pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach};
-pub use catalog::{Catalog, Source, Target};
+pub use catalog::{Catalog, Source, Substitute, Target};
 pub use originals::{OriginalFiles, OriginalsPlan};
 
 use crate::batch::{Batch, Files, Rejects, Type};

@@ -93,7 +93,9 @@ impl CarryForward {
         let header = binder.faults.keep(self.header.parse(|tag| kind_for(hierarchy, tag)))?;
         let details =
             self.details.iter().filter_map(|tag| binder.faults.keep(tag.parse(|tag| nest(hierarchy, tag, header))));
-        Some((source, header, details.collect()))
+        let details = details.collect();
+        own.groups.push((binder.name.to_owned(), header));
+        Some((source, header, details))
     }
 }
 

@@ -37,12 +37,9 @@ impl Config for Funnel {
         let mut link = Link::union(binder.inputs);
         for field in binder.inputs.iter().flat_map(|input| &input.schema.fields) {
             match link.schema.position(&field.name).map(|position| &mut link.schema.fields[position]) {
-                Some(united) if united.kind != field.kind => {
-                    united.kind =
-                        united.kind.common(field.kind).filter(|&kind| kind != Type::Float).unwrap_or(Type::Text);
-                    united.hidden &= field.hidden;
+                Some(united) => {
+                    (united.kind, united.hidden) = (united.kind.holding_both(field.kind), united.hidden && field.hidden)
                 }
-                Some(united) => united.hidden &= field.hidden,
                 None => link.schema.fields.push(Field { as_read: None, ..field.clone() }),
             }
         }

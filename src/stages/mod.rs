@@ -1,14 +1,21 @@
 //! The stages, and the table by which a job's `type` finds one. Stages never import each other.
 
+mod aggregate;
 mod carry_forward;
 mod column_import;
 mod dedupe;
+mod explode;
 mod funnel;
 mod lookup;
 mod read;
 mod rebuild;
 mod restore;
+mod route;
 mod sort;
+mod transform;
+mod unpivot;
+mod validate;
+mod whole_groups;
 mod write;
 mod write_original;
 
@@ -25,6 +32,13 @@ pub const STAGE_TYPES: &[StageType] = &[
     StageType::of::<carry_forward::CarryForward>("carry_forward"),
     StageType::of::<column_import::ColumnImport>("column_import"),
     StageType::of::<lookup::Lookup>("lookup"),
+    StageType::of::<transform::Transform>("transform"),
+    StageType::of::<validate::Validate>("validate"),
+    StageType::of::<route::Route>("route"),
+    StageType::of::<explode::Explode>("explode"),
+    StageType::of::<unpivot::Unpivot>("unpivot"),
+    StageType::of::<aggregate::Aggregate>("aggregate"),
+    StageType::of::<whole_groups::WholeGroups>("whole_groups"),
     StageType::of::<funnel::Funnel>("funnel"),
     StageType::of::<sort::Sort>("sort"),
     StageType::of::<dedupe::Dedupe>("dedupe"),

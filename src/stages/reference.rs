@@ -34,6 +34,7 @@ fn kind(schema: &Value, default: Option<&Value>) -> String {
         "boolean" => either(vec![choice(&true.into()), choice(&false.into())]),
         "integer" => default.map_or("number".to_owned(), |default| format!("number, {}", choice(default))),
         "null" => String::new(),
+        "string" if schema["format"] == "expression" => "[expression](expressions.md)".to_owned(),
         other => other.to_owned(),
     }
 }

@@ -26,30 +26,33 @@ fn take_signed(input: &mut &[u8]) -> i64 {
     (folded >> 1) as i64 ^ -((folded & 1) as i64)
 }
 
-/// Each value starts with a number, which is 0 for null.
 #[inline]
 pub fn put_values(columns: &[Arc<Column>], row: usize, out: &mut Vec<u8>) {
-    for column in columns {
-        match column.get(row) {
-            Value::Null => out.push(0),
-            Value::Text(text) => {
-                varint::put(out, text.len() as u64 + 1);
-                out.extend_from_slice(text);
-            }
-            Value::Int(int) => {
-                out.push(1);
-                put_signed(out, int);
-            }
-            Value::Float(float) => {
-                out.push(1);
-                varint::put(out, float.to_bits().swap_bytes());
-            }
-            Value::Decimal(decimal) => {
-                let low = decimal.units() as i64;
-                out.push(decimal.scale() + 1);
-                put_signed(out, low);
-                put_signed(out, ((decimal.units() - i128::from(low)) >> 64) as i64);
-            }
+    columns.iter().for_each(|column| put_value(column.get(row), out));
+}
+
+/// A value starts with a number, which is 0 for null.
+#[inline]
+pub fn put_value(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.push(0),
+        Value::Text(text) => {
+            varint::put(out, text.len() as u64 + 1);
+            out.extend_from_slice(text);
+        }
+        Value::Int(int) => {
+            out.push(1);
+            put_signed(out, int);
+        }
+        Value::Float(float) => {
+            out.push(1);
+            varint::put(out, float.to_bits().swap_bytes());
+        }
+        Value::Decimal(decimal) => {
+            let low = decimal.units() as i64;
+            out.push(decimal.scale() + 1);
+            put_signed(out, low);
+            put_signed(out, ((decimal.units() - i128::from(low)) >> 64) as i64);
         }
     }
 }

@@ -12,7 +12,7 @@ mod sorter;
 mod spool;
 
 pub use budget::{Reservation, Store};
-pub use codec::{BatchBuilder, RowCodec, put_values, take_value};
+pub use codec::{BatchBuilder, RowCodec, put_value, put_values, take_value};
 pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
 pub use key_table::{ABSENT, KeyTable};
 pub use outputs::{OutputId, Outputs};

@@ -18,6 +18,8 @@ pub const REASONS_SUFFIX: &str = ".reasons.csv";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Data,
+    /// Published with the data, to say that it was. It is no output that the operator hears of.
+    Receipt,
     /// Published even when the run has too many rejects.
     Rejects,
     /// The same, and an older file that is still pending moves to `archive/`.
@@ -172,8 +174,11 @@ impl Publisher {
     pub fn commit(&self, with_data: bool) -> Outcome<Vec<Published>> {
         let mut state = self.state()?;
         let (mut steps, mut published) = (Vec::new(), Vec::new());
-        let mut entries: Vec<&Entry> =
-            state.entries.iter().filter(|entry| with_data || entry.role != Role::Data).collect();
+        let mut entries: Vec<&Entry> = state
+            .entries
+            .iter()
+            .filter(|entry| with_data || !matches!(entry.role, Role::Data | Role::Receipt))
+            .collect();
         entries.sort_by_key(|entry| (entry.role != Role::Data, &entry.shown));
         let mut archiving = Vec::new();
         for entry in entries {
@@ -192,7 +197,7 @@ impl Publisher {
                 archiving.push(Step::Archive { target: reasons, to: with_suffix(&to, REASONS_SUFFIX) });
                 archiving.push(Step::Archive { target: target.clone(), to });
             }
-            if entry.rows.is_some() || archived.is_some() {
+            if entry.role != Role::Receipt && (entry.rows.is_some() || archived.is_some()) {
                 published.push(Published {
                     path: entry.shown.display().to_string(),
                     rows: entry.rows.unwrap_or(0),

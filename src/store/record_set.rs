@@ -17,6 +17,11 @@ fn locate((file, line): RecordId) -> (RecordId, usize, u64) {
 }
 
 impl RecordSet {
+    pub fn contains(&self, record: RecordId) -> bool {
+        let (page, word, bit) = locate(record);
+        self.pages.get(&page).is_some_and(|words| words[word] & bit != 0)
+    }
+
     /// Whether it is new.
     pub fn insert(&mut self, record: RecordId) -> bool {
         let (page, word, bit) = locate(record);

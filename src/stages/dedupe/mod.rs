@@ -69,8 +69,7 @@ impl Config for Dedupe {
 
 /// Sends the rows of `batch` that are not `kept` as duplicates, and the others with the reasons that `unite` appends.
 fn divide(batch: &Batch, kept: Vec<u32>, unite: impl FnMut(usize, &mut Vec<u8>), out: &mut dyn Out) -> Outcome {
-    let mut remaining = kept.iter().peekable();
-    out.send(DUPLICATES, batch.select(Batch::rows_where(&batch.rows, |row| remaining.next_if_eq(&&row).is_none())))?;
+    out.send(DUPLICATES, batch.select(Batch::rows_except(&batch.rows, &kept)))?;
     let reasons = Some(Text::build(batch.positions(), &kept, unite)).filter(|reasons| !reasons.data.is_empty());
     out.send(KEPT, Batch { reasons: reasons.map(Arc::new), ..batch.select(kept) })
 }

@@ -1,23 +1,25 @@
 //! Files in, rows out.
 
+mod formats;
 mod layouts;
 mod run;
 
 use std::sync::OnceLock;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use self::formats::{Formats, FormatsKey};
 use self::layouts::RecordLayout;
 use self::run::Reading;
 use super::on;
-use crate::batch::{Dialect, Field, Schema, SourceFile, Type};
+use crate::batch::{Dialect, Field, Schema, SourceFile, Stamp, Type};
 use crate::diagnostic::{At, Fault};
 use crate::format::declaration::{self, Declaration};
 use crate::format::encoding::Charset;
 use crate::format::hierarchy::{Hierarchy, Unknown};
-use crate::format::pattern::Pattern;
-use crate::format::settings::{Content, Settings};
+use crate::format::pattern::{Match, Pattern};
+use crate::format::settings::{Content, Extra, Settings};
 use crate::stage::{Binder, Bound, Config, IfUnread, Link, Reach, Source, Wiring};
 use crate::store::SortKey;
 
@@ -44,6 +46,8 @@ pub struct Read {
     columns: Option<At<Vec<Declaration>>>,
     /// The record types of a file whose first field is a tag.
     record: Option<At<Vec<RecordLayout>>>,
+    /// Gives each file the dialect and column mapping of its sender.
+    formats: Option<FormatsKey>,
     /// UTF-8 unless given. A byte order mark wins.
     encoding: Option<At<String>>,
     /// Unless given, whichever of `,` `;` tab and `|` fits the first records.
@@ -62,7 +66,7 @@ pub struct Read {
     multiline: Option<bool>,
     /// What to do with a record that has values past its last column.
     #[serde(default)]
-    extra_fields: ExtraFields,
+    extra_fields: Extra,
     /// A file with fewer records fails the run.
     #[serde(default)]
     min_records: u64,
@@ -75,15 +79,6 @@ pub struct Read {
     discard: Vec<At<String>>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum ExtraFields {
-    #[default]
-    Reject,
-    Ignore,
-}
-
 impl Config for Read {
     fn wiring(&self) -> Wiring<'_> {
         Wiring::Source
@@ -94,7 +89,8 @@ impl Config for Read {
         let hierarchy = self.declare_content(&mut settings, binder);
         let pattern = binder.keep(self.path.parse(|path| Pattern::new(path)))?;
         let source = self.register(&pattern, hierarchy.as_ref().ok()?.clone(), binder);
-        let mut reading = Reading::new(source, settings, self.min_records);
+        let formats = self.formats.as_ref().and_then(|key| Formats::bind(key, &pattern, &settings, binder));
+        let mut reading = Reading::new(source, settings, formats, self.min_records);
         if self.columns.is_none() && self.record.is_none() {
             let found = reading.find_columns(binder.catalog);
             binder.attempt(found)?;
@@ -161,7 +157,7 @@ impl Read {
             },
             header,
             skip_lines: self.skip_lines,
-            ignore_extra: self.extra_fields == ExtraFields::Ignore,
+            extra: self.extra_fields,
             unknown: self.unknown,
             content: Content::Found(Vec::new()),
         }
@@ -199,13 +195,18 @@ impl Read {
 
     /// Adds the source and its files to the catalog, and gives its number.
     fn register(&self, pattern: &Pattern, hierarchy: Option<Hierarchy>, binder: &mut Binder<'_>) -> usize {
-        let matches = binder.attempt(pattern.matches()).unwrap_or_default();
+        let stamped = |found: Match| (Stamp::of(&found.path).filter(|_| !pattern.is_standard_input()), found);
+        let matches = match binder.catalog.substitutes.iter().find(|substitute| substitute.source == binder.name) {
+            Some(substitute) => substitute.files.clone(),
+            None => binder.attempt(pattern.matches()).unwrap_or_default().into_iter().map(stamped).collect(),
+        };
         let catalog = &mut *binder.catalog;
         if pattern.is_standard_input() && catalog.sources.iter().any(|other| other.pattern.is_standard_input()) {
             binder.faults.add(Fault::new("only one stage can read standard input").at(self.path.span));
         }
         let (source, first) = (catalog.sources.len(), catalog.files.len());
-        catalog.files.extend(matches.into_iter().map(|found| SourceFile {
+        catalog.files.extend(matches.into_iter().map(|(stamp, found)| SourceFile {
+            stamp,
             source,
             label: found.path.display().to_string(),
             name: found.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -215,7 +216,10 @@ impl Read {
             layout: OnceLock::new(),
         }));
         let (name, pattern) = (binder.name.to_owned(), self.path.with(pattern.clone()));
+        let groups =
+            hierarchy.iter().flat_map(|own| own.types.iter().map(|each| each.name.clone()).zip(own.kinds())).collect();
         catalog.sources.push(Source {
+            groups,
             name,
             pattern,
             files: first..catalog.files.len(),

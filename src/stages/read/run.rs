@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicU64;
 
 use ahash::AHashSet;
 
-use crate::batch::{Batch, Column, Extent, SourceFile, Text};
+use super::formats::Formats;
+use crate::batch::{Batch, Column, Extent, SourceFile, Stamp, Text};
 use crate::diagnostic::{Failure, IoContext, Outcome, counted, quoted};
 use crate::format::fields::FieldSpec;
 use crate::format::head::Head;
@@ -18,6 +19,7 @@ use crate::store::is_stream;
 pub struct Reading {
     source: usize,
     pub settings: Settings,
+    formats: Option<Formats>,
     min_records: u64,
     /// Pipes whose header rows were read while the job was bound, which cannot be opened again.
     opened: Vec<(usize, Input, Head)>,
@@ -28,8 +30,8 @@ fn require_match(source: &Source) -> Outcome {
 }
 
 impl Reading {
-    pub fn new(source: usize, settings: Settings, min_records: u64) -> Reading {
-        Reading { source, settings, min_records, opened: Vec::new() }
+    pub fn new(source: usize, settings: Settings, formats: Option<Formats>, min_records: u64) -> Reading {
+        Reading { source, settings, formats, min_records, opened: Vec::new() }
     }
 
     /// Takes the columns from the files themselves, united by name.
@@ -55,7 +57,7 @@ impl Reading {
         Ok(())
     }
 
-    pub fn start(mut self, setup: Setup) -> Outcome<Running> {
+    pub fn start(self, setup: Setup) -> Outcome<Running> {
         let source = &setup.sources[self.source];
         require_match(source)?;
         if !source.pattern.is_standard_input() {
@@ -63,7 +65,9 @@ impl Reading {
                 .iter()
                 .try_for_each(|file| file.path.metadata().map(drop).cannot("read", &file.path))?;
         }
-        self.settings.unknown = source.unknown;
+        if let Some(formats) = &self.formats {
+            setup.files[source.files.clone()].iter().try_for_each(|file| formats.settings_for(file).map(drop))?;
+        }
         Ok(Running { reading: self, setup })
     }
 }
@@ -85,8 +89,12 @@ impl Stage for Running {
 
 impl Running {
     fn read_file(&mut self, index: usize, out: &mut dyn Out) -> Outcome {
-        let Running { reading: Reading { source, settings, min_records, opened }, setup } = self;
+        let Running { reading: Reading { source, settings, formats, min_records, opened }, setup } = self;
         let (file, hierarchy) = (&setup.files[index], setup.sources[*source].hierarchy.as_ref());
+        let settings = &Settings {
+            unknown: setup.sources[*source].unknown,
+            ..formats.as_ref().map_or(Ok(&*settings), |formats| formats.settings_for(file))?.clone()
+        };
         let (input, head) = match opened.iter().position(|(own, ..)| *own == index).map(|at| opened.swap_remove(at)) {
             Some((_, input, head)) => (input, head),
             None => {
@@ -112,6 +120,13 @@ impl Running {
             }
         }
         out.count(Count::EmptyGroups, reader.finish());
+        // A file that was moved away meanwhile has been read whole.
+        if file.stamp.zip(Stamp::of(&file.path)).is_some_and(|(before, after)| before != after) {
+            return Err(Failure::new(format!(
+                "{} changed while the job was running; run it again once the file is complete",
+                file.label
+            )));
+        }
         if records < *min_records {
             return Err(Failure::new(format!(
                 "{} has {}, and min_records is {min_records}",

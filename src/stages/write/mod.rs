@@ -107,7 +107,7 @@ impl Config for Write {
         }
         binder.keep(table.top(self.header).map_err(Fault::new));
 
-        let template = binder.target(&self.path, input, false)?;
+        let template = binder.target(&self.path, input, false, self.mode == Mode::Replace)?;
         let placeholders: Vec<At<String>> =
             template.placeholders.iter().map(|name| self.path.with(name.clone())).collect();
         let plan = Plan {

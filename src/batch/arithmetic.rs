@@ -1,0 +1,94 @@
+//! Arithmetic on decimals. A result that needs more than 38 digits is `None`.
+
+use super::Decimal;
+use super::decimal::power;
+
+/// The places, and the significant digits, that a quotient which does not end has at least.
+const QUOTIENT_DIGITS: i32 = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rounding {
+    HalfAway,
+    TowardZero,
+    Down,
+    Up,
+}
+
+impl Decimal {
+    #[inline]
+    pub fn negated(self) -> Decimal {
+        Decimal::new(-self.units(), self.scale()).unwrap_or_default()
+    }
+
+    /// The units of both at one scale, and that scale.
+    #[inline]
+    fn aligned(self, other: Decimal) -> Option<(i128, i128, u8)> {
+        let scale = self.scale().max(other.scale());
+        Some((self.with_scale(scale)?.units(), other.with_scale(scale)?.units(), scale))
+    }
+
+    #[inline]
+    pub fn add(self, other: Decimal) -> Option<Decimal> {
+        let (a, b, scale) = self.aligned(other)?;
+        Decimal::new(a.checked_add(b)?, scale)
+    }
+
+    #[inline]
+    pub fn multiply(self, other: Decimal) -> Option<Decimal> {
+        let units = match (i64::try_from(self.units()), i64::try_from(other.units())) {
+            (Ok(a), Ok(b)) => i128::from(a) * i128::from(b),
+            _ => self.units().checked_mul(other.units())?,
+        };
+        Decimal::new(units, self.scale() + other.scale())
+    }
+
+    /// The whole part of the quotient, and the remainder.
+    pub fn divide_whole(self, divisor: Decimal) -> Option<(Decimal, Decimal)> {
+        let (a, b, scale) = self.aligned(divisor)?;
+        Decimal::new(a.checked_div(b)?, 0).zip(Decimal::new(a % b, scale))
+    }
+
+    /// Long division, as many digits at a step as there is room for. A quotient that ends keeps no more zeros than the
+    /// dividend has places over the divisor, so `0.30 / 3` is `0.10`.
+    pub fn divide(self, divisor: Decimal) -> Option<Decimal> {
+        let (a, b) = (self.units().unsigned_abs(), divisor.units().unsigned_abs());
+        let (mut quotient, mut rest) = (a.checked_div(b)?, a % b);
+        let mut scale = i32::from(self.scale()) - i32::from(divisor.scale());
+        let (natural, most) = (scale.max(0), i32::from(Decimal::MAX_DIGITS));
+        let digits = |number: u128| number.checked_ilog10().map_or(0, |log| log as i32 + 1);
+        while rest != 0 || scale < 0 {
+            let wanted = (QUOTIENT_DIGITS - scale).max(QUOTIENT_DIGITS - digits(quotient));
+            let step = wanted.min(most - scale).min(most - digits(quotient));
+            if step <= 0 {
+                break;
+            }
+            let factor = power(step.min(most - digits(rest)).max(1) as u8).unsigned_abs();
+            let shifted = rest.checked_mul(factor)?;
+            (quotient, rest, scale) = (quotient * factor + shifted / b, shifted % b, scale + factor.ilog10() as i32);
+        }
+        let magnitude = (quotient + u128::from(rest >= b - rest)) as i128;
+        let result =
+            Decimal::new(magnitude * self.units().signum() * divisor.units().signum(), scale.try_into().ok()?)?;
+        Some(if rest == 0 { result.trimmed_to(natural as u8) } else { result })
+    }
+
+    /// With exactly `places`, or with none if that is negative.
+    pub fn round(self, places: i64, rounding: Rounding) -> Option<Decimal> {
+        let (units, dropped) = (self.units(), i64::from(self.scale()).saturating_sub(places));
+        if dropped <= 0 {
+            return self.with_scale(places.try_into().ok()?);
+        }
+        let unit = u8::try_from(dropped).ok().filter(|&dropped| dropped <= Decimal::MAX_DIGITS).map(power);
+        let (kept, rest) = unit.map_or((0, units), |unit| (units / unit, units % unit));
+        let is_away = match rounding {
+            Rounding::HalfAway => unit.is_some_and(|unit| rest.abs() >= unit - rest.abs()),
+            Rounding::TowardZero => false,
+            Rounding::Down => rest < 0,
+            Rounding::Up => rest > 0,
+        };
+        match kept + if is_away { rest.signum() } else { 0 } {
+            kept if places >= 0 || kept == 0 => Decimal::new(kept, places.max(0) as u8),
+            kept => Decimal::new(kept.checked_mul(10_i128.checked_pow(places.unsigned_abs().try_into().ok()?)?)?, 0),
+        }
+    }
+}

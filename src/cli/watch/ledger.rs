@@ -1,0 +1,120 @@
+//! Which files a watched job has processed: a folder with a receipt for each name.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::batch::Stamp;
+use crate::diagnostic::{Failure, IoContext, Outcome};
+use crate::format::pattern::Pattern;
+use crate::store::Publisher;
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Receipt {
+    version: u32,
+    /// Below the watched folder, so that the folder can be moved.
+    file: String,
+    /// Each content that was processed under that name.
+    processed: Vec<Content>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Content {
+    #[serde(flatten)]
+    stamp: Stamp,
+    sha256: String,
+}
+
+pub enum Verdict {
+    Processed,
+    /// With the path and content of the receipt to publish.
+    New {
+        receipt: (PathBuf, Vec<u8>),
+    },
+}
+
+pub struct Ledger {
+    watched: PathBuf,
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Ledger {
+    pub fn open(chosen: Option<&Path>, job: &Path, pattern: &Pattern) -> Outcome<Ledger> {
+        let watched = pattern.folder();
+        fs::read_dir(Path::new(".").join(&watched)).cannot("watch", &watched)?;
+        let folder = chosen
+            .map_or_else(|| watched.join(".stagerun-watch").join(job.file_stem().unwrap_or_default()), Path::to_owned);
+        let lock = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock"))).map_err(|error| {
+            Failure::new(format!("cannot keep receipts in {}: {error}; choose another --state-dir", folder.display()))
+        })?;
+        lock.try_lock().map_err(|error| match error {
+            fs::TryLockError::WouldBlock => Failure::new(format!("another watch is using {}", folder.display())),
+            fs::TryLockError::Error(error) => Failure::new(format!("cannot lock {}: {error}", folder.display())),
+        })?;
+        let ledger = Ledger { watched, folder, _lock: lock };
+        ledger.recover().map(|()| ledger)
+    }
+
+    /// Finishes or undoes a killed run, so that the receipts tell the truth.
+    pub fn recover(&self) -> Outcome {
+        Publisher::recover(&self.folder)
+    }
+
+    fn receipt(&self, path: &Path) -> Outcome<(PathBuf, Receipt)> {
+        let name = path.strip_prefix(&self.watched).unwrap_or(path);
+        let own = self.folder.join(hex(&Sha256::digest(name.as_os_str().as_encoded_bytes())[..16]) + ".json");
+        let receipt: Receipt = match fs::read(&own) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Receipt::default(),
+            bytes => bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).cannot("read", &own)?,
+        };
+        if receipt.version > VERSION {
+            return Err(Failure::new(format!("{} is from a later version of stagerun", own.display())));
+        }
+        Ok((own, Receipt { version: VERSION, file: name.display().to_string(), ..receipt }))
+    }
+
+    /// Whether it is known, without reading it, to be processed.
+    pub fn has(&self, path: &Path, stamp: Stamp) -> Outcome<bool> {
+        Ok(self.receipt(path)?.1.processed.iter().any(|content| content.stamp == stamp))
+    }
+
+    /// The same bytes sent again are not new. Nor is a file that only grew, whose first rows would come out twice.
+    pub fn judge(&self, path: &Path, stamp: Stamp) -> Outcome<Verdict> {
+        let (own, mut receipt) = self.receipt(path)?;
+        let sha256 = digest(path, stamp.bytes).cannot("read", path)?;
+        if receipt.processed.iter().any(|content| content.sha256 == sha256) {
+            return Ok(Verdict::Processed);
+        }
+        if let Some(last) = receipt.processed.last().filter(|last| (1..stamp.bytes).contains(&last.stamp.bytes))
+            && digest(path, last.stamp.bytes).cannot("read", path)? == last.sha256
+        {
+            return Err(Failure::new(format!(
+                "{} has grown since its first {} bytes were processed; put the new records in a file of another name, \
+                 and give slow senders a longer --settle",
+                path.display(),
+                last.stamp.bytes
+            )));
+        }
+        receipt.processed.push(Content { stamp, sha256 });
+        let json = serde_json::to_vec(&receipt).map_err(io::Error::from).cannot("write", &own)?;
+        Ok(Verdict::New { receipt: (own, json) })
+    }
+}
+
+fn digest(path: &Path, length: u64) -> io::Result<String> {
+    let (mut file, mut hasher, mut block) = (File::open(path)?.take(length), Sha256::new(), vec![0; 64 << 10]);
+    while let count @ 1.. = file.read(&mut block)? {
+        hasher.update(&block[..count]);
+    }
+    Ok(hex(&hasher.finalize()))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

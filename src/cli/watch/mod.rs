@@ -1,0 +1,181 @@
+//! `stagerun watch`: runs a job for each new file.
+//!
+//! It polls, so it works on file systems that give no events. A file's receipt is one of the outputs of the run that
+//! processes it, and is published with them or not at all. That is what makes it exactly once.
+
+mod ledger;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use ahash::{AHashMap, AHashSet};
+
+use self::ledger::{Ledger, Verdict};
+use super::args::WatchArgs;
+use super::console::Console;
+use super::progress;
+use super::{Ending, failed, run};
+use crate::batch::Stamp;
+use crate::diagnostic::{Failure, Fault, Faults, Outcome, listed};
+use crate::format::pattern::{Match, Pattern};
+use crate::job::{self, Request};
+use crate::stage::{Source, Substitute, Target};
+use crate::store::identity;
+
+/// A file may have failed for a cause that passes, such as a full disk.
+const RETRY_AFTER: Duration = Duration::from_secs(600);
+
+pub fn watch(args: &WatchArgs, console: &Console) -> Ending {
+    let mut faults = Faults::default();
+    let survey = job::survey(&args.run.request(), &mut faults);
+    let source =
+        survey.as_ref().and_then(|survey| faults.keep(choose(&survey.catalog.sources, args.source.as_deref())));
+    console.show_faults(&faults);
+    let (Some(survey), Some(source)) = (&survey, source) else { return Ending::Faulty };
+    progress::catch_signals();
+    let watched = Ledger::open(args.state_dir.as_deref(), &survey.job, &source.pattern).and_then(|ledger| {
+        let (sightings, written) = Default::default();
+        let watcher = Watcher { args, console, source, ledger, sightings, written, ending: Ending::Finished };
+        if args.once { watcher.once() } else { watcher.until_stopped() }
+    });
+    watched.unwrap_or_else(failed)
+}
+
+/// The source that is named, or else the only one, or else the only one whose path has wildcards.
+fn choose<'a>(sources: &'a [Source], name: Option<&str>) -> Result<&'a Source, Fault> {
+    let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
+    let fits =
+        |source: &&Source| name.map_or(sources.len() == 1 || !source.pattern.is_literal(), |name| source.name == name);
+    match (&sources.iter().filter(fits).collect::<Vec<_>>()[..], name) {
+        ([source], _) if source.pattern.is_standard_input() => Err(Fault::new("standard input cannot be watched")),
+        ([source], _) => Ok(source),
+        (_, Some(name)) => Err(Fault::unknown("source", name, names)),
+        (_, None) => Err(Fault::new("it is not clear which source to watch")
+            .help(format!("give --source one of {}", listed(&names)))),
+    }
+}
+
+/// A file as it was last seen.
+struct Sighting {
+    stamp: Stamp,
+    /// When to take it up if it stays so. `None` once it is dealt with.
+    due: Option<Instant>,
+}
+
+struct Watcher<'a> {
+    args: &'a WatchArgs,
+    console: &'a Console,
+    source: &'a Source,
+    ledger: Ledger,
+    sightings: AHashMap<PathBuf, Sighting>,
+    /// The identities of the outputs so far.
+    written: AHashSet<PathBuf>,
+    /// The worst so far.
+    ending: Ending,
+}
+
+impl Watcher<'_> {
+    fn once(mut self) -> Outcome<Ending> {
+        self.look()?;
+        if self.sightings.values().any(|sighting| sighting.due.is_some()) {
+            pause(self.args.settle);
+        }
+        let ready = self.look()?;
+        for (path, _) in self.sightings.iter().filter(|(_, own)| own.due.is_some_and(|due| due > Instant::now())) {
+            tracing::info!("{} is still growing, and is left for the next run", path.display());
+        }
+        ready.iter().try_for_each(|found| self.take_up(found))?;
+        Ok(if progress::is_interrupted() { Ending::Failed } else { self.ending })
+    }
+
+    fn until_stopped(mut self) -> Outcome<Ending> {
+        tracing::info!("Watching {}", self.source.pattern.text);
+        while !progress::is_interrupted() {
+            self.look()?.iter().try_for_each(|found| self.take_up(found))?;
+            pause(self.args.interval);
+        }
+        Ok(Ending::Finished)
+    }
+
+    /// The files that are due, in path order.
+    fn look(&mut self) -> Outcome<Vec<Match>> {
+        let (mut earlier, mut ready) = (std::mem::take(&mut self.sightings), Vec::new());
+        for found in self.source.pattern.matches()? {
+            let Some(stamp) = Stamp::of(&found.path) else { continue };
+            let sighting = match earlier.remove(&found.path).filter(|sighting| sighting.stamp == stamp) {
+                Some(unchanged) => unchanged,
+                None if self.written.contains(&identity(&found.path)) => {
+                    return Err(Failure::new(format!(
+                        "the job's output {} is among the watched files; write it elsewhere",
+                        found.path.display()
+                    )));
+                }
+                None if self.ledger.has(&found.path, stamp)? => Sighting { stamp, due: None },
+                None => Sighting { stamp, due: Some(Instant::now() + self.args.settle) },
+            };
+            ready.extend(sighting.due.is_some_and(|due| due <= Instant::now()).then(|| found.clone()));
+            self.sightings.insert(found.path, sighting);
+        }
+        Ok(ready)
+    }
+
+    fn take_up(&mut self, found: &Match) -> Outcome {
+        let Some(stamp) = self.sightings.get(&found.path).map(|sighting| sighting.stamp) else { return Ok(()) };
+        if progress::is_interrupted() || Stamp::of(&found.path) != Some(stamp) {
+            return Ok(());
+        }
+        let ending = match self.ledger.judge(&found.path, stamp) {
+            Ok(Verdict::Processed) => Ending::Finished,
+            Ok(Verdict::New { receipt }) => self.process(found, stamp, receipt),
+            Err(failure) => failed(failure),
+        };
+        let failed = !matches!(ending, Ending::Finished | Ending::FinishedWithRejects(_));
+        self.sightings
+            .insert(found.path.clone(), Sighting { stamp, due: failed.then(|| Instant::now() + RETRY_AFTER) });
+        if failed || self.ending == Ending::Finished {
+            self.ending = ending;
+        }
+        if failed {
+            tracing::error!("{} is not processed", found.path.display());
+            // Its run may have been committed all the same.
+            self.ledger.recover()?;
+        }
+        Ok(())
+    }
+
+    fn process(&mut self, found: &Match, stamp: Stamp, receipt: (PathBuf, Vec<u8>)) -> Ending {
+        tracing::info!("Processing {}", found.path.display());
+        let substitute = Substitute { source: self.source.name.clone(), files: vec![(Some(stamp), found.clone())] };
+        let request = Request { substitutes: vec![substitute], ..self.args.run.request() };
+        let mut plan = match run::prepare(&request, &self.args.run, self.console) {
+            Ok(plan) => plan,
+            Err(ending) => return ending,
+        };
+        if let Some(target) =
+            plan.targets.iter().find(|target| self.written.is_empty() && is_shared(target, &self.source.pattern))
+        {
+            let path = &target.template.text;
+            tracing::warn!(
+                "a file may replace what an earlier one wrote to {path}; use mode = \"append\", or {{@name}} in the path"
+            );
+        }
+        plan.receipts.push(receipt);
+        let (ending, report) = run::execute(plan, &self.args.run, self.console);
+        self.written.extend(report.outputs.iter().map(|output| identity(Path::new(&output.path))));
+        ending
+    }
+}
+
+/// Whether two of the files that `pattern` matches could replace each other's results.
+fn is_shared(target: &Target, pattern: &Pattern) -> bool {
+    let has = |name: &str| target.template.placeholders.iter().any(|own| own.eq_ignore_ascii_case(name));
+    let is_told_apart = has("@name") || (!pattern.text.contains('*') && pattern.captures.iter().all(|name| has(name)));
+    target.replaces && !target.template.is_standard_output() && !is_told_apart
+}
+
+fn pause(time: Duration) {
+    let end = Instant::now() + time;
+    while !progress::is_interrupted() && Instant::now() < end {
+        std::thread::sleep(end.saturating_duration_since(Instant::now()).min(Duration::from_millis(50)));
+    }
+}

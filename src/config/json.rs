@@ -1,0 +1,70 @@
+//! A JSON document as the same tree that TOML gives, so that its faults are placed in the same way.
+
+use std::fmt;
+
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Item, Node};
+use crate::diagnostic::{At, Fault, Span};
+
+/// A key whose value is `null` is left out.
+pub fn parse_json(text: &str) -> Result<Node, Fault> {
+    // Reading it as a whole first bounds its depth.
+    let parsed = serde_json::from_str::<Value>(text).and_then(|_| node(text, serde_json::from_str(text)?));
+    parsed.map_err(|error| {
+        let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+        let at = text.floor_char_boundary(line + error.column().saturating_sub(1));
+        Fault::new(format!("this is not JSON: {error}")).at((at..at).into())
+    })
+}
+
+fn node(text: &str, raw: &RawValue) -> serde_json::Result<Node> {
+    let value = match raw.get().as_bytes().first() {
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(raw.get())?;
+            Item::List(items.into_iter().map(|item| node(text, item)).collect::<Result<_, _>>()?)
+        }
+        Some(b'{') => {
+            let entries = serde_json::Deserializer::from_str(raw.get()).deserialize_map(Entries)?;
+            let entry = |(key, value): (&RawValue, &RawValue)| {
+                Ok((At { value: serde_json::from_str(key.get())?, span: span(text, key) }, node(text, value)?))
+            };
+            Item::Table(
+                entries
+                    .into_iter()
+                    .filter(|(_, value)| value.get() != "null")
+                    .map(entry)
+                    .collect::<serde_json::Result<_>>()?,
+            )
+        }
+        _ => match serde_json::from_str(raw.get())? {
+            Value::Bool(truth) => Item::Bool(truth),
+            Value::String(text) => Item::Text(text),
+            other => other.as_i64().map_or_else(|| Item::Text(other.to_string()), Item::Int),
+        },
+    };
+    Ok(At { value, span: span(text, raw) })
+}
+
+/// A raw value is a slice of the text.
+fn span(text: &str, raw: &RawValue) -> Span {
+    let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
+    Span { start, end: start + raw.get().len() }
+}
+
+struct Entries;
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Vec<(&'de RawValue, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| object.next_entry().transpose()).collect()
+    }
+}

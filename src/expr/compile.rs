@@ -1,0 +1,130 @@
+//! From syntax to a typed expression.
+
+use super::aggregate::Fold;
+use super::cast::{self, Target, adapt, number_type, unify, wider};
+use super::formula::{Formula, Source};
+use super::functions::{self, Invocation};
+use super::syntax::{Call, Form, Syntax};
+use super::tree::{Expr, Looseness, Op};
+use super::{Scope, Sql};
+use crate::batch::spelling::Spelling;
+use crate::batch::{ColumnRef, Type, Value};
+use crate::diagnostic::{At, Fault};
+
+pub struct Compiler<'a, 'p> {
+    scope: &'a mut Scope<'p>,
+    sql: &'a At<Sql>,
+    sources: Vec<Source>,
+}
+
+impl<'a, 'p> Compiler<'a, 'p> {
+    /// `finish` may check and convert the whole.
+    pub fn formula(
+        scope: &'a mut Scope<'p>,
+        sql: &'a At<Sql>,
+        syntax: &Syntax,
+        finish: impl FnOnce(Expr, &str) -> Result<Expr, Fault>,
+    ) -> Result<Formula, Fault> {
+        let mut compiler = Compiler { scope, sql, sources: Vec::new() };
+        let root = compiler.compile(syntax)?;
+        let text = sql.excerpt(&syntax.part);
+        let root = finish(root, &text).map_err(|fault| sql.place(fault, &syntax.part))?;
+        Ok(Formula::new(root, compiler.sources, text))
+    }
+
+    fn compile(&mut self, syntax: &Syntax) -> Result<Expr, Fault> {
+        let text = |text: String, looseness| Expr::constant(Type::Text, Value::Text(text.as_bytes()), looseness);
+        let compiled = match &syntax.form {
+            Form::Null => Ok(null()),
+            Form::Bool(truth) => Ok(Expr::constant(Type::Bool, Value::Int((*truth).into()), Looseness::Typed)),
+            Form::Number(digits) => number(digits),
+            Form::Text(quoted) => self.scope.params.fill(quoted).map(|filled| {
+                text(
+                    filled,
+                    if quoted.starts_with("${") { Looseness::Parameter(quoted.clone()) } else { Looseness::Quoted },
+                )
+            }),
+            Form::Parameter(name) => {
+                self.scope.params.value(name).map(|value| text(value, Looseness::Parameter(name.clone())))
+            }
+            Form::Name(name) => self.scope.find(name).map(|column| self.column(column, name)),
+            Form::Call(call) => self.call(call, syntax),
+            Form::Case { has_subject, parts } => self.case(*has_subject, parts, syntax),
+            Form::Cast { value, target, lenient } => self
+                .compile(value)
+                .and_then(|value| cast::cast(value, Target::parse(target)?, *lenient, &self.sql.excerpt(&syntax.part))),
+        };
+        compiled.map_err(|fault| self.sql.place(fault, &syntax.part))
+    }
+
+    fn column(&mut self, column: ColumnRef, name: &str) -> Expr {
+        if self.scope.is_untyped(column) {
+            return null();
+        }
+        let known = self.sources.iter().position(|source| matches!(source, Source::Column(own, _) if *own == column));
+        let position = known.unwrap_or_else(|| {
+            self.sources.push(Source::Column(column, name.to_owned()));
+            self.sources.len() - 1
+        });
+        let kind = self.scope.schema.field(column).kind;
+        Expr { kind: if kind.is_text() { Type::Text } else { kind }, op: Op::Operand(position) }
+    }
+
+    fn call(&mut self, call: &Call, syntax: &Syntax) -> Result<Expr, Fault> {
+        let source = self.sql.excerpt(&syntax.part);
+        if let Some(fold) = Fold::named(&call.name) {
+            let total = self.scope.add_total(fold, call, self.sql, syntax)?;
+            return Ok(self.column(total, &source));
+        } else if call.distinct || call.filter.is_some() {
+            return Err(Fault::new("DISTINCT and FILTER are for totals such as count and sum"));
+        }
+        let function = functions::find(&call.name)?;
+        let arguments = call.arguments.iter().map(|argument| self.compile(argument)).collect::<Result<_, _>>()?;
+        let (name, now, sources) = (&call.name, self.scope.params.now, &mut self.sources);
+        (function.bind)(Invocation { function, name, arguments, source, now, sources })
+    }
+
+    fn case(&mut self, has_subject: bool, parts: &[Syntax], whole: &Syntax) -> Result<Expr, Fault> {
+        let (mut tests, mut results) = (Vec::new(), Vec::new());
+        for (position, part) in parts.iter().enumerate() {
+            let compiled = self.compile(part)?;
+            let is_when = position % 2 == usize::from(has_subject) && position + 1 < parts.len();
+            match (has_subject, is_when) {
+                (false, true) => tests.push(
+                    condition(compiled, &self.sql.excerpt(&part.part))
+                        .map_err(|fault| self.sql.place(fault, &part.part))?,
+                ),
+                (true, _) if is_when || position == 0 => tests.push(compiled),
+                _ => results.push(compiled),
+            }
+        }
+        let source = self.sql.excerpt(&whole.part);
+        let mut tests = unify(tests, Type::common, &source)?.1.into_iter();
+        let (kind, mut results) = unify(results, wider, &source)?;
+        let subject = has_subject.then(|| tests.next()).flatten().map(Box::new);
+        let otherwise = Box::new(results.pop().unwrap_or_else(null));
+        Ok(Expr { kind, op: Op::Case { subject, branches: tests.zip(results).map(Into::into).collect(), otherwise } })
+    }
+}
+
+fn null() -> Expr {
+    Expr::constant(Type::Text, Value::Null, Looseness::Null)
+}
+
+fn number(digits: &str) -> Result<Expr, Fault> {
+    let kind = number_type(digits.as_bytes());
+    let value = Spelling::plain(kind).read(digits.as_bytes()).ok_or_else(|| {
+        Fault::new(format!("`{digits}` is not a number of up to 38 digits"))
+            .help("put a column's name in \"double quotes\" if it starts with a digit")
+    })?;
+    Ok(Expr::constant(kind, value, Looseness::Typed))
+}
+
+/// Checks that `value`, which is written as `source`, is true or false.
+pub fn condition(value: Expr, source: &str) -> Result<Expr, Fault> {
+    match adapt(value, Type::Bool)? {
+        value if value.kind == Type::Bool => Ok(value),
+        value => Err(Fault::new(format!("`{source}` needs a condition, and has {}", value.kind))
+            .help("compare it with something, as in `qty > 0`")),
+    }
+}

@@ -1,0 +1,162 @@
+//! A whole expression, ready to be run over batches.
+
+use std::sync::Arc;
+
+use super::kernel::Operand;
+use super::tree::{Expr, Frame, Looseness};
+use super::window::Window;
+use crate::batch::{Batch, Column, ColumnRef, Rejects, Type, Value, code};
+use crate::diagnostic::{Failure, Outcome, quoted};
+
+/// The most values that a message lists.
+const SHOWN_VALUES: usize = 4;
+
+/// What a formula works on besides constants.
+pub enum Source {
+    /// With its name in messages.
+    Column(ColumnRef, String),
+    /// It sees every row, whichever branch it stands in.
+    Window(Window),
+}
+
+pub struct Formula {
+    root: Expr,
+    sources: Vec<Source>,
+    /// As it is written.
+    pub text: String,
+}
+
+/// Why a row has no result.
+pub struct Mishap {
+    pub row: u32,
+    /// The first value that went into it.
+    pub value: Vec<u8>,
+    pub message: String,
+}
+
+impl Formula {
+    pub(super) fn new(root: Expr, sources: Vec<Source>, text: String) -> Formula {
+        Formula { root, sources, text }
+    }
+
+    pub fn kind(&self) -> Type {
+        self.root.kind
+    }
+
+    pub(super) fn constant(&self) -> Option<Value<'_>> {
+        self.root.value()
+    }
+
+    pub(super) fn is_untyped(&self) -> bool {
+        *self.root.looseness() == Looseness::Null
+    }
+
+    /// Whether it is a constant that takes its type from where it is used.
+    pub(super) fn is_loose(&self) -> bool {
+        *self.root.looseness() != Looseness::Typed
+    }
+
+    /// Whether a row's result depends on the rows before it.
+    pub fn has_state(&self) -> bool {
+        self.sources.iter().any(|source| matches!(source, Source::Window(_)))
+    }
+
+    /// The columns that it reads, each with its name.
+    pub fn columns(&self) -> impl Iterator<Item = (ColumnRef, &str)> {
+        self.sources.iter().filter_map(Source::column)
+    }
+
+    /// The result at the batch's rows. A row that fails is rejected for `field`, unless it has a reason already.
+    pub fn column(&mut self, batch: &Batch, field: &str, rejects: &mut Rejects<'_>) -> Outcome<Arc<Column>> {
+        let (result, mishaps) =
+            self.evaluate(&|column| Operand::of(batch.column(column)), &batch.rows, batch.positions())?;
+        mishaps.iter().for_each(|mishap| mishap.reject(mishap.row, field, rejects));
+        Ok(result.into_column(batch.positions()))
+    }
+
+    /// The batch's rows for which a condition is true, and which have not been rejected.
+    pub fn filter(&mut self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Vec<u32>> {
+        let truths = self.column(batch, "", rejects)?;
+        Ok(Batch::rows_where(&batch.rows, |row| truths.is_true(row as usize) & !rejects.has(row)))
+    }
+
+    pub(super) fn evaluate(
+        &mut self,
+        fetch: &dyn Fn(ColumnRef) -> Operand,
+        rows: &[u32],
+        positions: usize,
+    ) -> Outcome<(Operand, Vec<Mishap>)> {
+        let (mut operands, mut errors, mut overflowed) = (Vec::with_capacity(self.sources.len()), Vec::new(), false);
+        for source in &mut self.sources {
+            let mut frame = Frame { operands: &operands, positions, errors, overflowed };
+            let operand = match source {
+                Source::Column(column, _) => fetch(*column),
+                Source::Window(window) => Operand::of(Arc::new(window.advance(rows, &mut frame))),
+            };
+            (errors, overflowed) = (frame.errors, frame.overflowed);
+            operands.push(operand);
+        }
+        let mut frame = Frame { operands: &operands, positions, errors, overflowed };
+        let result = self.root.evaluate(rows, &mut frame);
+        self.require_room(!frame.overflowed)?;
+        frame.errors.sort_by_key(|&(row, _)| row);
+        frame.errors.dedup_by_key(|&mut (row, _)| row);
+        let mishap = |(row, error)| {
+            let named = self
+                .sources
+                .iter()
+                .zip(&operands)
+                .filter_map(|(source, operand)| Some((source.column()?.1, operand.clone())));
+            let inputs = Inputs(named.collect());
+            Mishap { row, value: inputs.first(row), message: format!("cannot compute {error}{}", inputs.listed(row)) }
+        };
+        Ok((result, frame.errors.into_iter().map(mishap).collect()))
+    }
+
+    pub(super) fn require_room(&self, has_room: bool) -> Outcome {
+        let failure = || Failure::new(format!("`{}` makes more than 1 GiB of text from one batch of rows", self.text));
+        has_room.then_some(()).ok_or_else(failure)
+    }
+
+    /// The name of the first column in it.
+    pub fn subject(&self) -> &str {
+        self.columns().next().map_or("", |(_, name)| name)
+    }
+
+    pub fn inputs(&self, batch: &Batch) -> Inputs<'_> {
+        Inputs(self.columns().map(|(column, name)| (name, Operand::of(batch.column(column)))).collect())
+    }
+}
+
+/// The columns that a formula reads, for messages.
+pub struct Inputs<'a>(Vec<(&'a str, Operand)>);
+
+impl Inputs<'_> {
+    pub fn first(&self, row: u32) -> Vec<u8> {
+        self.0.first().map(|(_, operand)| operand.plain(row)).unwrap_or_default()
+    }
+
+    /// ` (qty is "0", price is null)`
+    pub fn listed(&self, row: u32) -> String {
+        let mut text = String::new();
+        for (name, operand) in self.0.iter().take(SHOWN_VALUES) {
+            let value = if operand.is_null(row) { "null".to_owned() } else { quoted(&operand.plain(row)) };
+            text.extend([if text.is_empty() { " (" } else { ", " }, name, " is ", &value]);
+        }
+        if text.is_empty() { text } else { text + ")" }
+    }
+}
+
+impl Source {
+    fn column(&self) -> Option<(ColumnRef, &str)> {
+        if let Source::Column(column, name) = self { Some((*column, name)) } else { None }
+    }
+}
+
+impl Mishap {
+    pub(super) fn reject(&self, row: u32, field: &str, rejects: &mut Rejects<'_>) {
+        if !rejects.has(row) {
+            rejects.add(row, code::EXPRESSION_ERROR, field, &self.value, &self.message);
+        }
+    }
+}

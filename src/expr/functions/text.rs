@@ -1,0 +1,277 @@
+//! Text, counted in characters.
+
+use md5::{Digest, Md5};
+use sha2::Sha256;
+
+use super::{Bound, Function, Invocation, Takes};
+use crate::batch::{Type, Value};
+use crate::expr::kernel::{Arguments, Error, by_row, check_length, writing};
+
+pub const FUNCTIONS: &[Function] = &[
+    Function {
+        names: &["trim", "ltrim", "rtrim"],
+        usage: "trim(text[, characters]), ltrim, rtrim",
+        about: "without white space, or else those characters, at both ends, the left or the right",
+        example: ["ltrim('00120', '0')", "120"],
+        bind: |call| {
+            let (left, right) = (call.name != "rtrim", call.name != "ltrim");
+            part(call, &[Takes::Text, Takes::Text], 1, move |all| {
+                let (text, set) = (all.text(0), (all.count() > 1).then(|| all.text(1)));
+                let goes = |each: char| set.map_or(each.is_whitespace(), |set| set.contains(each));
+                let text = if left { text.trim_start_matches(goes) } else { text };
+                Ok(if right { text.trim_end_matches(goes) } else { text })
+            })
+        },
+    },
+    Function {
+        names: &["upper", "lower"],
+        usage: "upper(text), lower(text)",
+        about: "in that letter case",
+        example: ["upper('straße')", "STRASSE"],
+        bind: |call| {
+            let is_upper = call.name == "upper";
+            new_text(call, &[Takes::Text], 0, move |only, out| {
+                match (only.bytes(0).is_ascii(), is_upper) {
+                    (true, true) => out.extend(only.bytes(0).iter().map(u8::to_ascii_uppercase)),
+                    (true, false) => out.extend(only.bytes(0).iter().map(u8::to_ascii_lowercase)),
+                    (false, true) => out.extend(only.text(0).to_uppercase().bytes()),
+                    (false, false) => out.extend(only.text(0).to_lowercase().bytes()),
+                }
+                Ok(())
+            })
+        },
+    },
+    Function {
+        names: &["initcap"],
+        usage: "initcap(text)",
+        about: "each word with a capital, and the rest in lower case",
+        example: ["initcap('ACME tool-works')", "Acme Tool-Works"],
+        bind: |call| {
+            new_text(call, &[Takes::Text], 0, |only, out| {
+                for word in only.text(0).split_inclusive(|each: char| !each.is_alphanumeric()) {
+                    let (first, rest) = word.split_at(offset(word, 1));
+                    out.extend(first.to_uppercase().bytes().chain(rest.to_lowercase().bytes()));
+                }
+                Ok(())
+            })
+        },
+    },
+    Function {
+        names: &["length", "len", "char_length"],
+        usage: "length(text)",
+        about: "the number of characters",
+        example: ["length('café')", "4"],
+        bind: |call| {
+            call.taking(&[Takes::Text], 0)?.strict(Type::Int, by_row(|only| Ok(Value::Int(length(only.text(0))))))
+        },
+    },
+    Function {
+        names: &["substr", "substring"],
+        usage: "substr(text, start[, count])",
+        about: "`count` characters, or all, from `start`. A negative `start` counts from the end",
+        example: ["substr('sales_q1', 7, 2)", "q1"],
+        bind: |call| {
+            part(call, &[Takes::Text, Takes::Int, Takes::Int], 1, |all| {
+                let (text, count) = (all.text(0), all.int_or(2, i64::MAX));
+                let skipped = if all.int(1) < 0 { length(text) + all.int(1) } else { all.int(1) - 1 };
+                let end = if all.count() > 2 { skipped.saturating_add(count) } else { i64::MAX };
+                if count < 0 {
+                    Err("the count is negative".into())
+                } else {
+                    Ok(&text[offset(text, skipped)..offset(text, end)])
+                }
+            })
+        },
+    },
+    Function {
+        names: &["left", "right"],
+        usage: "left(text, count), right(text, count)",
+        about: "the first or last characters. A negative `count` gives all but that many",
+        example: ["right('B254', 3)", "254"],
+        bind: |call| {
+            let is_left = call.name == "left";
+            part(call, &[Takes::Text, Takes::Int], 0, move |both| {
+                let (text, count) = (both.text(0), both.int(1));
+                let kept = if count < 0 { (length(text) + count).max(0) } else { count };
+                Ok(if is_left { &text[..offset(text, kept)] } else { &text[offset(text, length(text) - kept)..] })
+            })
+        },
+    },
+    Function {
+        names: &["lpad", "rpad"],
+        usage: "lpad(value, width[, fill]), rpad",
+        about: "filled to `width` on the left or right, with spaces unless told. A longer value is an error, and is never cut",
+        example: ["lpad(42, 5, '0')", "00042"],
+        bind: |call| {
+            let is_left = call.name == "lpad";
+            new_text(call, &[Takes::Spelt, Takes::Int, Takes::Text], 1, move |all, out| {
+                let (text, fill) = (all.text(0), if all.count() > 2 { all.text(2) } else { " " });
+                let missing = usize::try_from(all.int(1).saturating_sub(length(text)))
+                    .map_err(|_| "the value is longer than the width; cut it with left if that is meant")?;
+                check_length(missing)?;
+                let padding: String = fill.chars().cycle().take(missing).collect();
+                out.extend(if is_left {
+                    padding.bytes().chain(text.bytes())
+                } else {
+                    text.bytes().chain(padding.bytes())
+                });
+                Ok(())
+            })
+        },
+    },
+    Function {
+        names: &["replace"],
+        usage: "replace(text, old, new)",
+        about: "with every `old` replaced",
+        example: ["replace('1.234.567', '.', '')", "1234567"],
+        bind: |call| {
+            new_text(call, &[Takes::Text; 3], 0, |all, out| {
+                for (position, piece) in pieces(all.text(0), all.text(1)).enumerate() {
+                    out.extend_from_slice(if position > 0 { all.bytes(2) } else { b"" });
+                    out.extend_from_slice(piece.as_bytes());
+                    check_length(out.len())?;
+                }
+                Ok(())
+            })
+        },
+    },
+    Function {
+        names: &["translate"],
+        usage: "translate(text, from, to)",
+        about: "each character of `from` becomes the one at its place in `to`, or is removed if there is none",
+        example: ["translate('1.234,5', ',.', '.')", "1234.5"],
+        bind: |call| {
+            new_text(call, &[Takes::Text; 3], 0, |all, out| {
+                let (from, to) = (all.text(1), all.text(2));
+                let map = |each| from.chars().position(|own| own == each).map_or(Some(each), |at| to.chars().nth(at));
+                all.text(0).chars().filter_map(map).for_each(|each| out.extend(each.encode_utf8(&mut [0; 4]).bytes()));
+                Ok(())
+            })
+        },
+    },
+    Function {
+        names: &["split_part"],
+        usage: "split_part(text, separator, n)",
+        about: "the `n`th piece, or empty text. A negative `n` counts from the end",
+        example: ["split_part('tty/m/or', '/', 2)", "m"],
+        bind: |call| {
+            part(call, &[Takes::Text, Takes::Text, Takes::Int], 0, |all| {
+                let pieces = || pieces(all.text(0), all.text(1));
+                let skipped = match all.int(2) {
+                    0 => return Err("pieces are counted from 1".into()),
+                    place @ 1.. => place - 1,
+                    place => pieces().count() as i64 + place,
+                };
+                Ok(usize::try_from(skipped).ok().and_then(|skipped| pieces().nth(skipped)).unwrap_or_default())
+            })
+        },
+    },
+    Function {
+        names: &["position", "strpos", "instr"],
+        usage: "position(part IN text), strpos(text, part)",
+        about: "where `part` first stands, or 0",
+        example: ["position('/' IN 'tty/m')", "4"],
+        bind: |call| {
+            let text = usize::from(call.name == "position");
+            let find = by_row(move |both| {
+                let (text, part) = (both.text(text), both.text(1 - text));
+                Ok(Value::Int(text.find(part).map_or(0, |at| length(&text[..at]) + 1)))
+            });
+            call.taking(&[Takes::Text; 2], 0)?.strict(Type::Int, find)
+        },
+    },
+    Function {
+        names: &["concat"],
+        usage: "concat(a, ...)",
+        about: "joins any values as text, leaving out nulls",
+        example: ["concat('a', NULL, 1.50)", "a1.50"],
+        bind: |call| call.taking_all(Takes::Spelt, 1)?.lenient(Type::Text, writing(|all, out| join(all, 0, b"", out))),
+    },
+    Function {
+        names: &["concat_ws"],
+        usage: "concat_ws(separator, a, ...)",
+        about: "the same, with a separator between them",
+        example: ["concat_ws('-', 'a', NULL, 'b')", "a-b"],
+        bind: |call| {
+            call.taking_all(Takes::Spelt, 2)?.lenient(Type::Text, writing(|all, out| join(all, 1, all.bytes(0), out)))
+        },
+    },
+    Function {
+        names: &["chr"],
+        usage: "chr(code)",
+        about: "the character with that Unicode number",
+        example: ["chr(8364)", "€"],
+        bind: |call| {
+            new_text(call, &[Takes::Int], 0, |only, out| {
+                let character =
+                    u32::try_from(only.int(0)).ok().and_then(char::from_u32).ok_or("there is no such character")?;
+                out.extend(character.encode_utf8(&mut [0; 4]).bytes());
+                Ok(())
+            })
+        },
+    },
+    Function {
+        names: &["md5"],
+        usage: "md5(value)",
+        about: "the MD5 of its UTF-8 text, in hexadecimal",
+        example: ["md5('abc')", "900150983cd24fb0d6963f7d28e17f72"],
+        bind: digest::<Md5>,
+    },
+    Function {
+        names: &["sha256"],
+        usage: "sha256(value)",
+        about: "the same with SHA-256",
+        example: ["left(sha256('abc'), 16)", "ba7816bf8f01cfea"],
+        bind: digest::<Sha256>,
+    },
+];
+
+/// A function whose result is a part of its first argument.
+fn part(
+    call: Invocation<'_>,
+    takes: &[Takes],
+    optional: usize,
+    function: impl for<'a> Fn(Arguments<'a>) -> Result<&'a str, Error> + Send + 'static,
+) -> Bound {
+    call.taking(takes, optional)?.strict(Type::Text, by_row(move |all| Ok(Value::Text(function(all)?.as_bytes()))))
+}
+
+fn new_text(
+    call: Invocation<'_>,
+    takes: &[Takes],
+    optional: usize,
+    function: impl Fn(Arguments<'_>, &mut Vec<u8>) -> Result<(), Error> + Send + 'static,
+) -> Bound {
+    call.taking(takes, optional)?.strict(Type::Text, writing(function))
+}
+
+fn length(text: &str) -> i64 {
+    text.chars().count() as i64
+}
+
+/// The bytes in the first `characters`.
+fn offset(text: &str, characters: i64) -> usize {
+    text.char_indices().nth(characters.max(0) as usize).map_or(text.len(), |(at, _)| at)
+}
+
+/// An empty separator is found nowhere.
+fn pieces<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
+    text.splitn(if separator.is_empty() { 1 } else { usize::MAX }, separator)
+}
+
+fn join(all: Arguments<'_>, first: usize, separator: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+    for (count, position) in (first..all.count()).filter(|&position| all.get(position) != Value::Null).enumerate() {
+        out.extend_from_slice(if count > 0 { separator } else { b"" });
+        out.extend_from_slice(all.bytes(position));
+        check_length(out.len())?;
+    }
+    Ok(())
+}
+
+fn digest<D: Digest>(call: Invocation<'_>) -> Bound {
+    new_text(call, &[Takes::Spelt], 0, |only, out| {
+        let digits = |byte: &u8| [byte >> 4, byte & 15].map(|half| b"0123456789abcdef"[usize::from(half)]);
+        out.extend(D::digest(only.bytes(0)).iter().flat_map(digits));
+        Ok(())
+    })
+}

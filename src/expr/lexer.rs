@@ -1,0 +1,102 @@
+//! The words and symbols of an expression.
+
+use std::ops::Range;
+
+use super::Sql;
+use crate::diagnostic::{At, Fault};
+
+/// Longer ones come first.
+const SYMBOLS: [&str; 19] =
+    ["<=", ">=", "<>", "!=", "==", "||", "::", "<", ">", "=", "+", "-", "*", "/", "%", "(", ")", ",", "."];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Token {
+    /// A keyword or a name.
+    Word(String),
+    /// A name in double quotes or backticks.
+    Quoted(String),
+    Text(String),
+    Number(String),
+    Parameter(String),
+    Symbol(&'static str),
+    End,
+}
+
+/// The last token is [`Token::End`].
+pub fn tokens(sql: &At<Sql>) -> Result<Vec<(Token, Range<usize>)>, Fault> {
+    let text = sql.0.as_str();
+    let (mut tokens, mut rest) = (Vec::new(), skip_space(text));
+    while let Some(first) = rest.chars().next() {
+        let start = text.len() - rest.len();
+        let token = token(first, &mut rest).map_err(|fault| sql.place(fault, &(start..start + first.len_utf8())))?;
+        tokens.push((token, start..text.len() - rest.len()));
+        rest = skip_space(rest);
+    }
+    tokens.push((Token::End, text.len()..text.len()));
+    Ok(tokens)
+}
+
+fn skip_space(mut text: &str) -> &str {
+    while let Some(comment) = text.trim_start().strip_prefix("--") {
+        text = comment.split_once('\n').unwrap_or_default().1;
+    }
+    text.trim_start()
+}
+
+fn token(first: char, rest: &mut &str) -> Result<Token, Fault> {
+    let is_digit_at = |at: usize| rest.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    Ok(match first {
+        '\'' => Token::Text(enclosed(first, rest)?),
+        '"' | '`' => Token::Quoted(enclosed(first, rest)?),
+        '$' if let Some((name, after)) = rest.strip_prefix("${").and_then(|inside| inside.split_once('}')) => {
+            *rest = after;
+            Token::Parameter(name.trim().to_owned())
+        }
+        _ if is_digit_at(0) || (first == '.' && is_digit_at(1)) => {
+            let is_signed_exponent = |at: usize| rest[..at].ends_with(['e', 'E']) && is_digit_at(at + 1);
+            let is_inside = |&(at, each): &(usize, char)| {
+                each.is_alphanumeric()
+                    || matches!(each, '.' | '_')
+                    || (matches!(each, '+' | '-') && is_signed_exponent(at))
+            };
+            let length = rest.char_indices().find(|each| !is_inside(each)).map_or(rest.len(), |(at, _)| at);
+            Token::Number(take(rest, length))
+        }
+        _ if first.is_alphabetic() || matches!(first, '_' | '@') => {
+            let is_inside = |each: char| each.is_alphanumeric() || matches!(each, '_' | '@');
+            Token::Word(take(rest, rest.find(|each| !is_inside(each)).unwrap_or(rest.len())))
+        }
+        _ => {
+            let symbol = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)).ok_or_else(|| {
+                Fault::new(format!("`{first}` has no meaning in an expression")).help(match first {
+                    '&' | '|' | '!' => "write AND, OR and NOT as words",
+                    '$' => "a parameter is written ${name}",
+                    _ => "put text in 'single quotes', and an unusual column name in \"double quotes\"",
+                })
+            })?;
+            *rest = &rest[symbol.len()..];
+            Token::Symbol(symbol)
+        }
+    })
+}
+
+fn take(rest: &mut &str, length: usize) -> String {
+    let taken;
+    (taken, *rest) = rest.split_at(length);
+    taken.to_owned()
+}
+
+/// What stands between two quotes, in which a doubled quote is one.
+fn enclosed(quote: char, rest: &mut &str) -> Result<String, Fault> {
+    let mut inside = String::new();
+    loop {
+        let unclosed = || Fault::new("this quote never closes").help("write a quote inside quotes twice");
+        let (part, after) = rest[1..].split_once(quote).ok_or_else(unclosed)?;
+        inside.push_str(part);
+        *rest = after;
+        if !after.starts_with(quote) {
+            return Ok(inside);
+        }
+        inside.push(quote);
+    }
+}

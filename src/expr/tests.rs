@@ -1,0 +1,177 @@
+//! Single expressions, over one row that has `n` = 7, `zero` = 0, `price` = 2.50, `name` = "Ann" and a null `none`.
+
+use std::sync::Arc;
+
+use super::{Scope, Sql};
+use crate::batch::spelling::Spelling;
+use crate::batch::{Batch, Column, Field, Rejects, Schema, Type, Value, reasons_in};
+use crate::config::Params;
+use crate::diagnostic::{At, Span};
+
+const ROW: [(&str, Type, &str); 6] = [
+    ("n", Type::Int, "7"),
+    ("zero", Type::Int, "0"),
+    ("none", Type::Int, ""),
+    ("price", Type::Decimal(Some(2)), "2.50"),
+    ("name", Type::Text, "Ann"),
+    ("date", Type::Date, "2024-01-31"),
+];
+
+/// The result as it is written, `null`, or the message of a fault or a reject.
+pub fn result_of(text: &str) -> String {
+    let schema = Schema::new(ROW.iter().map(|&(name, kind, _)| Field::new(name, kind)).collect());
+    let values = [("word", "it's"), ("limit", "2.5"), ("blank", ""), ("day", "2024-02-01")];
+    let params = Params { values: values.map(|(name, value)| (name.into(), value.into())).into(), now: 1 << 50 };
+    let mut formula = match Scope::new(&schema, &params).value(&At { value: Sql(text.into()), span: Span::default() }) {
+        Ok(formula) => formula,
+        Err(fault) => return format!("fault: {fault}"),
+    };
+    let (mut batch, mut rejects) = (Batch::computed(&Vec::new().into(), 1), Rejects::new(""));
+    for (_, kind, text) in ROW {
+        let mut column = Column::blank(kind, 0);
+        column.push(Spelling::plain(kind).read(text.as_bytes()).unwrap_or(Value::Null));
+        batch.columns.push(Arc::new(column));
+    }
+    let result = formula.column(&batch, "", &mut rejects).unwrap();
+    assert_eq!(result.kind, formula.kind(), "{text}");
+    match rejects.has(0) {
+        true => String::from_utf8(reasons_in(rejects.of(&batch).reasons_of(0)).next().unwrap().message.into()).unwrap(),
+        false if result.is_null(0) => "null".into(),
+        false => String::from_utf8(result.plain(0)).unwrap(),
+    }
+}
+
+fn gives(cases: &[(&str, &str)]) {
+    cases.iter().for_each(|(text, result)| assert_eq!(result_of(text), *result, "{text}"));
+}
+
+fn says(cases: &[(&str, &str)]) {
+    cases.iter().for_each(|(text, words)| assert!(result_of(text).contains(words), "{text}: {}", result_of(text)));
+}
+
+#[test]
+fn decimals_are_exact_and_keep_their_places() {
+    gives(&[
+        ("0.1 + 0.2", "0.3"),
+        ("n * price", "17.50"),
+        ("price * price - 1", "5.2500"),
+        ("0.30 / 3", "0.10"),
+        ("6 / 2", "3"),
+        ("100 / 0.05", "2000"),
+        ("-2 / 3", "-0.6666666666666667"),
+        ("1 / 30000", "0.00003333333333333333"),
+        ("100000000000000000000000000000 / 3", "33333333333333333333333333333.333333333"),
+        ("price % 1", "0.50"),
+        ("div(price, 0.7)", "3"),
+        ("round(1250, -2)", "1300"),
+        ("round(price, 4)", "2.5000"),
+        ("round(price, -50)", "0"),
+        ("round(2.675e0, 2)", "2.68"),
+        ("CASE WHEN n > 0 THEN 1 ELSE price END", "1.00"),
+    ]);
+}
+
+#[test]
+fn a_row_that_cannot_be_computed_says_why_and_with_what() {
+    gives(&[("1 + n / zero", r#"cannot compute n / zero: division by zero (n is "7", zero is "0")"#)]);
+    says(&[
+        ("n * 9223372036854775807", "too large for an int"),
+        ("abs(zero - 9223372036854775807 - 1)", "too large for an int"),
+        ("price * 10000000000000000000000000000000000000", "38 digits"),
+        ("n * 1e308", "no finite number"),
+        ("CAST(price AS int)", "use round"),
+        ("CAST(price AS decimal(2, 2))", "longer than the type"),
+        ("name::int", r#""Ann" is not a whole number"#),
+        ("CAST(name AS varchar(2))", "longer than the type"),
+        ("TRY_CAST(n / zero AS text)", "division by zero"),
+        ("date + 3000000", "outside the years"),
+        ("add_months(date, 9223372036854775807)", "outside the years"),
+        ("lpad(name, 2)", "longer than the width"),
+        ("lpad(name, 9000000000)", "16 MiB"),
+        ("to_char(price, '0')", "round it first"),
+    ]);
+}
+
+#[test]
+fn a_branch_that_is_not_taken_cannot_fail() {
+    gives(&[
+        ("CASE WHEN zero = 0 THEN 1 ELSE n / zero END", "1"),
+        ("CASE zero WHEN 0 THEN 1 WHEN 1 / zero THEN 2 END", "1"),
+        ("CASE WHEN zero = 1 THEN 1 / 0 END", "null"),
+        ("zero <> 0 AND n / zero > 1", "false"),
+        ("zero = 0 OR n / zero > 1", "true"),
+        ("coalesce(n, n / zero)", "7"),
+        ("coalesce(try(n / zero), TRY_CAST(name AS int), -1)", "-1"),
+        ("none / zero", "null"),
+    ]);
+}
+
+#[test]
+fn a_parameter_is_a_value_of_the_type_that_it_meets() {
+    gives(&[
+        ("${word} || '!'", "it's!"),
+        ("'<${word}>'", "<it's>"),
+        ("price = ${limit} AND n > ${limit}", "true"),
+        ("${limit} * ${limit}", "6.25"),
+        ("date < ${day} AND ${day} - date = 1", "true"),
+        ("${blank} = '' OR n < ${blank}", "true"),
+        ("n < ${blank}", "null"),
+    ]);
+    says(&[("n > ${word}", "the parameter `word` is used as a plain number"), ("${wrod}", "did you mean `word`?")]);
+}
+
+#[test]
+fn the_standard_spellings_are_understood() {
+    gives(&[
+        ("TRIM(LEADING 'A' FROM name) || trim(BOTH FROM ' x ') || trim('n' FROM name)", "nnxA"),
+        ("SUBSTRING(name FROM 2 FOR 1) || substr(name, -1) || substr(name, 0, 2)", "nnA"),
+        ("\"Name\" NOT ILIKE 'a%' -- a comment", "false"),
+        ("'5%' LIKE '5!%' ESCAPE '!'", "true"),
+        ("NOT n IS NULL AND -n * 2 = -14", "true"),
+        ("n NOT BETWEEN 1 AND 6 AND n NOT IN (1, 2)", "true"),
+        ("date_trunc('week', date) || '/' || date_diff('months', date, '2024-02-29')", "2024-01-29/1"),
+        ("date < '2024-01-31 00:01'", "true"),
+        ("regexp_replace(name, '(n)', '[$1]\\$1$5')", "A[n]$1$5[n]$1$5"),
+    ]);
+}
+
+#[test]
+fn a_fault_says_what_to_do() {
+    says(&[
+        ("date * name", "needs two numbers, and has date and text"),
+        ("name > 1", "declare the column's type"),
+        ("name + 'x'", "join text with ||"),
+        ("uper(name)", "did you mean `upper`?"),
+        ("nmae", "did you mean `name`?"),
+        ("left(name)", "left(text, count)"),
+        ("sum(n)", "aggregate stage"),
+        ("n AND true", "needs a condition"),
+        ("regexp_like(name, '(')", "unclosed group"),
+        ("date > '31.01.2024'", "2024-12-31"),
+        ("n +", "expected a value, found the end"),
+        ("'abc", "never closes"),
+        ("n && n", "write AND"),
+    ]);
+}
+
+#[test]
+fn nesting_has_a_limit() {
+    for deep in [format!("{}1", "(".repeat(100_000)), format!("n{}", " + n".repeat(100_000)), "NOT ".repeat(100_000)] {
+        says(&[(&deep, "limit of 256 levels")]);
+    }
+    gives(&[(&format!("{}n{}", "abs(".repeat(250), ")".repeat(250)), "7")]);
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::seeded(3000))]
+
+    #[test]
+    fn any_text_is_a_fault_or_means_the_same_in_brackets(
+        text in "(n|none|price|name|date|'é'|''|0|-1|1e9|9223372036854775807|NULL|\\$\\{word\\}|[-+*/%=<,()]| |AND|IS|IN|CASE WHEN|THEN|END|::int|round\\(|substr\\(|right\\(|lpad\\(|split_part\\(|add_days\\(|lag\\(|least\\(|, |, |\\)|\\)){1,9}",
+    ) {
+        let result = result_of(&text);
+        if !result.starts_with("fault") && !result.starts_with("cannot") {
+            proptest::prop_assert_eq!(result_of(&format!("({text}\n)")), result);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Sums up groups of rows.
+//!
+//! ```text
+//! cust  qty     by = ["cust"]                    cust  qty
+//! b     1       select = ["sum(qty) AS qty"]  →  b     11
+//! a     2                                        a     2
+//! b     10
+//! ```
+
+mod groups;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::groups::Groups;
+use crate::batch::{Batch, Column, ColumnRef, Field, Rejects, Schema, Type, reasons_in};
+use crate::diagnostic::{At, Failure, Fault, Outcome};
+use crate::expr::{Projection, Scope, Sql};
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Setup, Stage};
+use crate::store::take_value;
+
+/// Gives a row for each group, in order of first appearance, with the `by` columns and then the
+/// [totals](expressions.md#totals). Its input need not be sorted, and what does not fit in memory goes to disk. Its rows
+/// have no source record, so they cannot go to a reject file.
+///
+/// ```toml
+/// [[stage]]
+/// name = "totals"
+/// type = "aggregate"
+/// by = ["cust_no"]
+/// select = ["sum(qty) AS qty", "count(DISTINCT part_no) AS parts", "round(avg(price), 2) AS price"]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Aggregate {
+    /// The columns of a group's key, in which nulls are equal. With none there is one row, even for no input.
+    #[serde(default)]
+    by: Vec<At<String>>,
+    /// Each is `"expression AS name"`, over totals, the `by` columns and the names before it.
+    #[serde(default)]
+    select: Vec<At<Sql>>,
+}
+
+impl Config for Aggregate {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let (input, by) = (binder.input(), binder.columns(&self.by));
+        if self.by.is_empty() && self.select.is_empty() {
+            binder.fault(Fault::new("an aggregate needs `by`, `select` or both"));
+        }
+        let key = |&column: &ColumnRef| Field { hidden: false, as_read: None, ..input.schema.field(column) };
+        let (keys, tables) = (Schema::new(by.iter().map(key).collect()), [(String::new(), input.schema.clone())]);
+        let mut scope = Scope::new(&keys, binder.params).with_totals_over(&tables);
+        let mut items = vec![At { value: Sql("*".to_owned()), span: binder.span }];
+        items.extend(self.select);
+        let projection = scope.select(&items, &keys, binder.faults).filter(|_| by.len() == self.by.len())?;
+
+        let schema = Schema::new(projection.fields.clone());
+        let link = Link { schema, sources: input.sources.clone(), computed: true, order: Vec::new() };
+        let (positions, totals): (Vec<usize>, Vec<_>) = std::mem::take(&mut scope.totals).into_iter().unzip();
+        let places = (0..by.len()).chain(positions).map(|position| (position, scope.fields()[position].kind)).collect();
+        let start = |setup: Setup| {
+            let groups = Groups::new(&setup.store, keys, totals);
+            Ok(Aggregating {
+                by,
+                groups,
+                results: Results { setup, places, projection, columns: Vec::new(), rows: 0, bytes: 0 },
+            })
+        };
+        Some(Bound::new(Reach::Everything, start).output(link).rejecting(input))
+    }
+}
+
+struct Aggregating {
+    by: Vec<ColumnRef>,
+    groups: Groups,
+    results: Results,
+}
+
+impl Stage for Aggregating {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let mut rejects = Rejects::new(&self.results.setup.name);
+        let keys: Vec<Arc<Column>> = self.by.iter().map(|&column| batch.column(column)).collect();
+        self.groups.add(&batch, &keys, &mut rejects)?;
+        out.reject_from(&batch, rejects)
+    }
+
+    fn end(&mut self, out: &mut dyn Out) -> Outcome {
+        self.groups.finish(&mut |values| self.results.push(values, out))?;
+        self.results.flush(out)
+    }
+}
+
+/// Gathers finished groups into batches.
+struct Results {
+    setup: Setup,
+    /// For each key column and then each total: where the projection expects it, and its type.
+    places: Vec<(usize, Type)>,
+    projection: Projection,
+    columns: Vec<Column>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Results {
+    fn push(&mut self, mut values: &[u8], out: &mut dyn Out) -> Outcome {
+        if self.rows == 0 {
+            self.columns = self.places.iter().map(|&(_, kind)| Column::blank(kind, 0)).collect();
+        }
+        (self.rows, self.bytes) = (self.rows + 1, self.bytes + values.len());
+        self.columns.iter_mut().for_each(|column| column.push(take_value(column.kind, &mut values)));
+        if self.bytes >= self.setup.store.batch_bytes { self.flush(out) } else { Ok(()) }
+    }
+
+    fn flush(&mut self, out: &mut dyn Out) -> Outcome {
+        if self.rows == 0 {
+            return Ok(());
+        }
+        let (mut batch, mut errors) = (Batch::computed(&self.setup.files, self.rows), Rejects::new(""));
+        for (column, &(position, _)) in self.columns.drain(..).zip(&self.places) {
+            batch.put_column(position, Arc::new(column));
+        }
+        (self.rows, self.bytes) = (0, 0);
+        let results = self.projection.apply(batch.clone(), &mut errors)?;
+        if errors.is_empty() {
+            return out.send(0, results);
+        }
+        let failed = errors.of(&batch);
+        let message = reasons_in(failed.reasons_of(0)).next().unwrap_or_default().message;
+        Err(Failure::new(format!(
+            "`{}`: {}\nA total has no record to reject, so this ends the run. To get null instead, use nullif or try.",
+            self.setup.name,
+            String::from_utf8_lossy(message)
+        )))
+    }
+}

@@ -1,0 +1,119 @@
+//! Makes a row of each item in a cell.
+//!
+//! ```text
+//! po  buyers         po  buyer
+//! 1   John:Mary   →  1   John
+//! 2                  1   Mary
+//!                    2
+//! ```
+
+use std::sync::Arc;
+
+use memchr::memmem::Finder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::on;
+use crate::batch::{Batch, Column, Extent, Field, Text, Type};
+use crate::diagnostic::{At, Outcome};
+use crate::format::split::trim;
+use crate::stage::{Binder, Bound, Config, Out, Reach, Stage};
+
+/// Gives a row for each item of a text column, with the item in that column's place. An empty item is null, so an empty
+/// cell gives one row with null.
+///
+/// ```toml
+/// [[stage]]
+/// name = "each"
+/// type = "explode"
+/// column = "buyers"
+/// separator = ":"
+/// as = "buyer"
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Explode {
+    /// The column that holds the items.
+    column: At<String>,
+    /// What stands between them.
+    separator: At<String>,
+    /// The item's name. Unless given, it is the column's.
+    #[serde(rename = "as")]
+    name: Option<At<String>>,
+    /// Names a column, after the item, with its number from 1. It is null for an empty cell.
+    index: Option<At<String>>,
+    /// Whether items lose the spaces around them.
+    #[serde(default = "on")]
+    trim: bool,
+}
+
+impl Config for Explode {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let input = binder.input();
+        if self.separator.is_empty() {
+            binder.fault(self.separator.fault("the separator is empty"));
+        }
+        let column = binder.text_column(&self.column)?;
+        let item = binder.new_column(self.name.as_ref().unwrap_or(&self.column), Type::Text);
+        let index: Option<Field> = self.index.as_ref().map(|name| binder.new_column(name, Type::Int));
+        let mut fields = input.schema.fields.clone();
+        fields.splice(column..=column, [item].into_iter().chain(index));
+        let separator = Finder::new(self.separator.as_str()).into_owned();
+        let stage = Exploding { column, separator, with_index: self.index.is_some(), trim: self.trim };
+        Some(Bound::new(Reach::Row, |_| Ok(stage)).output(input.with_fields(fields)).repeating(true))
+    }
+}
+
+struct Exploding {
+    column: usize,
+    separator: Finder<'static>,
+    with_index: bool,
+    trim: bool,
+}
+
+struct Item {
+    row: u32,
+    extent: Extent,
+    /// 0 for an empty cell.
+    index: i64,
+}
+
+impl Stage for Exploding {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
+        let mut items = Vec::new();
+        for &row in &batch.rows {
+            let (cell, offset) = (text.get(row as usize), text.extents[row as usize].start as usize);
+            let mut start = 0;
+            for (end, index) in self.separator.find_iter(cell).chain([cell.len()]).zip(i64::from(!cell.is_empty())..) {
+                let extent = Extent::new(offset + start, offset + end);
+                items.push(Item { row, extent: if self.trim { trim(&text.data, extent) } else { extent }, index });
+                start = end + self.separator.needle().len();
+                if items.len() == Batch::MOST_NEW_ROWS {
+                    out.send(0, self.assemble(&batch, text, &std::mem::take(&mut items)))?;
+                }
+            }
+        }
+        out.send(0, self.assemble(&batch, text, &items))
+    }
+}
+
+impl Exploding {
+    fn assemble(&self, batch: &Batch, text: &Text, items: &[Item]) -> Batch {
+        let mut exploded = batch.take(&items.iter().map(|item| item.row).collect::<Vec<_>>());
+        let mut values = Column::from_text(Text {
+            data: text.data.clone(),
+            extents: items.iter().map(|item| item.extent).collect(),
+        });
+        let mut indices = Column::from_ints(Type::Int, items.iter().map(|item| item.index).collect());
+        for (position, item) in items.iter().enumerate().filter(|(_, item)| item.extent.is_empty()) {
+            values.set_null(position);
+            if item.index == 0 {
+                indices.set_null(position);
+            }
+        }
+        let columns = [values].into_iter().chain(self.with_index.then_some(indices));
+        exploded.columns.splice(self.column..=self.column, columns.map(Arc::new));
+        exploded
+    }
+}

@@ -1,0 +1,183 @@
+//! The `formats` key: a JSON file that gives each sender's files their own dialect and columns.
+
+use std::path::{Path, PathBuf};
+
+use ahash::AHashMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::spelling::Spelling;
+use crate::batch::{Schema, SourceFile};
+use crate::config::{self, Item, Node, Params, parse_json, read_text};
+use crate::diagnostic::{At, Failure, Fault, Faults, Outcome, closest};
+use crate::format::MAX_FIELDS;
+use crate::format::declaration::{self, Locator};
+use crate::format::encoding::Charset;
+use crate::format::fields::FieldSpec;
+use crate::format::pattern::Pattern;
+use crate::format::settings::{Content, Extra, Settings};
+use crate::stage::Binder;
+
+/// Where `read` finds [each sender's format](suppliers.md).
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "formats file")]
+pub struct FormatsKey {
+    /// A JSON list with an entry for each sender.
+    file: At<String>,
+    /// A capture of the path, and the key by which each entry gives its value.
+    key: At<String>,
+}
+
+/// What an entry leaves out is as the stage has it.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    charset: Option<At<String>>,
+    skip_lines: Option<u64>,
+    separator: Option<At<String>>,
+    enclosure: Option<At<String>>,
+    named_columns: Option<bool>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mapping {
+    index: Option<At<Locator>>,
+    format: Option<At<String>>,
+    null_if: Option<Vec<String>>,
+}
+
+pub struct Formats {
+    path: PathBuf,
+    capture: usize,
+    /// By the capture's value in lower case. `None` if there is no such file, which `check` can do without.
+    entries: Option<AHashMap<String, Settings>>,
+}
+
+impl Formats {
+    pub fn bind(key: &FormatsKey, pattern: &Pattern, base: &Settings, binder: &mut Binder<'_>) -> Option<Formats> {
+        let capture = pattern.captures.iter().position(|name| Schema::same_name(name, &key.key));
+        let unknown =
+            || Fault::unknown("capture", &key.key, pattern.captures.iter().map(String::as_str)).at(key.key.span);
+        let capture = binder.keep(capture.ok_or_else(unknown))?;
+        if base.declared_columns().is_empty() {
+            binder.fault(key.file.fault("`formats` needs `columns`, to which its entries map each file's own"));
+            return None;
+        }
+        let path = PathBuf::from(&key.file.value);
+        binder.catalog.other_inputs.push(path.clone());
+        let entries = if path.exists() { Some(read(&path, &key.key, base, binder.faults)?) } else { None };
+        Some(Formats { path, capture, entries })
+    }
+
+    pub fn settings_for(&self, file: &SourceFile) -> Outcome<&Settings> {
+        let (path, (key, value)) = (self.path.display(), &file.captures[self.capture]);
+        let entries =
+            self.entries.as_ref().ok_or_else(|| Failure::new(format!("the formats file {path} does not exist")))?;
+        entries.get(&value.to_lowercase()).ok_or_else(|| {
+            let near =
+                closest(value, entries.keys().map(String::as_str)).map(|near| format!(", or correct \"{near}\""));
+            let advice = near.unwrap_or_default();
+            Failure::new(format!("{}: {path} has no entry with {key} \"{value}\"; add one{advice}", file.label))
+        })
+    }
+}
+
+fn read(path: &Path, key: &str, base: &Settings, faults: &mut Faults) -> Option<AHashMap<String, Settings>> {
+    let (document, mut found, mut entries) =
+        (read_text(path, "formats file", faults)?, Faults::default(), AHashMap::new());
+    let nodes = match found.keep(parse_json(&document.text)) {
+        Some(At { value: Item::List(nodes), .. }) => nodes,
+        other => {
+            other.inspect(|root| found.add(root.fault("expected a list of entries")));
+            Vec::new()
+        }
+    };
+    for (number, node) in (1..).zip(&nodes) {
+        let Some(name) = node.get(key).and_then(|name| name.scalar()) else {
+            found.add(node.fault(format!("entry {number} has no `{key}`")));
+            continue;
+        };
+        let mut own = Faults::default();
+        let settings = settings(node, key, base, &mut own);
+        if settings.is_some_and(|settings| entries.insert(name.to_lowercase(), settings).is_some()) {
+            own.add(node.fault(format!("an earlier entry has the same `{key}`")));
+        }
+        for fault in own.iter() {
+            let path = fault.span().map(|span| node.path_to(span)).filter(|path| !path.is_empty());
+            found.add(
+                fault.clone().inside(format!(
+                    "entry `{name}`{}",
+                    path.map(|path| format!(", key `{path}`")).unwrap_or_default()
+                )),
+            );
+        }
+    }
+    faults.adopt(found, &document);
+    Some(entries)
+}
+
+fn settings(node: &Node, key: &str, base: &Settings, faults: &mut Faults) -> Option<Settings> {
+    let own_keys = node.with(node.filtered(|own| own != key && own != "columns"));
+    let entry: Entry = config::load(&own_keys, &Params::default(), &["columns"], faults)?;
+    let mut settings = base.clone();
+    if let Some(name) = &entry.charset {
+        settings.encoding = faults.keep(name.parse(|name| Charset::named(name))).unwrap_or_default().encoding;
+    }
+    if let Some(delimiter) =
+        entry.separator.and_then(|text| faults.keep(text.parse(|text| declaration::delimiter(text))))
+    {
+        (settings.dialect.delimiter, settings.delimiter_stated) = (delimiter, true);
+    }
+    if let Some(text) = &entry.enclosure {
+        settings.dialect.quote = faults.keep(declaration::quote_for(Some(text), &settings.dialect.delimiter)).flatten();
+    }
+    settings.skip_lines = entry.skip_lines.unwrap_or(base.skip_lines);
+    settings.header = entry.named_columns.unwrap_or(base.header);
+    if settings.header != base.header && base.dialect.multiline == base.header {
+        settings.dialect.multiline = settings.header;
+    }
+    if !settings.header && base.extra == Extra::Reject {
+        settings.extra = Extra::BeyondUsual;
+    }
+
+    let (mut specs, columns) = (base.declared_columns().to_vec(), node.get("columns").unwrap_or(node));
+    let mappings = node.get("columns").map_or(&[][..], |columns| columns.entries());
+    if !matches!(columns.value, Item::Table(_)) {
+        faults.add(columns.fault("expected an object with an entry for each column"));
+    }
+    let errors = faults.errors();
+    for (name, mapping) in mappings {
+        match specs.iter_mut().find(|spec| Schema::same_name(&spec.name, name)) {
+            Some(spec) => _ = map(spec, mapping, settings.header, faults),
+            None => {
+                faults.add(Fault::unknown("column", name, specs.iter().map(|spec| spec.name.as_str())).at(name.span))
+            }
+        }
+    }
+    let is_placed =
+        |spec: &&FieldSpec| settings.header || !base.header || matches!(spec.from, Some(Locator::Position(_)));
+    if let Some(spec) = specs.iter().find(|spec| !is_placed(spec)).filter(|_| faults.errors() == errors) {
+        faults.add(columns.fault(format!("`{}` needs an `index` from 0, since the columns have no names", spec.name)));
+    }
+    Some(Settings { content: Content::Columns(specs), ..settings })
+}
+
+fn map(spec: &mut FieldSpec, node: &Node, has_header: bool, faults: &mut Faults) -> Option<()> {
+    let Mapping { index, format, null_if } = config::load(node, &Params::default(), &[], faults)?;
+    match index.as_ref().map(|index| (index, &index.value)) {
+        Some((index, Locator::Name(_))) if !has_header => {
+            faults.add(index.fault("the columns have no names; give a position from 0"))
+        }
+        Some((index, Locator::Position(MAX_FIELDS..))) => {
+            faults.add(index.fault(format!("a record has at most {MAX_FIELDS} fields")))
+        }
+        Some((_, locator)) => spec.from = Some(locator.clone()),
+        None => {}
+    }
+    spec.null_if = null_if.unwrap_or(spec.null_if.clone());
+    let format = format.filter(|format| !format.is_empty())?;
+    spec.spelling = faults.keep(format.parse(|picture| Spelling::for_reading(spec.spelling.kind(), picture)))?;
+    Some(())
+}

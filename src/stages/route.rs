@@ -1,0 +1,96 @@
+//! Sends rows down links by condition.
+//!
+//! ```text
+//! qty                                       .big   .other
+//! 19     { name = "big",             →      19     4
+//! 4        when = "qty > 10" }
+//! ```
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Rejects};
+use crate::diagnostic::{At, Outcome};
+use crate::expr::{Formula, Scope, Sql};
+use crate::stage::{Binder, Bound, Config, IfUnread, Out, Port, Reach, Setup, Stage};
+
+const OTHER: &str = "other";
+
+/// Gives a link `STAGE.NAME` for each route, with the rows for which its condition is true, and `STAGE.other` with the
+/// rest. Each must be read or discarded.
+///
+/// ```toml
+/// [[stage]]
+/// name = "size"
+/// type = "route"
+/// routes = [{ name = "big", when = "qty >= 100" }, { name = "small", when = "qty < 10" }]
+/// discard = ["other"]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    /// In the order in which they are tried.
+    routes: At<Vec<Way>>,
+    /// Whether a row takes only the first route that fits. Otherwise it takes all.
+    #[serde(default)]
+    first_match: bool,
+    /// Routes, or `other`, whose rows are not needed.
+    #[serde(default)]
+    discard: Vec<At<String>>,
+}
+
+/// One of the routes of `route`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "way")]
+struct Way {
+    /// Names its link.
+    name: At<String>,
+    /// Which rows take it.
+    when: At<Sql>,
+}
+
+impl Config for Route {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let (input, first_match) = (binder.input(), self.first_match);
+        binder.require_some(&self.routes, "routes");
+        let names: Vec<&At<String>> = self.routes.iter().map(|way| &way.name).collect();
+        Port::check_names(&names, "route", binder.faults);
+        for name in names.iter().filter(|name| name.value == OTHER) {
+            binder.fault(name.fault("`other` is the link for rows that take no route"));
+        }
+        let mut scope = Scope::new(&input.schema, binder.params);
+        let conditions: Vec<Formula> =
+            self.routes.iter().filter_map(|way| binder.keep(scope.condition(&way.when))).collect();
+
+        let reach = Reach::of_rows(conditions.iter().any(Formula::has_state));
+        let mut bound = Bound::new(reach, move |setup| Ok(Routing { setup, conditions, first_match }));
+        let ports: Vec<&str> = names.iter().map(|name| name.as_str()).chain([OTHER]).collect();
+        for (name, discarded) in ports.iter().zip(binder.discarded(&self.discard, &ports, "route")) {
+            bound = bound.port(name, input.clone(), if discarded { IfUnread::Drop } else { IfUnread::Fault });
+        }
+        Some(bound.rejecting(input).repeating(!first_match && names.len() > 1))
+    }
+}
+
+struct Routing {
+    setup: Setup,
+    conditions: Vec<Formula>,
+    first_match: bool,
+}
+
+impl Stage for Routing {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let (mut rejects, mut other, mut routed) = (Rejects::new(&self.setup.name), batch.clone(), Vec::new());
+        for condition in &mut self.conditions {
+            let rows = condition.filter(if self.first_match { &other } else { &batch }, &mut rejects)?;
+            other.rows = Batch::rows_except(&other.rows, &rows);
+            routed.push(rows);
+        }
+        // A row for which any condition failed takes no route at all.
+        for (port, rows) in routed.iter().chain([&other.rows]).enumerate() {
+            out.send(port, batch.select(rejects.survivors(rows)))?;
+        }
+        out.reject_from(&batch, rejects)
+    }
+}

@@ -1,0 +1,85 @@
+//! Filters rows and derives columns.
+//!
+//! ```text
+//! sku  qty  price     where  = "qty > 0"                           sku  total
+//! a    3    0.10      select = ["sku", "qty * price AS total"]  →  a    0.30
+//! b    0    5.00
+//! ```
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Rejects};
+use crate::diagnostic::{At, Outcome};
+use crate::expr::{Formula, Projection, Scope, Sql, Variable, Variables};
+use crate::format::declaration::ShortOrLong;
+use crate::stage::{Binder, Bound, Config, Count, Out, Reach, Setup, Stage};
+
+/// Filters rows and derives columns with [SQL expressions](expressions.md). For each row it computes `variables`, then
+/// `where`, then `select`. A row for which one of them fails is rejected as `expression_error`.
+///
+/// ```toml
+/// [[stage]]
+/// name = "priced"
+/// type = "transform"
+/// variables = [{ name = "so_far", initial = "0", value = "so_far + qty" }]
+/// where = "qty > 0"
+/// select = ["*", "qty * price AS total", "so_far"]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Transform {
+    /// Values that are kept from row to row, each as `"expression AS name"` or a table.
+    #[serde(default)]
+    variables: Vec<At<ShortOrLong<Variable, Sql>>>,
+    /// Rows for which it is not true are dropped and counted.
+    #[serde(rename = "where")]
+    filter: Option<At<Sql>>,
+    /// The output's columns: `"*"`, `"* EXCEPT (a, b)"`, a name, or `"expression AS name"`. An item may use the names
+    /// before it, and a name that is defined again is replaced in its place. Unless given it is `"*"`.
+    select: Option<At<Vec<At<Sql>>>>,
+}
+
+impl Config for Transform {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let input = binder.input();
+        let mut scope = Scope::new(&input.schema, binder.params);
+        let variables = Variables::bind(&self.variables, &mut scope, binder.faults)?;
+        let filter = self.filter.as_ref().and_then(|sql| binder.keep(scope.condition(sql)));
+        let everything = At { value: vec![At { value: Sql("*".to_owned()), span: binder.span }], span: binder.span };
+        let select = self.select.unwrap_or(everything);
+        binder.require_some(&select, "select");
+        let mut projection = scope.select(&select, &input.schema, binder.faults)?;
+        // Captures go along unseen, for a later path to use.
+        for (position, field) in input.schema.fields.iter().enumerate().filter(|(_, field)| field.hidden) {
+            projection.put_unless_named(position, field);
+        }
+
+        let has_state = variables.has_state() || projection.has_state() || filter.iter().any(Formula::has_state);
+        let link = input.with_fields(projection.fields.clone());
+        let start = |setup| Ok(Transforming { setup, variables, filter, projection });
+        Some(Bound::new(Reach::of_rows(has_state), start).output(link).rejecting(input))
+    }
+}
+
+struct Transforming {
+    setup: Setup,
+    variables: Variables,
+    filter: Option<Formula>,
+    projection: Projection,
+}
+
+impl Stage for Transforming {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let (mut working, mut rejects) = (batch.clone(), Rejects::new(&self.setup.name));
+        self.variables.compute(&mut working, &mut rejects)?;
+        working.rows = rejects.survivors(&batch.rows);
+        if let Some(filter) = &mut self.filter {
+            working.rows = filter.filter(&working, &mut rejects)?;
+            out.count(Count::Dropped, (rejects.survivors(&batch.rows).len() - working.rows.len()) as u64);
+        }
+        let passed = self.projection.apply(working, &mut rejects)?;
+        out.reject_from(&batch, rejects)?;
+        out.send(0, passed)
+    }
+}

@@ -1,0 +1,94 @@
+//! Rejects the rows that break a rule.
+//!
+//! ```text
+//! sku  qty                           sku  qty
+//! A1   5      check = "qty > 0"  →   A1   5
+//! zz   -1                            rejected: not_positive
+//! ```
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Rejects, code};
+use crate::diagnostic::{At, Outcome};
+use crate::expr::{Formula, Scope, Sql};
+use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
+
+/// Rejects a row with a reason for each rule that is not true. Null is not true, so allow for it where it is fine, as in
+/// `qty IS NULL OR qty > 0`.
+///
+/// ```toml
+/// [[stage]]
+/// name = "sound"
+/// type = "validate"
+/// rules = [{ check = "qty > 0", code = "not_positive", message = "order at least one" }]
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Validate {
+    /// All are checked for every row.
+    rules: At<Vec<Rule>>,
+}
+
+/// A rule of `validate`. The reason's field and value are those of the first column in its check.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "rule")]
+struct Rule {
+    /// What must be true.
+    check: At<Sql>,
+    /// The reason's code, `broken_rule` unless given.
+    code: Option<At<String>>,
+    /// What the reason says. Unless given, it is the check and the row's values.
+    message: Option<String>,
+}
+
+impl Config for Validate {
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let input = binder.input();
+        binder.require_some(&self.rules, "rules");
+        let mut checks = Vec::new();
+        for Rule { check, code, message } in self.rules.value {
+            if let Some(code) = code.as_ref().filter(|code| code.trim().is_empty()) {
+                binder.fault(code.fault("a code cannot be empty"));
+            }
+            let code = code.map_or(code::BROKEN_RULE.to_owned(), |code| code.value);
+            let formula = binder.keep(Scope::new(&input.schema, binder.params).condition(&check));
+            checks.extend(formula.map(|formula| Check { formula, code, message }));
+        }
+        let reach = Reach::of_rows(checks.iter().any(|check| check.formula.has_state()));
+        Some(Bound::new(reach, |setup| Ok(Validating { setup, checks })).output(input.clone()).rejecting(input))
+    }
+}
+
+struct Check {
+    formula: Formula,
+    code: String,
+    message: Option<String>,
+}
+
+struct Validating {
+    setup: Setup,
+    checks: Vec<Check>,
+}
+
+impl Stage for Validating {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let mut rejects = Rejects::new(&self.setup.name);
+        for Check { formula, code, message } in &mut self.checks {
+            let (field, mut errors) = (formula.subject().to_owned(), rejects.sibling());
+            let truths = formula.column(&batch, &field, &mut errors)?;
+            rejects.absorb(&errors, Some);
+            let broken = Batch::rows_where(&batch.rows, |row| !truths.is_true(row as usize) & !errors.has(row));
+            let inputs = formula.inputs(&batch);
+            for row in broken {
+                let said =
+                    message.clone().unwrap_or_else(|| format!("{} is not true{}", formula.text, inputs.listed(row)));
+                rejects.add(row, code, &field, &inputs.first(row), &said);
+            }
+        }
+        let passed = batch.select(rejects.survivors(&batch.rows));
+        out.reject_from(&batch, rejects)?;
+        out.send(0, passed)
+    }
+}

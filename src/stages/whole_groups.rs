@@ -1,0 +1,110 @@
+//! Rejects the rest of a group that has lost a row.
+//!
+//! ```text
+//! H,1
+//! L,P1,2     rejected: group_rejected
+//! L,P2,x     rejected upstream
+//! ```
+//!
+//! It listens in on the reject links above it. A loss may be heard of at any time, so its rows wait until the end.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::batch::{Batch, Kind, Record, Rejects, code};
+use crate::diagnostic::{At, Fault, Outcome};
+use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage, Wiring};
+use crate::store::{RecordSet, RowQueue};
+
+/// Rejects the other rows of a group that lost a row in any stage above this one, so that the group is delivered or
+/// rejected whole. Rows that `where` left out are not lost. Its rows wait, on disk if need be, until its input ends.
+///
+/// ```toml
+/// [[stage]]
+/// name = "whole"
+/// type = "whole_groups"
+/// of = "order"
+/// ```
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WholeGroups {
+    /// A record type, or a `carry_forward` stage. Unless given, a group is the rows of one source record.
+    of: Option<At<String>>,
+}
+
+impl Config for WholeGroups {
+    fn wiring(&self) -> Wiring<'_> {
+        Wiring::WithLosses
+    }
+
+    fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let (input, rows_port) = (binder.input(), binder.inputs.len() - 1);
+        binder.require_records(input);
+        let sources = &binder.catalog.sources;
+        let kind_in = |source: usize| sources[source].groups.iter().find(|(name, _)| Some(name) == self.of.as_deref());
+        let kinds: Vec<Option<Kind>> =
+            (0..sources.len()).map(|source| kind_in(source).map(|&(_, kind)| kind)).collect();
+        if let Some(of) = self.of.as_ref().filter(|_| input.sources.iter().all(|&source| kinds[source].is_none())) {
+            let known = input.sources.iter().flat_map(|&source| &sources[source].groups).map(|(name, _)| name.as_str());
+            binder.faults.add(Fault::unknown("record type or carry_forward stage", of, known).at(of.span));
+        }
+        let types = input.schema.types();
+        let start = move |setup: Setup| {
+            let waiting = RowQueue::new(&setup.store, setup.codec(types));
+            Ok(Holding { setup, rows_port, kinds, waiting, broken: RecordSet::default() })
+        };
+        Some(Bound::new(Reach::Group, start).in_any_order().output(input.clone()).rejecting(input))
+    }
+}
+
+struct Holding {
+    setup: Setup,
+    /// The ports before it have the losses.
+    rows_port: usize,
+    /// For each source, the type of record that heads a group.
+    kinds: Vec<Option<Kind>>,
+    waiting: RowQueue,
+    broken: RecordSet,
+}
+
+impl Holding {
+    /// The header of a row's group, or else its own record.
+    fn head<'a>(&self, batch: &'a Batch, row: u32) -> &'a Record {
+        let own = batch.origins[row as usize];
+        let kind = batch.file(row as usize).and_then(|file| *self.kinds.get(file.source)?);
+        batch.chunk.record(kind.and_then(|kind| batch.chunk.enclosing(own, kind)).unwrap_or(own))
+    }
+}
+
+impl Stage for Holding {
+    fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Out) -> Outcome {
+        if port == self.rows_port {
+            return self.waiting.push(&batch);
+        }
+        for &row in &batch.rows {
+            self.broken.insert(self.head(&batch, row).id());
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, out: &mut dyn Out) -> Outcome {
+        while let Some(batch) = self.waiting.pop()? {
+            let mut rejects = Rejects::new(&self.setup.name);
+            for (row, head) in batch.rows.iter().map(|&row| (row, self.head(&batch, row))) {
+                if self.broken.contains(head.id()) {
+                    let message = match head.id() == batch.record(row as usize).id() {
+                        true => "another part of this record or its group was rejected; mend that".to_owned(),
+                        false => {
+                            format!("another record of the group on line {} was rejected; mend that one", head.line)
+                        }
+                    };
+                    rejects.add(row, code::GROUP_REJECTED, "", b"", &message);
+                }
+            }
+            let passed = batch.select(rejects.survivors(&batch.rows));
+            out.reject_from(&batch, rejects)?;
+            out.send(0, passed)?;
+        }
+        Ok(())
+    }
+}
