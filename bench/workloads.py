@@ -14,7 +14,7 @@ PROJECT = BENCH.parent
 class Workload:
     name: str
     generator: str
-    """An awk program in `data`, which makes `size` lines."""
+    """An awk program in `data`, which makes `size` lines or files."""
     size: int
     ours: list[Contender]
     peers: list[Contender]
@@ -36,7 +36,12 @@ def peers(task: str) -> list[Contender]:
 
 ORDERS = [stagerun(f"stages/{job}.toml", "input_dir=.", "lookup_dir=.") for job in ("orders_short", "orders")]
 
+MERGE = stagerun("stages/merge_by_day.toml", "input_dir=.")
+SPLIT = stagerun("stages/split_by_header.toml", "input=tables.csv")
+
 WORKLOADS = [
     Workload("orders", "orders.awk", 20_000_000, ORDERS, peers("orders"), ["orders.csv", "orders.rej"]),
     Workload("sales", "sales.awk", 10_000_000, [stagerun("bench/jobs/sales.toml")], peers("sales"), ["sales.csv", "rejects.csv"]),
+    *(Workload(f"files in: {size:,}", "days.awk", size, [MERGE], [], []) for size in (1_000, 10_000)),
+    *(Workload(f"files out: {size:,}", "tables.awk", size, [SPLIT], [], []) for size in (1_000, 10_000)),
 ]

@@ -3,6 +3,8 @@
 mod cases;
 mod docs;
 mod holding;
+mod many_files;
 mod operating;
 mod orders;
 mod sandbox;
+mod sql;
