@@ -9,9 +9,9 @@ mod config;
 
 mod batch;
 
-mod format;
-
 mod expr;
+
+mod format;
 
 mod store;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::calendar::DAY;
-use super::{Decimal, Extent, Text, Type, Value, spelling};
+use super::{Decimal, Extent, Purity, Text, Type, Value, spelling};
 
 #[derive(Debug, Clone)]
 pub enum Values {
@@ -16,19 +16,19 @@ pub enum Values {
 #[derive(Debug, Clone)]
 pub struct Column {
     pub kind: Type,
-    /// A null row holds zero or empty text.
+    /// A null row holds any number, or empty text.
     pub values: Values,
     /// Rows past its end are not null, so a column without nulls pays nothing.
     pub nulls: Vec<bool>,
 }
 
 impl Column {
+    pub const NO_ROW: u32 = u32::MAX;
+
     /// `length` zeros, or empty texts.
     pub fn blank(kind: Type, length: usize) -> Column {
         let values = match kind {
-            Type::Text | Type::Rest => {
-                Values::Text(Text { data: Arc::default(), extents: vec![Extent::default(); length] })
-            }
+            Type::Text | Type::Rest => Values::Text(Text::new(Arc::default(), vec![Extent::default(); length])),
             Type::Bool | Type::Int | Type::Date | Type::Timestamp => Values::Int(vec![0; length]),
             Type::Float => Values::Float(vec![0.0; length]),
             Type::Decimal(_) => Values::Decimal(vec![Decimal::default(); length]),
@@ -107,6 +107,7 @@ impl Column {
                 let data = Arc::make_mut(&mut text.data);
                 text.extents[row] = Extent::new(data.len(), data.len() + bytes.len());
                 data.extend_from_slice(bytes);
+                text.purity = Purity::Unknown;
             }
             (Values::Int(ints), Value::Int(int)) => ints[row] = int,
             (Values::Float(floats), Value::Float(float)) => floats[row] = float,
@@ -142,12 +143,30 @@ impl Column {
             rows.clone().map(|row| self.is_null(row as usize)).collect()
         };
         let values = match &self.values {
-            Values::Text(text) => Values::Text(Text { data: text.data.clone(), extents: pick(&text.extents, rows) }),
+            Values::Text(text) => {
+                Values::Text(Text { data: text.data.clone(), extents: pick(&text.extents, rows), purity: text.purity })
+            }
             Values::Int(ints) => Values::Int(pick(ints, rows)),
             Values::Float(floats) => Values::Float(pick(floats, rows)),
             Values::Decimal(decimals) => Values::Decimal(pick(decimals, rows)),
         };
         Column { kind: self.kind, values, nulls }
+    }
+
+    /// As [`Column::take`], with null for each row that is [`Column::NO_ROW`].
+    pub fn take_or_null(&self, rows: &[u32]) -> Column {
+        if !rows.contains(&Column::NO_ROW) {
+            return self.take(rows);
+        }
+        let Some(last) = (self.len() as u32).checked_sub(1) else { return Column::null(self.kind, rows.len()) };
+        let mut taken = self.gather(rows.iter().map(|&row| row.min(last)));
+        for (position, _) in rows.iter().enumerate().filter(|&(_, &row)| row == Column::NO_ROW) {
+            taken.set_null(position);
+            if let Values::Text(text) = &mut taken.values {
+                text.extents[position] = Extent::default();
+            }
+        }
+        taken
     }
 
     /// The column as `kind`, which is text or a [`Type::common`] of its own type and another.

@@ -17,10 +17,10 @@ pub use arithmetic::Rounding;
 pub use column::{Column, Values};
 pub use decimal::Decimal;
 pub use origin::{
-    Chunk, Dialect, Encoding, Files, Kind, Layout, NO_PARENT, Place, Record, RecordId, SourceFile, Stamp,
+    Chunk, Dialect, Encoding, Files, Fixed, Kind, Layout, NO_PARENT, Place, Record, RecordId, SourceFile, Stamp,
 };
 pub use reasons::{Reason, Rejects, code, reasons_in, unite_reasons};
 pub use rows::Batch;
 pub use schema::{ColumnRef, Field, Meta, Schema};
-pub use text::{Extent, Text};
+pub use text::{Extent, Purity, Text};
 pub use types::{Held, Type, Value};

@@ -65,11 +65,46 @@ pub struct Dialect {
     pub quote: Option<u8>,
     pub trim: bool,
     pub multiline: bool,
+    /// What a line may end with that is no part of its last field, or nothing.
+    pub terminator: Vec<u8>,
+    /// The first field of a line whose other fields go on from the line above, or nothing.
+    pub continuation: Vec<u8>,
+    /// With this, a record is one field, in which the columns are found by position.
+    pub fixed: Option<Fixed>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Fixed {
+    /// In characters.
+    pub width: usize,
+    /// A record of nothing else is no record. Such ones fill the last block.
+    pub filler: Option<u8>,
+    /// In records.
+    pub block: u64,
+    /// Whether records follow each other with no line end between.
+    pub unbroken: bool,
+}
+
+impl Fixed {
+    /// The lines, without their ends, that make `records` a whole number of blocks.
+    pub fn filling(self, records: u64) -> impl Iterator<Item = String> {
+        let lines = self.filler.map(|filler| char::from(filler).to_string().repeat(self.width));
+        lines.into_iter().cycle().take((records.next_multiple_of(self.block) - records) as usize)
+    }
 }
 
 impl Default for Dialect {
     fn default() -> Dialect {
-        Dialect { delimiter: b",".to_vec(), quote: Some(b'"'), trim: true, multiline: false }
+        let (terminator, continuation, fixed) = Default::default();
+        Dialect {
+            delimiter: b",".to_vec(),
+            quote: Some(b'"'),
+            trim: true,
+            multiline: false,
+            terminator,
+            continuation,
+            fixed,
+        }
     }
 }
 
@@ -80,7 +115,7 @@ pub struct Layout {
     pub dialect: Dialect,
     /// The bytes above the first record: BOM, skipped lines and header row.
     pub preamble: Vec<u8>,
-    /// The file's first line end.
+    /// The file's first line end, or nothing if its records have none.
     pub line_end: &'static str,
     /// Added to messages about records that do not fit, when the stated delimiter looks wrong.
     pub advice: String,
@@ -107,6 +142,11 @@ pub enum Place {
     Unknown,
     AfterUnknown,
     Orphan,
+}
+
+impl Place {
+    /// By their numbers.
+    pub const ALL: [Place; 4] = [Place::Sound, Place::Unknown, Place::AfterUnknown, Place::Orphan];
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -164,6 +204,12 @@ impl Chunk {
     #[inline]
     pub fn file_of(&self, record: &Record) -> Option<&SourceFile> {
         self.files.get(record.file as usize).filter(|_| record.line > 0)
+    }
+
+    /// 0 if it has no parent.
+    #[inline]
+    pub fn parent_line(&self, record: &Record) -> u64 {
+        self.records.get(record.parent as usize).map_or(0, |parent| parent.line)
     }
 
     /// A record and then its ancestors, innermost first.

@@ -1,5 +1,6 @@
 //! Why rows were rejected. A row's reasons are packed one after another into a single text value.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ahash::AHashSet;
@@ -17,6 +18,9 @@ pub mod code {
     pub const AFTER_UNKNOWN: &str = "after_unknown";
     pub const ORPHAN: &str = "orphan";
     pub const PARENT_REJECTED: &str = "parent_rejected";
+    pub const CONTROL_MISMATCH: &str = "control_mismatch";
+    pub const MISSING_TRAILER: &str = "missing_trailer";
+    pub const WRONG_COUNT: &str = "wrong_count";
     pub const GROUP_REJECTED: &str = "group_rejected";
     pub const EXPRESSION_ERROR: &str = "expression_error";
     pub const BROKEN_RULE: &str = "broken_rule";
@@ -83,7 +87,7 @@ impl<'a> Rejects<'a> {
 
     #[inline(never)]
     pub fn add(&mut self, row: u32, code: &str, field: &str, value: &[u8], message: &str) {
-        let value = String::from_utf8_lossy(value);
+        let value = str::from_utf8(value).map_or_else(|_| String::from_utf8_lossy(value), Cow::Borrowed);
         let value = &value[..value.floor_char_boundary(MAX_VALUE)];
         let [stage, code, field, value, message] = [self.stage, code, field, value, message].map(str::as_bytes);
         let start = self.packed.len();
@@ -94,7 +98,7 @@ impl<'a> Rejects<'a> {
     fn note(&mut self, row: u32, reason: Extent) {
         self.found.push((row, reason));
         if self.marks.len() <= row as usize {
-            self.marks.resize(row as usize + 1, false);
+            self.marks.resize((row as usize + 1).next_multiple_of(1024), false);
         }
         self.marks[row as usize] = true;
     }
@@ -106,6 +110,19 @@ impl<'a> Rejects<'a> {
     #[inline]
     pub fn has(&self, row: u32) -> bool {
         self.marks.get(row as usize) == Some(&true)
+    }
+
+    /// The rows that have a reason, in any order and perhaps repeated.
+    pub fn rows(&self) -> impl Iterator<Item = u32> {
+        self.found.iter().map(|&(row, _)| row)
+    }
+
+    /// What a row's first reason says.
+    pub fn message(&self, row: u32) -> Option<String> {
+        let &(_, reason) = self.found.iter().find(|(own, _)| *own == row)?;
+        reasons_in(&self.packed[reason.range()])
+            .next()
+            .map(|reason| String::from_utf8_lossy(reason.message).into_owned())
     }
 
     /// Those of `rows` that have no reason.

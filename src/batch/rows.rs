@@ -144,7 +144,7 @@ impl Batch {
             }
             extents[row] = last.1;
         }
-        Column::from_text(Text { data: Arc::new(data), extents })
+        Column::from_text(Text::new(Arc::new(data), extents))
     }
 
     fn reason_column(&self, part: fn(Reason<'_>) -> &[u8]) -> Column {

@@ -11,11 +11,13 @@ pub struct Field {
     pub hidden: bool,
     /// While it is still one of its source's columns, unchanged: which.
     pub as_read: Option<usize>,
+    /// The record type that it is a field of, if any. `type.name` finds it too.
+    pub record: String,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, kind: Type) -> Field {
-        Field { name: name.into(), kind, hidden: false, as_read: None }
+        Field { name: name.into(), kind, hidden: false, as_read: None, record: String::new() }
     }
 
     /// Of a name that the job gives to a column.
@@ -75,7 +77,13 @@ impl Schema {
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.fields.iter().position(|field| Schema::same_name(&field.name, name))
+        let is_qualified = |field: &Field| {
+            name.split_once('.').is_some_and(|(record, own)| {
+                Schema::same_name(&field.record, record) && Schema::same_name(&field.name, own)
+            })
+        };
+        let plain = self.fields.iter().position(|field| Schema::same_name(&field.name, name));
+        plain.or_else(|| self.fields.iter().position(is_qualified))
     }
 
     pub fn find(&self, name: &str) -> Result<ColumnRef, Fault> {

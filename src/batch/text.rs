@@ -36,16 +36,36 @@ impl Extent {
 pub struct Text {
     pub data: Arc<Vec<u8>>,
     pub extents: Vec<Extent>,
+    pub purity: Purity,
+}
+
+/// What the values are known to lack, which spares a later look for it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Purity {
+    #[default]
+    Unknown,
+    /// They hold no `"` and no line end.
+    Line,
+    /// Nor this delimiter.
+    Field(u8),
 }
 
 impl Text {
+    /// The limit on one value, which is that on a record.
+    pub const MAX_BYTES: usize = 16 << 20;
+
+    pub fn new(data: Arc<Vec<u8>>, extents: Vec<Extent>) -> Text {
+        Text { data, extents, purity: Purity::Unknown }
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         &self.data[self.extents[row].range()]
     }
 
     pub fn take(&self, rows: &[u32]) -> Text {
-        Text { data: self.data.clone(), extents: rows.iter().map(|&row| self.extents[row as usize]).collect() }
+        let extents = rows.iter().map(|&row| self.extents[row as usize]).collect();
+        Text { data: self.data.clone(), extents, purity: self.purity }
     }
 
     /// A column of `length` with what `write` appends at each of `rows`, and empty text elsewhere.
@@ -57,6 +77,6 @@ impl Text {
             write(row as usize, &mut data);
             extents[row as usize] = Extent::new(start, data.len());
         }
-        Text { data: Arc::new(data), extents }
+        Text::new(Arc::new(data), extents)
     }
 }

@@ -4,8 +4,10 @@ mod deserializer;
 mod json;
 mod node;
 mod params;
+mod short;
 
-pub use deserializer::{VERBATIM, load};
+pub use deserializer::load;
 pub use json::parse_json;
 pub use node::{Item, Node, read_document, read_text};
 pub use params::Params;
+pub use short::{Short, ShortOrLong};

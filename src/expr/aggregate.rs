@@ -107,15 +107,24 @@ impl Aggregate {
         self.value.as_ref().map_or(Type::Int, Formula::kind)
     }
 
+    /// The formulas that it computes for each row.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.value.iter().chain(&self.filter)
+    }
+
+    pub fn is_sum(&self) -> bool {
+        self.fold == Fold::Sum
+    }
+
     /// Whether a group's state grows with its rows.
     pub fn grows(&self) -> bool {
         self.distinct || self.fold == Fold::StringAgg
     }
 
-    pub fn contribution(&mut self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Contribution> {
-        let rows = self.filter.as_mut().map_or(Ok(batch.rows.clone()), |filter| filter.filter(batch, rejects))?;
+    pub fn contribution(&self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Contribution> {
+        let rows = self.filter.as_ref().map_or(Ok(batch.rows.clone()), |filter| filter.filter(batch, rejects))?;
         let batch = batch.select(rows);
-        let values = match &mut self.value {
+        let values = match &self.value {
             Some(value) => value.column(&batch, "", rejects)?,
             None => Arc::new(Column::blank(Type::Int, batch.positions())),
         };

@@ -75,6 +75,11 @@ impl<'a, 'p> Compiler<'a, 'p> {
         if let Some(fold) = Fold::named(&call.name) {
             let total = self.scope.add_total(fold, call, self.sql, syntax)?;
             return Ok(self.column(total, &source));
+        } else if call.arguments.is_empty()
+            && let Ok(column) = self.scope.find(&format!("{}()", call.name))
+        {
+            // A scope may offer a function of its own, such as `lines()`, as a column of that name.
+            return Ok(self.column(column, &source));
         } else if call.distinct || call.filter.is_some() {
             return Err(Fault::new("DISTINCT and FILTER are for totals such as count and sum"));
         }

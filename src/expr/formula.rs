@@ -1,6 +1,6 @@
 //! A whole expression, ready to be run over batches.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::kernel::Operand;
 use super::tree::{Expr, Frame, Looseness};
@@ -16,7 +16,7 @@ pub enum Source {
     /// With its name in messages.
     Column(ColumnRef, String),
     /// It sees every row, whichever branch it stands in.
-    Window(Window),
+    Window(Mutex<Window>),
 }
 
 pub struct Formula {
@@ -67,7 +67,7 @@ impl Formula {
     }
 
     /// The result at the batch's rows. A row that fails is rejected for `field`, unless it has a reason already.
-    pub fn column(&mut self, batch: &Batch, field: &str, rejects: &mut Rejects<'_>) -> Outcome<Arc<Column>> {
+    pub fn column(&self, batch: &Batch, field: &str, rejects: &mut Rejects<'_>) -> Outcome<Arc<Column>> {
         let (result, mishaps) =
             self.evaluate(&|column| Operand::of(batch.column(column)), &batch.rows, batch.positions())?;
         mishaps.iter().for_each(|mishap| mishap.reject(mishap.row, field, rejects));
@@ -75,23 +75,25 @@ impl Formula {
     }
 
     /// The batch's rows for which a condition is true, and which have not been rejected.
-    pub fn filter(&mut self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Vec<u32>> {
+    pub fn filter(&self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Vec<u32>> {
         let truths = self.column(batch, "", rejects)?;
         Ok(Batch::rows_where(&batch.rows, |row| truths.is_true(row as usize) & !rejects.has(row)))
     }
 
     pub(super) fn evaluate(
-        &mut self,
+        &self,
         fetch: &dyn Fn(ColumnRef) -> Operand,
         rows: &[u32],
         positions: usize,
     ) -> Outcome<(Operand, Vec<Mishap>)> {
         let (mut operands, mut errors, mut overflowed) = (Vec::with_capacity(self.sources.len()), Vec::new(), false);
-        for source in &mut self.sources {
+        for source in &self.sources {
             let mut frame = Frame { operands: &operands, positions, errors, overflowed };
             let operand = match source {
                 Source::Column(column, _) => fetch(*column),
-                Source::Window(window) => Operand::of(Arc::new(window.advance(rows, &mut frame))),
+                Source::Window(window) => Operand::of(Arc::new(
+                    window.lock().unwrap_or_else(PoisonError::into_inner).advance(rows, &mut frame),
+                )),
             };
             (errors, overflowed) = (frame.errors, frame.overflowed);
             operands.push(operand);

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::tree::Frame;
-use crate::batch::{Column, Decimal, Value, Values};
-use crate::format::MAX_RECORD;
+use crate::batch::{Column, Decimal, Text, Value, Values};
 
 /// A column, or one of its values standing for every row.
 #[derive(Debug, Clone)]
@@ -58,7 +57,7 @@ impl Operand {
 pub type Error = Cow<'static, str>;
 
 /// Fills the result, which is blank, at the task's rows.
-pub type Kernel = Box<dyn Fn(Task<'_, '_>) + Send>;
+pub type Kernel = Box<dyn Fn(Task<'_, '_>) + Send + Sync>;
 
 pub struct Task<'a, 'f> {
     pub arguments: &'a [Operand],
@@ -120,7 +119,7 @@ impl<'a> Arguments<'a> {
 }
 
 /// A function that gives one of its arguments, a part of one, or a value that is not text.
-pub fn by_row(function: impl for<'a> Fn(Arguments<'a>) -> Result<Value<'a>, Error> + Send + 'static) -> Kernel {
+pub fn by_row(function: impl for<'a> Fn(Arguments<'a>) -> Result<Value<'a>, Error> + Send + Sync + 'static) -> Kernel {
     Box::new(move |mut task| {
         for &row in task.rows {
             match function(Arguments { operands: task.arguments, row }) {
@@ -134,15 +133,15 @@ pub fn by_row(function: impl for<'a> Fn(Arguments<'a>) -> Result<Value<'a>, Erro
 
 /// Refuses to make a text longer than any record may be.
 pub fn check_length(bytes: usize) -> Result<(), Error> {
-    if bytes > MAX_RECORD {
-        Err(format!("the text would pass the limit of {} MiB", MAX_RECORD >> 20).into())
+    if bytes > Text::MAX_BYTES {
+        Err(format!("the text would pass the limit of {} MiB", Text::MAX_BYTES >> 20).into())
     } else {
         Ok(())
     }
 }
 
 /// A function that writes new text.
-pub fn writing(function: impl Fn(Arguments<'_>, &mut Vec<u8>) -> Result<(), Error> + Send + 'static) -> Kernel {
+pub fn writing(function: impl Fn(Arguments<'_>, &mut Vec<u8>) -> Result<(), Error> + Send + Sync + 'static) -> Kernel {
     Box::new(move |mut task| {
         let mut text = Vec::new();
         for &row in task.rows {
@@ -186,7 +185,7 @@ native!(Decimal, Decimal);
 
 /// A strict function of two numbers, in a loop that knows their types.
 pub fn binary<A: Native, B: Native, R: Native>(
-    function: impl Fn(A, B) -> Result<R, &'static str> + Send + 'static,
+    function: impl Fn(A, B) -> Result<R, &'static str> + Send + Sync + 'static,
 ) -> Kernel {
     Box::new(move |mut task| {
         let [first, second] = task.arguments else { return };

@@ -4,6 +4,7 @@
 //! that is defined again gets a new column, and the older one loses its name.
 
 use super::aggregate::{Aggregate, Fold};
+use super::cast::{adapt, mismatch, widen};
 use super::compile::{Compiler, condition};
 use super::syntax::{Call, Form, Item, Syntax};
 use super::{Formula, Sql, parser};
@@ -16,8 +17,6 @@ pub struct Scope<'a> {
     pub(super) schema: Schema,
     /// Columns whose type is not known: after a fault, or while it is being inferred. They act as NULL does.
     pub(super) untyped: Vec<usize>,
-    /// The name of its own rows, which may stand before a column's.
-    table: &'a str,
     /// The rows that totals may be taken over, each kind with its name.
     tables: &'a [(String, Schema)],
     /// Each total that was asked for, with its column.
@@ -26,7 +25,7 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(schema: &Schema, params: &'a Params) -> Scope<'a> {
-        Scope { params, schema: schema.clone(), untyped: Vec::new(), table: "", tables: &[], totals: Vec::new() }
+        Scope { params, schema: schema.clone(), untyped: Vec::new(), tables: &[], totals: Vec::new() }
     }
 
     pub fn with_totals_over(self, tables: &'a [(String, Schema)]) -> Scope<'a> {
@@ -46,15 +45,31 @@ impl<'a> Scope<'a> {
         Compiler::formula(self, sql, &parser::expression(sql)?, condition)
     }
 
+    /// A whole number.
+    pub fn count(&mut self, sql: &At<Sql>) -> Result<Formula, Fault> {
+        Compiler::formula(self, sql, &parser::expression(sql)?, |value, source| match adapt(value, Type::Int)? {
+            value if value.kind.is_number() => widen(value, Type::Int, source),
+            value => Err(mismatch(format!("`{source}` is {}, and must be a number", value.kind))),
+        })
+    }
+
+    /// A column as another type.
+    pub fn converted(&mut self, name: &At<String>, kind: Type) -> Result<Formula, Fault> {
+        let sql = name.with(Sql(name.value.clone()));
+        let syntax = Syntax { form: Form::Name(name.value.clone()), part: 0..name.len(), depth: 1 };
+        Compiler::formula(self, &sql, &syntax, |value, source| widen(value, kind, source))
+    }
+
     pub(super) fn compile(&mut self, sql: &At<Sql>, syntax: &Syntax) -> Result<Formula, Fault> {
         Compiler::formula(self, sql, syntax, |value, _| Ok(value))
     }
 
     pub(super) fn find(&self, name: &str) -> Result<ColumnRef, Fault> {
-        let own = name.split_once('.').filter(|(table, _)| Schema::same_name(table, self.table)).map(|(_, own)| own);
-        self.schema.find(own.unwrap_or(name)).map_err(|fault| match self.tables {
-            [(_, rows)] if rows.position(name).is_some() => Fault::new(format!("`{name}` has many values in a group"))
-                .help(format!("list it in `by`, or take a total such as first({name})")),
+        self.schema.find(name).map_err(|fault| match self.tables {
+            [(table, rows)] if table.is_empty() && rows.position(name).is_some() => {
+                Fault::new(format!("`{name}` has many values in a group"))
+                    .help(format!("list it in `by`, or take a total such as first({name})"))
+            }
             _ => fault,
         })
     }
@@ -92,7 +107,7 @@ impl<'a> Scope<'a> {
             })?,
         };
         let (name, schema) = &self.tables[table];
-        let mut rows = Scope { table: name, ..Scope::new(schema, self.params) };
+        let mut rows = Scope::new(schema, self.params);
         let is_table = |argument: &Syntax| matches!(&argument.form, Form::Name(own) if Schema::same_name(own, name));
         let arguments =
             if fold == Fold::Count && call.arguments.iter().all(is_table) { &[] } else { &call.arguments[..] };
@@ -169,12 +184,18 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// The first of `tables` that a name in `syntax` is or starts with.
+/// The table that the first name in `syntax` is or starts with, or else the first that has such a column.
 fn table_in(syntax: &Syntax, tables: &[(String, Schema)]) -> Option<usize> {
     match &syntax.form {
         Form::Name(name) => {
             let start = name.split_once('.').map_or(name.as_str(), |(table, _)| table);
-            tables.iter().position(|(table, _)| Schema::same_name(table, start))
+            let is_own = |(table, rows): &(String, Schema)| {
+                rows.position(name).is_some_and(|at| rows.fields[at].record == *table)
+            };
+            tables
+                .iter()
+                .position(|(table, _)| Schema::same_name(table, start))
+                .or_else(|| tables.iter().position(is_own))
         }
         form => form.children().into_iter().find_map(|child| table_in(child, tables)),
     }
@@ -211,8 +232,8 @@ impl Projection {
     }
 
     /// The output's columns, for the rows that have not been rejected.
-    pub fn apply(&mut self, mut batch: Batch, rejects: &mut Rejects<'_>) -> Outcome<Batch> {
-        for (position, name, formula) in &mut self.steps {
+    pub fn apply(&self, mut batch: Batch, rejects: &mut Rejects<'_>) -> Outcome<Batch> {
+        for (position, name, formula) in &self.steps {
             let column = formula.column(&batch, name, rejects)?;
             batch.put_column(*position, column);
         }

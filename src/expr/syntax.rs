@@ -5,8 +5,8 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
 
+use crate::config::{Short, ShortOrLong};
 use crate::diagnostic::{At, Fault, Span};
-use crate::format::declaration::{Short, ShortOrLong};
 
 /// The text of an expression. Its `${name}`s are not filled in, but become values when it is bound.
 #[derive(Debug, Clone, JsonSchema)]

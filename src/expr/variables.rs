@@ -14,8 +14,8 @@ use super::kernel::Operand;
 use super::syntax::{Item, Syntax};
 use super::{Formula, Scope, Sql, parser};
 use crate::batch::{Batch, Column, ColumnRef, Field, Rejects, Schema, Type, Value};
+use crate::config::ShortOrLong;
 use crate::diagnostic::{At, Fault, Faults, Outcome};
-use crate::format::declaration::ShortOrLong;
 
 /// A variable of `transform`, in its long form.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -87,7 +87,7 @@ impl Variables {
     /// Adds their columns. A row at which one fails is rejected, and leaves them all as they were.
     pub fn compute(&mut self, batch: &mut Batch, rejects: &mut Rejects<'_>) -> Outcome {
         if !self.looks_back() {
-            for (name, formula) in self.names.iter().zip(&mut self.formulas) {
+            for (name, formula) in self.names.iter().zip(&self.formulas) {
                 let column = formula.column(batch, name, rejects)?;
                 batch.columns.push(column);
             }
@@ -103,7 +103,7 @@ impl Variables {
             self.formulas.iter().map(|own| Column::blank(own.kind(), batch.positions())).collect();
         let mut next = self.values.clone();
         for &row in &batch.rows {
-            for (index, formula) in self.formulas.iter_mut().enumerate() {
+            for (index, formula) in self.formulas.iter().enumerate() {
                 let fetch = |column| match inputs.iter().find(|(own, _)| *own == column) {
                     Some((_, input)) => Operand::repeating(input.clone(), row),
                     None => next[variable(column).unwrap_or_default()].clone(),

@@ -1,8 +1,9 @@
 //! Splits a text column into typed fields, by the same rules as a file's records.
 
-use super::fields::{Framed, Shape};
-use super::split::{Split, Splitter};
-use crate::batch::{Batch, Column, Dialect, Layout, Rejects, Text};
+use super::convert::Framed;
+use super::fields::Shape;
+use super::split::{Split, Splitter, short_cells};
+use crate::batch::{Batch, Column, Dialect, Layout, Purity, Rejects, Text};
 use crate::diagnostic::{Failure, Outcome};
 
 #[derive(Debug)]
@@ -58,21 +59,36 @@ impl CellSplitter {
     ) -> Outcome<Vec<Column>> {
         let delimiter = self.delimiter.as_ref().unwrap_or(&layout.dialect.delimiter).clone();
         let quote = layout.dialect.quote.filter(|quote| !delimiter.contains(quote));
-        let dialect = Dialect { delimiter, quote, ..layout.dialect };
+        let dialect = Dialect { delimiter, quote, trim: layout.dialect.trim, ..Dialect::default() };
+        let (cells, mut found) = (text.take(rows).extents, rejects.sibling());
         self.split.clear();
-        let cells = rows.iter().map(|&row| text.extents[row as usize]);
-        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells, &mut self.split) {
+        if let (&[delimiter], Some(width)) = (&dialect.delimiter[..], self.shape.width_in_order())
+            && text.purity != Purity::Unknown
+            && quote.is_none_or(|quote| quote == b'"')
+            && let Some(fields) = short_cells(&text.data, &cells, delimiter, width)
+        {
+            let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, true);
+            let columns = self.shape.specs.iter().zip(fields).map(|(spec, fields)| {
+                framed.column(spec, fields, &mut |at, code, value, message| {
+                    found.add(rows[at], code, &spec.name, value, &message())
+                })
+            });
+            let columns = columns.collect();
+            rejects.absorb(&found, Some);
+            return Ok(columns);
+        }
+        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells.into_iter(), &mut self.split) {
             return Err(Failure::new(format!(
                 "{}: {excess}",
                 batch.whereabouts(rows[self.split.frames.len()] as usize)
             )));
         }
-        let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice);
-        let (frames, mut found): (Vec<u32>, _) = ((0..rows.len() as u32).collect(), rejects.sibling());
+        let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, text.purity != Purity::Unknown);
+        let frames: Vec<u32> = (0..rows.len() as u32).collect();
         for (frame, _) in (0..).zip(&self.split.frames).filter(|(_, frame)| frame.bad_quote) {
             framed.reject_bad_quote(frame, Some(&self.shape), &mut found);
         }
-        let columns = framed.convert(&self.shape, &frames, &mut found);
+        let columns = framed.convert(&self.shape, &frames, &mut found).columns;
         rejects.absorb(&found, |frame| Some(rows[frame as usize]));
         Ok(columns)
     }

@@ -1,31 +1,22 @@
 //! Columns as a job declares them: `"qty: int"`, or a table with more to say.
 
-use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
+use std::ops::Range;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor, value::MapAccessDeserializer};
 
-use super::MAX_FIELDS;
 use super::fields::{FieldSpec, WhenEmpty};
+use super::{MAX_FIELDS, fixed};
 use crate::batch::spelling::Spelling;
-use crate::batch::{Field, Type};
-use crate::config::VERBATIM;
+use crate::batch::{Field, Fixed, Schema, Type};
+use crate::config::ShortOrLong;
 use crate::diagnostic::{At, Fault, Faults};
-
-/// Something with a short form, a string, and a long form, a table.
-#[derive(Debug, Clone)]
-pub enum ShortOrLong<T, S = String> {
-    Short(S),
-    Long(T),
-}
+use crate::expr::Sql;
 
 pub type Declaration = At<ShortOrLong<LongColumn>>;
 
 /// A column in its long form.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "column")]
 pub struct LongColumn {
@@ -41,6 +32,53 @@ pub struct LongColumn {
     /// Values that are read as null.
     #[serde(default)]
     null_if: Vec<String>,
+    /// Its first and last position in a record of fixed width, from 1, as in `"30-39"`.
+    at: Option<At<String>>,
+    /// Whether it is a decimal that is spelt with no point.
+    #[serde(default)]
+    implied: bool,
+    /// For writing at fixed width: a character to stand before the value.
+    fill: Option<At<String>>,
+    /// In a record type: how many such values follow each other. Each gives a row.
+    pub repeat: Option<At<Sql>>,
+    /// Names a column with the number of a repeated value, from 1.
+    pub index: Option<At<String>>,
+}
+
+impl LongColumn {
+    pub fn of(declaration: &Declaration) -> LongColumn {
+        let text = match &declaration.value {
+            ShortOrLong::Long(column) => return column.clone(),
+            ShortOrLong::Short(text) => text,
+        };
+        let (name, kind) = text.rsplit_once(':').map_or((&text[..], None), |(name, kind)| (name, Some(kind)));
+        LongColumn {
+            name: name.to_owned(),
+            kind: kind.map(|kind| declaration.with(kind.to_owned())),
+            ..LongColumn::default()
+        }
+    }
+}
+
+/// For a field that is written from a column of `input`: that column's name, and the field with that column's type
+/// unless it has its own.
+pub fn written_from(declaration: &Declaration, input: &Schema) -> (String, Declaration) {
+    let mut column = LongColumn::of(declaration);
+    let source = match column.from.take_if(|from| matches!(from, Locator::Name(_))) {
+        Some(Locator::Name(name)) => name,
+        _ => column.name.trim().to_owned(),
+    };
+    let kind = input.find(&source).map(|own| input.field(own).kind).ok().filter(|kind| !kind.is_text());
+    column.kind = column.kind.or(kind.map(|kind| declaration.with(format!("{kind}?"))));
+    (source, declaration.with(ShortOrLong::Long(column)))
+}
+
+/// What the declarations are part of.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Surroundings {
+    pub has_header_row: bool,
+    pub is_record_type: bool,
+    pub fixed: Option<Fixed>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -52,10 +90,10 @@ pub enum Locator {
 }
 
 /// The sound ones among `declarations`. A column with a faulty type stays, as text, to spare its users false alarms.
-pub fn field_specs(declarations: &[Declaration], faults: &mut Faults) -> Vec<FieldSpec> {
+pub fn field_specs(declarations: &[Declaration], surroundings: Surroundings, faults: &mut Faults) -> Vec<FieldSpec> {
     let mut specs: Vec<FieldSpec> = Vec::new();
     for (position, declaration) in declarations.iter().enumerate() {
-        let spec = field_spec(declaration, faults);
+        let spec = field_spec(declaration, surroundings, faults);
         if let Err(fault) = Field::check_name(&spec.name) {
             faults.add(fault.at(declaration.span));
         } else if spec.spelling.kind() == Type::Rest && position + 1 < declarations.len() {
@@ -63,7 +101,7 @@ pub fn field_specs(declarations: &[Declaration], faults: &mut Faults) -> Vec<Fie
         } else if matches!(spec.from, Some(Locator::Position(position)) if position >= MAX_FIELDS) {
             faults.add(declaration.fault(format!("a record has at most {MAX_FIELDS} fields")));
         }
-        if specs.iter().any(|earlier| crate::batch::Schema::same_name(&earlier.name, &spec.name)) {
+        if specs.iter().any(|earlier| Schema::same_name(&earlier.name, &spec.name)) {
             faults.add(declaration.fault(format!("two columns are named `{}`", spec.name)));
         } else {
             specs.push(spec);
@@ -72,26 +110,23 @@ pub fn field_specs(declarations: &[Declaration], faults: &mut Faults) -> Vec<Fie
     specs
 }
 
-/// As [`field_specs`], for fields that have no header row above them.
-pub fn positional_specs(declarations: &[Declaration], faults: &mut Faults) -> Vec<FieldSpec> {
-    for declaration in declarations {
-        if let ShortOrLong::Long(LongColumn { from: Some(Locator::Name(name)), .. }) = &declaration.value {
-            let fault = declaration.fault(format!("there is no header row in which to find `{name}`"));
-            faults.add(fault.help("give `from` a position, from 0"));
-        }
+fn field_spec(declaration: &Declaration, surroundings: Surroundings, faults: &mut Faults) -> FieldSpec {
+    let column = LongColumn::of(declaration);
+    if let (Some(Locator::Name(name)), false) = (&column.from, surroundings.has_header_row) {
+        let fault = declaration.fault(format!("there is no header row in which to find `{name}`"));
+        faults.add(fault.help("give `from` a position, from 0"));
     }
-    field_specs(declarations, faults)
-}
-
-fn field_spec(declaration: &Declaration, faults: &mut Faults) -> FieldSpec {
-    let column = match &declaration.value {
-        ShortOrLong::Long(column) => column.clone(),
-        ShortOrLong::Short(text) => {
-            let (name, kind) = text.rsplit_once(':').map_or((&text[..], None), |(name, kind)| (name, Some(kind)));
-            let kind = kind.map(|kind| declaration.with(kind.to_owned()));
-            LongColumn { name: name.to_owned(), kind, format: None, from: None, null_if: Vec::new() }
-        }
-    };
+    if column.repeat.is_some() && !surroundings.is_record_type {
+        faults.add(declaration.fault("`repeat` is for the fields of a record type").help("a record type needs no tag"));
+    } else if column.index.is_some() && column.repeat.is_none() {
+        faults.add(declaration.fault("`index` needs `repeat`"));
+    }
+    let (at, fill) = faults
+        .keep(
+            place(&column.name, column.at.as_ref(), column.fill.as_ref(), surroundings.fixed)
+                .map_err(|fault| fault.at(declaration.span)),
+        )
+        .unwrap_or_default();
     let (kind, when_empty) = match &column.kind {
         None => (Type::Text, WhenEmpty::Keep),
         Some(written) => match faults.keep(written.parse(|name| Type::parse(name.trim().trim_end_matches('?')))) {
@@ -100,14 +135,47 @@ fn field_spec(declaration: &Declaration, faults: &mut Faults) -> FieldSpec {
             kind => (kind.unwrap_or(Type::Text), WhenEmpty::Reject),
         },
     };
-    let spelling =
-        column.format.and_then(|format| faults.keep(format.parse(|picture| Spelling::for_reading(kind, picture))));
+    let spelling = spelling(kind, column.format.as_ref(), column.implied, Spelling::for_reading)
+        .map_err(|fault| fault.at(declaration.span));
     FieldSpec {
         name: column.name.trim().to_owned(),
-        spelling: spelling.unwrap_or(Spelling::plain(kind)),
+        spelling: faults.keep(spelling).unwrap_or(Spelling::plain(kind)),
         when_empty,
         null_if: column.null_if,
         from: column.from,
+        at,
+        fill,
+    }
+}
+
+/// What a column's `format` and `implied` keys say.
+pub fn spelling(
+    kind: Type,
+    format: Option<&At<String>>,
+    implied: bool,
+    new: fn(Type, &str) -> Result<Spelling, Fault>,
+) -> Result<Spelling, Fault> {
+    match (format, implied) {
+        (Some(format), true) => Err(format.fault("a column has `format` or `implied`, not both")),
+        (Some(format), false) => format.parse(|picture| new(kind, picture)),
+        (None, true) => Spelling::implied(kind),
+        (None, false) => Ok(Spelling::plain(kind)),
+    }
+}
+
+/// What a column's `at` and `fill` keys say.
+pub fn place(
+    name: &str,
+    at: Option<&At<String>>,
+    fill: Option<&At<String>>,
+    fixed: Option<Fixed>,
+) -> Result<(Option<Range<usize>>, Option<u8>), Fault> {
+    let at = at.map(|text| text.parse(|text| fixed::positions(text))).transpose()?;
+    fixed::check_place(name.trim(), at.as_ref(), fixed)?;
+    match fill.map(|fill| (fill, fill.as_bytes())) {
+        None => Ok((at, None)),
+        Some((_, &[fill @ b' '..=b'~'])) if at.is_some() => Ok((at, Some(fill))),
+        Some((fill, _)) => Err(fill.fault("`fill` is one ASCII character, for a column that has `at`")),
     }
 }
 
@@ -134,54 +202,5 @@ pub fn quote(text: &str, delimiter: &[u8]) -> Result<Option<u8>, Fault> {
         [quote] if delimiter.contains(&quote) => Err(Fault::new("the quote and the delimiter must differ")),
         [quote] if quote.is_ascii_punctuation() => Ok(Some(quote)),
         _ => Err(Fault::new("a quote is one ASCII punctuation mark, or \"\" for none")),
-    }
-}
-
-/// The text of a short form.
-pub trait Short: From<String> {
-    /// Whether its `${name}`s stay as they are.
-    const IS_VERBATIM: bool = false;
-}
-
-impl Short for String {}
-
-impl<'de, T: Deserialize<'de>, S: Short> Deserialize<'de> for ShortOrLong<T, S> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T, S>(PhantomData<(T, S)>);
-
-        impl<'de, T: Deserialize<'de>, S: Short> Visitor<'de> for Either<T, S> {
-            type Value = ShortOrLong<T, S>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or a table")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(ShortOrLong::Short(text.to_owned().into()))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(table)).map(ShortOrLong::Long)
-            }
-        }
-
-        match S::IS_VERBATIM {
-            true => deserializer.deserialize_newtype_struct(VERBATIM, Either(PhantomData)),
-            false => deserializer.deserialize_any(Either(PhantomData)),
-        }
-    }
-}
-
-impl<T: JsonSchema, S> JsonSchema for ShortOrLong<T, S> {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        T::schema_name()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<T>()] })
     }
 }

@@ -3,12 +3,13 @@
 use super::MAX_RECORD;
 use super::declaration::Locator;
 use super::fields::{FieldSpec, Shape};
+use super::fixed::offset_of;
 use super::hierarchy::Hierarchy;
 use super::input::Input;
 use super::settings::{Content, Extra, Settings};
 use super::sniff::{SAMPLE_RECORDS, Sample, wanted_name};
 use super::split::{Excess, Split, Splitter};
-use crate::batch::{Layout, Schema};
+use crate::batch::{Dialect, Fixed, Layout, Schema};
 use crate::diagnostic::{Failure, Outcome, closest, listed, quoted};
 
 #[derive(Debug)]
@@ -30,6 +31,14 @@ impl Head {
         let layout = Layout { encoding: input.encoding, preamble: input.bom.clone(), ..Layout::default() };
         let mut head = Head { layout, names: Vec::new(), lines: 0, skipped: 0, title: None };
         let mut stated = settings.delimiter_stated.then(|| settings.dialect.delimiter.clone());
+        if let Some(fixed) = settings.dialect.fixed.filter(|_| settings.skip_lines == 0)
+            && is_unbroken(input, fixed.width)?
+        {
+            input.cut_every(fixed.width).map_err(|why| failure(input, why))?;
+            (head.layout.dialect, head.layout.line_end) =
+                (Dialect { fixed: Some(Fixed { unbroken: true, ..fixed }), ..settings.dialect.clone() }, "");
+            return Ok(head);
+        }
         let first_line = line_after(input, 0)?;
         let line_end = ["\r\n", "\r"].into_iter().find(|end| input.text()[..first_line].ends_with(end.as_bytes()));
         head.layout.line_end = line_end.unwrap_or("\n");
@@ -41,6 +50,10 @@ impl Head {
             return Err(failure(input, &format!("every other byte is zero, as in UTF-16; set encoding = \"{name}\"")));
         }
         while head.lines < settings.skip_lines && head.skip_line(input)? {}
+        if settings.dialect.fixed.is_some() {
+            head.layout.dialect = settings.dialect.clone();
+            return Ok(head);
+        }
         let first_line = line_after(input, 0)?;
         if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..] = input.text()[..first_line]
         {
@@ -109,31 +122,22 @@ impl Head {
         Ok(())
     }
 
-    /// Where this file has the fields of each record type.
-    pub fn shapes(&self, input: &Input, settings: &Settings) -> Outcome<Vec<Shape>> {
+    /// Where this file has the columns of a source that has one kind of record.
+    pub fn shape(&self, input: &Input, specs: &[FieldSpec], settings: &Settings) -> Outcome<Shape> {
         let ignore_extra = settings.extra == Extra::Ignore;
         let width = (!ignore_extra).then_some(self.names.len());
-        Ok(match &settings.content {
-            Content::Records(types) => types.iter().map(|specs| Shape::positional(specs, 1, ignore_extra)).collect(),
-            Content::Columns(specs) | Content::Found(specs) if !settings.header || self.names.is_empty() => {
-                let shape = Shape::positional(specs, 0, ignore_extra);
-                vec![Shape { width: shape.width.map(|width| width.max(self.layout.usual_width)), ..shape }]
-            }
-            Content::Found(specs) => {
-                let own: ahash::AHashMap<String, usize> =
-                    self.names.iter().map(|name| name.to_lowercase()).zip(0..).collect();
-                vec![Shape::new(
-                    specs.clone(),
-                    specs.iter().map(|spec| own.get(&spec.name.to_lowercase()).copied()).collect(),
-                    width,
-                )]
-            }
-            Content::Columns(specs) => {
-                let positions = self.locate(specs).map_err(|what| failure(input, &what))?;
-                let last = positions.iter().flatten().max().map_or(0, |last| last + 1);
-                vec![Shape::new(specs.clone(), positions, width.map(|width| width.max(last)))]
-            }
-        })
+        if !settings.header || self.names.is_empty() {
+            let shape = Shape::positional(specs, None, ignore_extra);
+            return Ok(Shape { width: shape.width.map(|width| width.max(self.layout.usual_width)), ..shape });
+        } else if let Content::Found(_) = settings.content {
+            let own: ahash::AHashMap<String, usize> =
+                self.names.iter().map(|name| name.to_lowercase()).zip(0..).collect();
+            let positions = specs.iter().map(|spec| own.get(&spec.name.to_lowercase()).copied()).collect();
+            return Ok(Shape::new(specs.to_vec(), positions, width));
+        }
+        let positions = self.locate(specs).map_err(|what| failure(input, &what))?;
+        let last = positions.iter().flatten().max().map_or(0, |last| last + 1);
+        Ok(Shape::new(specs.to_vec(), positions, width.map(|width| width.max(last))))
     }
 
     /// The names of a file that names its own columns.
@@ -185,6 +189,13 @@ impl Head {
 
 fn failure(input: &Input, what: &str) -> Failure {
     Failure::new(format!("{}: {what}", input.path().display()))
+}
+
+/// Whether records of fixed width follow each other with no line ends: the first line is the only one in sight, and
+/// goes on past the width.
+fn is_unbroken(input: &mut Input, width: usize) -> Outcome<bool> {
+    let start = input.peek_raw((64 << 10).max(16 * width))?.trim_ascii_end();
+    Ok(memchr::memchr2(b'\n', b'\r', start).is_none() && offset_of(start, width) < start.len() && !start.contains(&0))
 }
 
 /// The end of the line that starts at `start`, reading as far as that takes. It gives up past the record limit.

@@ -1,18 +1,20 @@
-//! Record types, and which group each record belongs to. `record` and `carry_forward` both rest on this.
-//!
-//! The open groups form a stack. A record closes the groups below its parent's, and belongs to the group that is then
-//! innermost. A record that has no place (an orphan, an unknown tag) closes nothing and belongs to the innermost
-//! group as it is, so that a reject file shows it where it stood.
+//! Record types and how they nest. `record` and `carry_forward` both rest on this.
+
+use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_LEVELS;
-use crate::batch::{Chunk, Kind, NO_PARENT, Place, Rejects, Schema, code};
+use crate::batch::{Chunk, Kind, Place, Rejects, Schema, code};
 use crate::diagnostic::{Fault, quoted};
+
+const MAX_TYPES: usize = 1000;
 
 /// The kind of a record whose tag matches no type.
 pub const UNKNOWN: Kind = Kind::MAX;
+/// The same, where such lines are passed over.
+pub const SKIPPED: Kind = UNKNOWN - 1;
 
 /// What to do with a record whose tag matches no type.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -25,12 +27,24 @@ pub enum Unknown {
     Skip,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct RecordType {
     pub name: String,
+    /// A type with none takes the records that no tag matches.
     pub tag: String,
+    /// The tag's characters or, in a delimited record, its field.
+    pub tag_at: Range<usize>,
+    /// Of a trailer, the header that it closes. One that has none closes the file.
     pub parent: Option<Kind>,
     pub has_children: bool,
+    pub is_trailer: bool,
+    pub has_trailer: bool,
+    pub is_last_line: bool,
+    pub is_whole: bool,
+    pub is_optional: bool,
+    /// How many may stand in one group.
+    pub fewest: u64,
+    pub most: Option<u64>,
 }
 
 #[derive(Debug, Clone)]
@@ -41,26 +55,66 @@ pub struct Hierarchy {
     by_one_byte: Box<[Kind; 256]>,
 }
 
+impl RecordType {
+    pub fn tagged(name: &str, tag: &str) -> RecordType {
+        RecordType { name: name.to_owned(), tag: tag.trim().to_owned(), ..RecordType::default() }
+    }
+
+    /// What a clerk would call its records.
+    pub fn label(&self) -> &str {
+        if self.tag.is_empty() { &self.name } else { &self.tag }
+    }
+
+    pub fn has_tag(&self, tag: &[u8]) -> bool {
+        match tag.is_ascii() {
+            true => self.tag.as_bytes().eq_ignore_ascii_case(tag),
+            false => str::from_utf8(tag).is_ok_and(|tag| Schema::same_name(&self.tag, tag)),
+        }
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.fewest > 0 || self.most.is_some()
+    }
+
+    /// Whether a rule concerns its groups as a whole.
+    fn has_group_rule(&self) -> bool {
+        self.is_trailer || self.is_whole || self.is_limited()
+    }
+}
+
 impl Hierarchy {
     pub fn new(tag_column: Option<usize>) -> Hierarchy {
         Hierarchy { types: Vec::new(), tag_column, by_one_byte: Box::new([UNKNOWN; 256]) }
     }
 
-    pub fn add(&mut self, name: &str, tag: &str) -> Result<Kind, Fault> {
-        let (kind, tag) = (self.types.len() as Kind, tag.trim());
-        if tag.is_empty() {
-            return Err(Fault::new("a tag cannot be empty"));
-        } else if self.kind_of(tag.as_bytes()) != UNKNOWN {
-            return Err(Fault::new(format!("two record types have the tag `{tag}`")).help("tags ignore case"));
-        } else if kind == UNKNOWN {
-            return Err(Fault::new("there are too many record types"));
+    pub fn add(&mut self, own: RecordType) -> Result<Kind, Fault> {
+        let kind = self.types.len() as Kind;
+        if self.types.len() == MAX_TYPES {
+            return Err(Fault::new(format!("there are more than the limit of {MAX_TYPES} record types")));
         }
-        if let [byte] = *tag.as_bytes() {
+        if let ([byte], UNKNOWN) = (own.tag.as_bytes(), self.kind_of(own.tag.as_bytes())) {
             self.by_one_byte[usize::from(byte.to_ascii_lowercase())] = kind;
             self.by_one_byte[usize::from(byte.to_ascii_uppercase())] = kind;
         }
-        self.types.push(RecordType { name: name.to_owned(), tag: tag.to_owned(), parent: None, has_children: false });
+        self.types.push(own);
         Ok(kind)
+    }
+
+    /// Whether a group may be rejected for what comes at its end, so that its rows must wait.
+    pub fn has_group_rules(&self) -> bool {
+        self.types.iter().any(RecordType::has_group_rule)
+    }
+
+    /// The same for the groups of one header, or with none for the file.
+    pub fn is_judged(&self, header: Option<Kind>) -> bool {
+        let is_ruling = |own: &RecordType| own.is_trailer || (own.is_limited() && header.is_some());
+        header.is_some_and(|kind| self.get(kind).is_whole)
+            || self.types.iter().any(|own| own.parent == header && is_ruling(own))
+    }
+
+    /// Whether writing a record may bring others along: trailers, or the rest of a unit.
+    pub fn has_companions(&self) -> bool {
+        self.types.iter().any(|own| own.is_trailer || own.is_whole)
     }
 
     pub fn set_parent(&mut self, child: Kind, parent: Kind) -> Result<(), Fault> {
@@ -69,6 +123,7 @@ impl Hierarchy {
         }
         self.types[usize::from(child)].parent = Some(parent);
         self.types[usize::from(parent)].has_children = true;
+        self.types[usize::from(parent)].has_trailer |= self.types[usize::from(child)].is_trailer;
         match self.kinds().any(|kind| self.lineage(kind).count() > MAX_LEVELS) {
             true => Err(Fault::new(format!("records nest deeper than the limit of {MAX_LEVELS} levels"))),
             false => Ok(()),
@@ -89,29 +144,33 @@ impl Hierarchy {
         std::iter::successors(Some(kind), |&kind| self.get(kind).parent)
     }
 
+    /// The first type that has `tag`.
     #[inline(always)]
     pub fn kind_of(&self, tag: &[u8]) -> Kind {
         if let [byte] = *tag { self.by_one_byte[usize::from(byte)] } else { self.kind_of_long(tag) }
     }
 
     fn kind_of_long(&self, tag: &[u8]) -> Kind {
-        let position = match tag.is_ascii() {
-            true => self.types.iter().position(|each| each.tag.as_bytes().eq_ignore_ascii_case(tag)),
-            false => str::from_utf8(tag)
-                .ok()
-                .and_then(|tag| self.types.iter().position(|each| Schema::same_name(&each.tag, tag))),
-        };
-        position.map_or(UNKNOWN, |position| position as Kind)
+        self.types
+            .iter()
+            .position(|own| !tag.is_empty() && own.has_tag(tag))
+            .map_or(UNKNOWN, |position| position as Kind)
     }
 
     /// Rejects `row`, whose record is at `index` in `chunk` and has `tag`, because of where it stands.
     pub fn reject_misplaced(&self, chunk: &Chunk, index: u32, tag: &[u8], row: u32, rejects: &mut Rejects<'_>) {
         let record = chunk.record(index);
-        let parent = self.types.get(usize::from(record.kind)).and_then(|own| own.parent);
-        let (own, header) = (quoted(tag), parent.map_or("header", |parent| &self.get(parent).tag));
+        let own_type = self.types.get(usize::from(record.kind));
+        let header = own_type.and_then(|own| own.parent).map(|parent| self.get(parent));
+        let own = quoted(own_type.filter(|own| own.tag.is_empty()).map_or(tag, |own| own.name.as_bytes()));
         let (code, message) = match record.place {
+            Place::Unknown if self.kind_of(tag) != UNKNOWN => {
+                (code::UNKNOWN_RECORD, format!("the job has no layout for a {own} record under these headers"))
+            }
             Place::Unknown => {
-                let tags: Vec<&str> = self.types.iter().map(|each| each.tag.as_str()).collect();
+                let mut tags: Vec<&str> =
+                    self.types.iter().map(|each| each.tag.as_str()).filter(|tag| !tag.is_empty()).collect();
+                tags.dedup();
                 let advice = chunk.file_of(record).map_or("", |file| &file.layout().advice);
                 (code::UNKNOWN_RECORD, format!("the tag {own} is not one of {}{advice}", tags.join(", ")))
             }
@@ -121,76 +180,22 @@ impl Hierarchy {
                     "this {own} record follows an unreadable one, which may be its damaged header; mend or remove that one"
                 ),
             ),
-            Place::Orphan => (code::ORPHAN, format!("this {own} record has no {header} record above it")),
+            Place::Orphan => (
+                code::ORPHAN,
+                match header {
+                    Some(header) if header.has_trailer => {
+                        format!("this {own} record has no {} record above it whose group is still open", header.label())
+                    }
+                    Some(header) => format!("this {own} record has no {} record above it", header.label()),
+                    None => format!("this {own} record follows the file's trailer"),
+                },
+            ),
             Place::Sound => {
-                let line = chunk.lineage(index).nth(1).map_or(0, |parent| chunk.record(parent).line);
+                let parent = chunk.lineage(index).nth(1).map_or(record, |parent| chunk.record(parent));
+                let (header, line) = (self.get(parent.kind).label(), parent.line);
                 (code::PARENT_REJECTED, format!("its {header} record on line {line} was rejected; mend that one"))
             }
         };
         rejects.add(row, code, "", if record.place == Place::Unknown { tag } else { b"" }, &message);
-    }
-}
-
-#[derive(Debug)]
-pub struct Group {
-    /// Its header in the current chunk.
-    pub index: u32,
-    kind: Kind,
-    after_unknown: bool,
-    empty: bool,
-}
-
-/// The groups that are open at the reader's position, outermost first.
-#[derive(Debug, Default)]
-pub struct Nest {
-    pub open: Vec<Group>,
-    pub empty_groups: u64,
-}
-
-impl Nest {
-    /// Places the next record, which is at `index` in its chunk, and gives its parent there.
-    #[inline(always)]
-    pub fn place(&mut self, hierarchy: &Hierarchy, kind: Kind, index: u32) -> (u32, Place) {
-        let own = hierarchy.get(kind);
-        let below_parent = match own.parent {
-            Some(parent) => self.open.iter().rposition(|group| group.kind == parent).map(|depth| depth + 1),
-            None => Some(0),
-        };
-        // An orphan replaces an earlier orphan of its type, which bounds the stack.
-        let depth =
-            below_parent.or_else(|| self.open.iter().position(|group| group.kind == kind)).unwrap_or(self.open.len());
-        let closes = depth < self.open.len();
-        self.close_to(depth);
-        let (parent, after_unknown) = self.open.last_mut().map_or((NO_PARENT, false), |group| {
-            group.empty = false;
-            (group.index, group.after_unknown)
-        });
-        // A childless record that closed a group stays on the stack too. An orphan after it is then written below it,
-        // where the closed group cannot adopt it when the reject file is fed back.
-        if own.has_children || closes {
-            self.open.push(Group { index, kind, after_unknown, empty: own.has_children });
-        }
-        let place = match below_parent {
-            _ if after_unknown => Place::AfterUnknown,
-            Some(_) => Place::Sound,
-            None => Place::Orphan,
-        };
-        (parent, place)
-    }
-
-    /// Places a record of no known type. If it may have been a header of any level, no open group can be trusted.
-    pub fn place_unknown(&mut self, may_be_header: bool) -> (u32, Place) {
-        for group in &mut self.open {
-            group.after_unknown |= may_be_header;
-            group.empty = false;
-        }
-        (self.open.last().map_or(NO_PARENT, |group| group.index), Place::Unknown)
-    }
-
-    #[inline]
-    pub fn close_to(&mut self, depth: usize) {
-        while self.open.len() > depth {
-            self.empty_groups += u64::from(self.open.pop().is_some_and(|group| group.empty));
-        }
     }
 }

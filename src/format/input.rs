@@ -46,6 +46,8 @@ struct Decoded {
     raw_searched: usize,
     /// The length in text and in raw bytes of each piece up to and including a CR or LF.
     pieces: VecDeque<(u32, u32)>,
+    /// Where records have no line ends, their length.
+    record_bytes: Option<usize>,
 }
 
 /// Counts bytes as they are on disk, for the progress bar.
@@ -90,6 +92,21 @@ impl Input {
 
     pub fn is_transcoded(&self) -> bool {
         self.decoded.is_some()
+    }
+
+    /// Up to `length` bytes as they are, before any is decoded or consumed.
+    pub fn peek_raw(&mut self, length: usize) -> Outcome<&[u8]> {
+        self.raw.fill(length).cannot("read", &self.path)?;
+        Ok(&self.raw.bytes()[..length.min(self.raw.bytes().len())])
+    }
+
+    /// Says that records have so many characters, and no line ends.
+    pub fn cut_every(&mut self, characters: usize) -> Result<(), &'static str> {
+        if self.is_transcoded() && !self.encoding.is_single_byte() {
+            return Err("records with no line ends can be read in UTF-8 and in encodings of one byte only");
+        }
+        self.decoded.iter_mut().for_each(|decoded| decoded.record_bytes = Some(characters));
+        Ok(())
     }
 
     /// Reads until there are `wanted` bytes of text, or there is no more.
@@ -166,11 +183,16 @@ impl Decoded {
         loop {
             let (rest, before) = (&raw.bytes()[self.raw_done..], self.text.len());
             let searched = std::mem::take(&mut self.raw_searched);
-            let raw_length = match find_break(encoding, &rest[searched..]) {
+            let whole = self.record_bytes.filter(|&length| length <= rest.len());
+            let raw_length = match find_break(encoding, &rest[searched..whole.unwrap_or(rest.len())]) {
                 Some((at, byte)) => {
                     decode(encoding, &rest[..searched + at], &mut self.text);
                     self.text.push(byte);
                     searched + at + width
+                }
+                None if let Some(length) = whole => {
+                    decode(encoding, &rest[..length], &mut self.text);
+                    length
                 }
                 // A line this long is past the limit in any encoding, which its text lets the reader say.
                 None if !rest.is_empty() && (raw.exhausted || rest.len() > 3 * MAX_RECORD) => {
@@ -185,7 +207,7 @@ impl Decoded {
     }
 }
 
-fn decode(encoding: Encoding, mut bytes: &[u8], text: &mut Vec<u8>) {
+pub fn decode(encoding: Encoding, mut bytes: &[u8], text: &mut Vec<u8>) {
     if encoding.is_ascii_compatible() && bytes.is_ascii() {
         return text.extend_from_slice(bytes);
     }

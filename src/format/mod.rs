@@ -1,15 +1,27 @@
 //! Files as bytes: finding them, decoding, framing, hierarchies, and writing rows.
 
 pub mod cells;
+pub mod classify;
+pub mod companion;
 pub mod compression;
+pub mod controls;
+pub mod convert;
 pub mod declaration;
+pub mod draft;
 pub mod encoding;
 pub mod fields;
+pub mod fixed;
 pub mod head;
 pub mod hierarchy;
 pub mod input;
+pub mod judge;
+pub mod layouts;
+pub mod nest;
 pub mod pattern;
+pub mod placed;
 pub mod reader;
+mod repeat;
+pub mod rows;
 mod scan;
 pub mod settings;
 mod sniff;
@@ -18,7 +30,7 @@ pub mod table;
 pub mod template;
 
 /// The most bytes in one record.
-pub const MAX_RECORD: usize = 16 << 20;
+pub const MAX_RECORD: usize = crate::batch::Text::MAX_BYTES;
 pub const MAX_FIELDS: usize = 16_384;
 pub const MAX_LEVELS: usize = 32;
 

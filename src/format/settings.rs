@@ -1,13 +1,15 @@
 //! How a source's files are to be read, as the job states it.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fields::FieldSpec;
-use super::hierarchy::Unknown;
+use super::layouts::Layouts;
 use crate::batch::{Dialect, Encoding};
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Settings {
     pub encoding: Encoding,
     pub dialect: Dialect,
@@ -16,7 +18,6 @@ pub struct Settings {
     pub header: bool,
     pub skip_lines: u64,
     pub extra: Extra,
-    pub unknown: Unknown,
     pub content: Content,
 }
 
@@ -33,14 +34,13 @@ pub enum Extra {
     BeyondUsual,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub enum Content {
     /// One kind of record.
     Columns(Vec<FieldSpec>),
     /// The same, with columns that the files named themselves. A file may lack some.
     Found(Vec<FieldSpec>),
-    /// The fields after the tag, for each of the hierarchy's types.
-    Records(Vec<Vec<FieldSpec>>),
+    Records(Arc<Layouts>),
 }
 
 impl Settings {
@@ -53,7 +53,6 @@ impl Settings {
             header: true,
             skip_lines: 0,
             extra: Extra::Reject,
-            unknown: Unknown::default(),
             content: Content::Found(Vec::new()),
         }
     }

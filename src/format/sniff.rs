@@ -59,7 +59,8 @@ impl Sample {
             _ if settings.header => rows.iter().map(|row| names_in(row, settings)).max().unwrap_or(0),
             Some(hierarchy) if !matches!(settings.content, Content::Found(_)) => {
                 let position =
-                    hierarchy.tag_column.and_then(|column| Shape::positional(columns, 0, true).positions[column]);
+                    hierarchy.tag_column.and_then(|column| Shape::positional(columns, None, true).positions[column]);
+                let position = position.or(hierarchy.types.first().map(|own| own.tag_at.start));
                 let tags = rows.iter().filter_map(|row| row.get(position.unwrap_or(0)));
                 tags.filter(|tag| hierarchy.kind_of(tag.as_bytes()) != UNKNOWN).count()
             }

@@ -7,8 +7,11 @@
 //!
 //! Text with no quotes, which is most, takes a shorter way. Nothing is copied: a field is an extent that still has its quotes and spaces.
 
+mod continued;
+mod fixed;
 mod plain;
 
+pub use self::plain::short_cells;
 use super::scan::{Marks, Needles};
 use super::{MAX_FIELDS, MAX_RECORD};
 use crate::batch::{Dialect, Extent};
@@ -33,6 +36,9 @@ pub struct Split {
     /// Lines of only spaces and delimiters, which have no frame.
     pub blank: u32,
     pub lines: u32,
+    /// No frame has more fields.
+    pub widest: usize,
+    pub has_bad_quote: bool,
 }
 
 /// A record past one of the limits.
@@ -86,7 +92,7 @@ impl Split {
     pub fn clear(&mut self) {
         self.frames.clear();
         self.fields.clear();
-        (self.blank, self.lines) = (0, 0);
+        (self.blank, self.lines, self.widest, self.has_bad_quote) = (0, 0, 0, false);
     }
 
     #[inline]
@@ -100,15 +106,38 @@ impl Split {
         if position < frame.count.into() { self.fields[frame.first as usize + position] } else { Extent::default() }
     }
 
-    /// From a field to the end of the last.
-    #[inline]
-    pub fn rest(&self, frame: &Frame, position: usize) -> Extent {
-        match self.fields_of(frame).get(position..) {
-            Some([first, .., last]) => Extent { start: first.start, end: last.end },
-            Some(&[only]) => only,
-            _ => Extent::default(),
-        }
+    /// One field of each of `frames`.
+    pub fn column(&self, frames: &[u32], position: usize) -> Vec<Extent> {
+        self.each(frames, |fields| fields.get(position).copied().unwrap_or_default())
     }
+
+    /// From one field to the end of the last, for each of `frames`.
+    pub fn rests(&self, frames: &[u32], position: usize) -> Vec<Extent> {
+        self.each(frames, |fields| rest(fields, position))
+    }
+
+    #[inline(always)]
+    fn each(&self, frames: &[u32], pick: impl Fn(&[Extent]) -> Extent) -> Vec<Extent> {
+        let (all, fields) = (&self.frames[..], &self.fields[..]);
+        let own = |frame: &Frame| &fields[frame.first as usize..frame.first as usize + frame.width()];
+        frames.iter().map(|&index| pick(own(&all[index as usize]))).collect()
+    }
+
+    /// Makes a frame of the fields from `first` on.
+    #[inline(always)]
+    fn push_frame(&mut self, bytes: Extent, first: usize, bad_quote: bool) {
+        let count = self.fields.len() - first;
+        (self.widest, self.has_bad_quote) = (self.widest.max(count), self.has_bad_quote | bad_quote);
+        self.frames.push(Frame { bytes, first: first as u32, count: count as u16, bad_quote, line: self.lines });
+    }
+}
+
+#[inline(always)]
+pub fn rest(fields: &[Extent], position: usize) -> Extent {
+    fields
+        .get(position)
+        .zip(fields.last())
+        .map_or(Extent::default(), |(first, last)| Extent { start: first.start, end: last.end })
 }
 
 impl Frame {
@@ -129,6 +158,37 @@ impl<'a> Splitter<'a> {
     pub fn records(
         &self,
         text: &[u8],
+        start: usize,
+        limit: usize,
+        at_end: bool,
+        split: &mut Split,
+    ) -> Result<usize, Excess> {
+        if let Some(fixed) = self.dialect.fixed {
+            return fixed::records(fixed, text, start, limit, at_end, split);
+        }
+        let first = split.frames.len();
+        let end = self.delimited(text, start, limit, at_end, split)?;
+        if !self.dialect.terminator.is_empty() || !self.dialect.continuation.is_empty() {
+            continued::join(self.dialect, text, first, split)?;
+        }
+        Ok(end)
+    }
+
+    /// Frames bytes that are known to be one record.
+    pub fn one(&self, text: &[u8], bytes: Extent, split: &mut Split) {
+        let (frames, end, counts) = (split.frames.len(), bytes.end as usize, (split.blank, split.lines));
+        _ = self.records(&text[..end], bytes.start as usize, end, true, split);
+        if split.frames.len() == frames {
+            split.fields.push(Extent { start: bytes.start, end: bytes.start });
+            split.push_frame(bytes, split.fields.len() - 1, false);
+        }
+        split.frames.truncate(frames + 1);
+        (split.blank, split.lines) = counts;
+    }
+
+    fn delimited(
+        &self,
+        text: &[u8],
         mut start: usize,
         limit: usize,
         at_end: bool,
@@ -145,8 +205,7 @@ impl<'a> Splitter<'a> {
                         split.fields.truncate(first);
                         split.blank += 1;
                     } else {
-                        let (bytes, count) = (Extent::new(start, next), (split.fields.len() - first) as u16);
-                        split.frames.push(Frame { bytes, first: first as u32, count, bad_quote, line: split.lines });
+                        split.push_frame(Extent::new(start, next), first, bad_quote);
                     }
                     split.lines += 1 + inner_lines;
                     start = next;
@@ -178,8 +237,7 @@ impl<'a> Splitter<'a> {
             Stop::Incomplete => true,
             Stop::Over(excess) => return Err(excess),
         };
-        let count = (split.fields.len() - first) as u16;
-        split.frames.push(Frame { bytes: cell, first: first as u32, count, bad_quote, line: 0 });
+        split.push_frame(cell, first, bad_quote);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Writes rows as delimited text or as JSON Lines.
+//! Writes rows as delimited or fixed-width text, or as JSON Lines.
 //!
 //! Each column is first spelt on its own, in a loop that knows its type. Text that needs no quotes is left where it
 //! is. Rows are then put together by copying alone.
@@ -9,18 +9,28 @@ use std::sync::Arc;
 use encoding_rs::UTF_8;
 
 use super::encoding::Charset;
+use super::fixed::Slot;
 use super::scan::{Needles, padded};
-use crate::batch::spelling::{Spelling, write_int};
-use crate::batch::{Column, Extent, Rejects, Text, Type, Value, Values, code};
-use crate::diagnostic::quoted;
+use crate::batch::spelling::{Spelling, spell_ints};
+use crate::batch::{Column, Extent, Fixed, Purity, Rejects, Text, Type, Value, Values, code};
+use crate::diagnostic::{Fault, quoted};
 
 /// Short values are copied as one block of this size, which does not branch on their length.
 const BLOCK: usize = 16;
+const BUFFER: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub enum Syntax {
-    Delimited { delimiter: Vec<u8>, quote: Option<u8> },
+    Delimited {
+        delimiter: Vec<u8>,
+        quote: Option<u8>,
+    },
     JsonLines,
+    /// With a slot for each column, from left to right.
+    Fixed {
+        width: usize,
+        slots: Vec<Slot>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -44,10 +54,12 @@ impl Table {
             return Ok(out);
         }
         let as_text = Spelling::plain(Type::Text);
-        let cells = self.columns.iter().map(|(name, _)| {
+        let cells = self.columns.iter().enumerate().map(|(position, (name, _))| {
             let column = Column::from_text(Text::build(1, &[0], |_, out| out.extend_from_slice(name.as_bytes())));
-            self.spell(&column, &as_text, &[0], &mut |_, _, why| refusal = Some(format!("the name `{name}` {why}")))
-                .into_owned()
+            self.spell(position, &column, &as_text, &[0], &mut |_, _, why| {
+                refusal = Some(format!("the name `{name}` {why}"))
+            })
+            .into_owned()
         });
         let names = self.lines(cells.map(Cow::Owned).collect());
         if !is_json && !self.columns.is_empty() {
@@ -56,10 +68,31 @@ impl Table {
         refusal.map_or(Ok(out), Err)
     }
 
+    /// Checks that no two columns of fixed width share a position.
+    pub fn check_slots(&self) -> Result<(), Fault> {
+        let Syntax::Fixed { slots, .. } = &self.syntax else { return Ok(()) };
+        match slots.windows(2).position(|pair| pair[0].at.end > pair[1].at.start) {
+            Some(first) => {
+                Err(Fault::new(format!("`{}` and `{}` overlap", self.columns[first].0, self.columns[first + 1].0)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The end of a file of so many records.
+    pub fn filling(&self, fixed: Option<Fixed>, records: u64) -> Vec<u8> {
+        let mut out = Vec::new();
+        fixed
+            .iter()
+            .flat_map(|fixed| fixed.filling(records))
+            .for_each(|line| _ = self.charset.encode(&(line + self.line_end), &mut out));
+        out
+    }
+
     /// Spells `rows` of `columns`, which are in the table's order, and rejects those that the table cannot hold.
     pub fn rows<'a>(&self, columns: &'a [Arc<Column>], rows: &[u32], rejects: &mut Rejects<'_>) -> Lines<'a> {
-        let cells = columns.iter().zip(&self.columns).map(|(column, (name, spelling))| {
-            self.spell(column, spelling, rows, &mut |row, code, why| {
+        let cells = columns.iter().zip(&self.columns).enumerate().map(|(position, (column, (name, spelling)))| {
+            self.spell(position, column, spelling, rows, &mut |row, code, why| {
                 let value = column.plain(row);
                 rejects.add(row as u32, code, name, &value, &format!("{name} {} {why}", quoted(&value)));
             })
@@ -72,21 +105,38 @@ impl Table {
             .map(|(position, (name, _))| match &self.syntax {
                 Syntax::Delimited { .. } if position == 0 => Vec::new(),
                 Syntax::Delimited { delimiter, .. } => delimiter.clone(),
+                Syntax::Fixed { slots, .. } => {
+                    vec![
+                        b' ';
+                        slots[position].at.start - position.checked_sub(1).map_or(0, |before| slots[before].at.end)
+                    ]
+                }
                 Syntax::JsonLines => {
                     format!("{}{}:", if position == 0 { '{' } else { ',' }, serde_json::Value::from(&name[..])).into()
                 }
             })
             .collect();
-        let close = if matches!(self.syntax, Syntax::JsonLines) && !joints.is_empty() { "}" } else { "" };
+        let close = match &self.syntax {
+            Syntax::JsonLines if !joints.is_empty() => "}".to_owned(),
+            Syntax::Fixed { width, slots } => " ".repeat(width - slots.last().map_or(0, |last| last.at.end)),
+            _ => String::new(),
+        };
         joints.push(format!("{close}{}", self.line_end).into());
         Lines { cells, joints, charset: self.charset }
     }
 
-    fn spell<'a>(&self, column: &'a Column, spelling: &Spelling, rows: &[u32], refuse: Refuse<'_>) -> Cow<'a, Text> {
+    fn spell<'a>(
+        &self,
+        position: usize,
+        column: &'a Column,
+        spelling: &Spelling,
+        rows: &[u32],
+        refuse: Refuse<'_>,
+    ) -> Cow<'a, Text> {
         let spelt = match &column.values {
             Values::Text(text) => Cow::Borrowed(text),
             Values::Int(ints) if column.kind == Type::Int && spelling.is_plain() && column.nulls.is_empty() => {
-                Cow::Owned(Text::build(ints.len(), rows, |row, out| write_int(ints[row], out)))
+                Cow::Owned(spell_ints(ints, rows))
             }
             _ => Cow::Owned(Text::build(column.len(), rows, |row, out| {
                 spelling.write(column.get(row), out).unwrap_or_else(|why| refuse(row, code::BAD_VALUE, why));
@@ -109,6 +159,9 @@ impl Table {
                 Value::Null => out.extend_from_slice(b"null"),
                 _ if is_literal && !column.kind.is_time() => out.extend_from_slice(spelt.get(row)),
                 _ => _ = serde_json::to_writer(out, &String::from_utf8_lossy(spelt.get(row))),
+            })),
+            Syntax::Fixed { slots, .. } => Cow::Owned(Text::build(column.len(), rows, |row, out| {
+                slots[position].put(spelt.get(row), out).unwrap_or_else(|why| refuse(row, code::BAD_VALUE, why));
             })),
             Syntax::Delimited { delimiter, quote } => {
                 let quoting = Quoting::new(delimiter, *quote, self.columns.len() == 1, column.kind);
@@ -141,6 +194,11 @@ impl<'a> Quoting<'a> {
     }
 
     fn apply<'t>(&self, text: Cow<'t, Text>, rows: &[u32], refuse: Refuse<'_>) -> Cow<'t, Text> {
+        if matches!((text.purity, self.delimiter, self.quote), (Purity::Field(own), &[delimiter], None | Some(b'"')) if own == delimiter)
+            && !self.only_column
+        {
+            return text;
+        }
         let (data, extents) = (&text.data[..], &text.extents[..]);
         let (needles, only_column) = (self.needles, self.only_column);
         let is_suspect = |row: usize| needles.any_in(data, extents[row]) || (only_column && extents[row].is_empty());
@@ -180,7 +238,7 @@ impl<'a> Quoting<'a> {
     }
 }
 
-fn enclose(mut value: &[u8], quote: u8, out: &mut Vec<u8>) {
+pub fn enclose(mut value: &[u8], quote: u8, out: &mut Vec<u8>) {
     out.push(quote);
     while let Some(at) = memchr::memchr(quote, value) {
         out.extend_from_slice(&value[..=at]);
@@ -201,41 +259,38 @@ pub struct Lines<'a> {
 
 impl Lines<'_> {
     pub fn write(&self, rows: &[u32], out: &mut Vec<u8>) {
-        let cell_bytes = |text: &Cow<'_, Text>| rows.iter().map(|&row| text.extents[row as usize].len()).sum::<usize>();
-        let length = self.cells.iter().map(cell_bytes).sum::<usize>()
-            + rows.len() * self.joints.iter().map(Vec::len).sum::<usize>();
         let start = out.len();
-        out.resize(start + length + 2 * BLOCK, 0);
-        self.assemble(rows, &mut out[start..]);
-        out.truncate(start + length);
+        self.assemble(rows, out);
         if self.charset.encoding != UTF_8 {
             // Each cell was tried on its own.
             _ = self.charset.encode(&String::from_utf8_lossy(&out.split_off(start)), out);
         }
     }
 
-    /// `out` has room for the rows and for two blocks more.
-    fn assemble(&self, rows: &[u32], out: &mut [u8]) {
+    /// Rows are put together in a small buffer that stays in the nearest cache, and has room to copy too much.
+    fn assemble(&self, rows: &[u32], out: &mut Vec<u8>) {
         let lanes: Vec<Lane<'_>> =
             self.cells.iter().zip(&self.joints[1..]).map(|(text, joint)| Lane::new(text, joint)).collect();
-        let (opening, mut at) = (&self.joints[0][..], 0);
+        let (opening, mut buffer, mut at) = (&self.joints[0][..], [0; BUFFER + 2 * BLOCK], 0);
         for &row in rows {
             if !opening.is_empty() {
-                at = put(opening, &[], out, at);
+                at = flush([&buffer[..at], opening, &[]], out);
             }
             for lane in &lanes {
                 let extent = lane.extents[row as usize];
                 let (start, length) = (extent.start as usize, extent.len());
-                at = match (lane.data.get(start..start + BLOCK), out.get_mut(at..at + 2 * BLOCK)) {
-                    (Some(block), Some(room)) if length <= BLOCK && lane.joint.len() <= BLOCK => {
+                at = match lane.data.get(start..start + BLOCK) {
+                    Some(block) if length <= BLOCK && at < lane.limit => {
+                        let room = &mut buffer[at % BUFFER..];
                         room[..BLOCK].copy_from_slice(block);
                         room[length..length + BLOCK].copy_from_slice(&lane.joint_block);
                         at + length + lane.joint.len()
                     }
-                    _ => put(&lane.data[extent.range()], lane.joint, out, at),
+                    _ => flush([&buffer[..at], &lane.data[extent.range()], lane.joint], out),
                 };
             }
         }
+        out.extend_from_slice(&buffer[..at]);
     }
 }
 
@@ -245,17 +300,25 @@ struct Lane<'a> {
     extents: &'a [Extent],
     joint: &'a [u8],
     joint_block: [u8; BLOCK],
+    /// How full the buffer may be for a cell to go there. With a long joint, none does.
+    limit: usize,
 }
 
 impl<'a> Lane<'a> {
     fn new(text: &'a Text, joint: &'a [u8]) -> Lane<'a> {
-        Lane { data: &text.data, extents: &text.extents, joint, joint_block: padded(joint) }
+        Lane {
+            data: &text.data,
+            extents: &text.extents,
+            joint,
+            joint_block: padded(joint),
+            limit: if joint.len() <= BLOCK { BUFFER } else { 0 },
+        }
     }
 }
 
+/// Gives what the buffer then holds.
 #[inline(never)]
-fn put(value: &[u8], joint: &[u8], out: &mut [u8], at: usize) -> usize {
-    out[at..][..value.len()].copy_from_slice(value);
-    out[at + value.len()..][..joint.len()].copy_from_slice(joint);
-    at + value.len() + joint.len()
+fn flush(parts: [&[u8]; 3], out: &mut Vec<u8>) -> usize {
+    parts.iter().for_each(|part| out.extend_from_slice(part));
+    0
 }

@@ -8,6 +8,7 @@ use ahash::AHashSet;
 use super::RejectLimit;
 use crate::batch::Files;
 use crate::stage::{Bound, Catalog, REJECT, Source, Target};
+use crate::store::Needs;
 
 pub struct Plan {
     /// The job file.
@@ -116,12 +117,13 @@ impl Plan {
         }
     }
 
-    /// For each stage, whether it or a stage that its rows reach needs their source bytes.
-    pub fn needs_originals(&self) -> Vec<bool> {
-        let mut needs: Vec<bool> = self.stages.iter().map(|stage| stage.bound.needs_originals).collect();
+    /// For each stage, what it and the stages that its rows reach look at.
+    pub fn needs(&self) -> Vec<Needs> {
+        let mut needs: Vec<Needs> = self.stages.iter().map(|stage| stage.bound.needs).collect();
         for (index, stage) in self.stages.iter().enumerate().rev() {
-            for input in stage.inputs.iter().filter(|input| input.reading.passes_on()) {
-                needs[input.stage] |= needs[index];
+            for input in &stage.inputs {
+                needs[input.stage].values |= needs[index].values;
+                needs[input.stage].originals |= needs[index].originals && input.reading.passes_on();
             }
         }
         needs

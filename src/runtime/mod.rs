@@ -27,7 +27,7 @@ use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::Plan;
 use crate::stage::{Setup, Stage};
-use crate::store::{Publisher, Role, Store};
+use crate::store::{Log, Needs, Publisher, Role, Store};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -54,14 +54,16 @@ enum Message {
 pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Report {
     let (started, outline, tally) = (Instant::now(), Outline::of(&plan), Arc::new(Tally::new(&plan)));
     let (limit, total) = (plan.max_rejects, input_bytes(&plan));
+    let store = Store::new(options.memory, options.temp_dir.clone(), options.batch_bytes);
     let shared = Setup {
         name: String::new(),
         files: plan.files.clone(),
         sources: plan.sources.clone(),
-        store: Store::new(options.memory, options.temp_dir.clone(), options.batch_bytes),
+        companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
+        store,
         publisher: Arc::new(Publisher::new(std::mem::take(&mut plan.inputs))),
         bytes_read: Arc::new(AtomicU64::new(0)),
-        originals: true,
+        needs: Needs { values: true, originals: true },
     };
     let ended = spawn(plan, options, &shared, &tally)
         .and_then(|results| wait(&results, || observer.progress(shared.bytes_read.load(Relaxed), total)));
@@ -96,9 +98,9 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
         receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
     }
     receipts.finish()?;
-    let setups = plan.stages.iter().zip(plan.needs_originals()).map(|(stage, originals)| Setup {
+    let setups = plan.stages.iter().zip(plan.needs()).map(|(stage, needs)| Setup {
         name: stage.name.clone(),
-        originals,
+        needs,
         ..shared.clone()
     });
     let setups: Vec<Setup> = setups.collect();

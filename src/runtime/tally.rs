@@ -43,6 +43,7 @@ impl Tally {
     pub fn note_rejects(&self, stage: usize, name: &str, batch: &Batch, may_repeat: bool) {
         let (mut kinds, mut counted) =
             (lock(&self.stages[stage].reasons), may_repeat.then(|| lock(&self.counted_records)));
+        let mut records = vec![0; self.rejected.len()];
         for row in batch.rows.iter().map(|&row| row as usize) {
             let mut rejected_before = false;
             for reason in reasons_in(batch.reasons_of(row)) {
@@ -65,9 +66,10 @@ impl Tally {
             if let Some(file) = batch.file(row).filter(|_| !rejected_before)
                 && counted.as_mut().is_none_or(|counted| counted.insert(batch.record(row).id()))
             {
-                self.rejected[file.source].fetch_add(1, Relaxed);
+                records[file.source] += 1;
             }
         }
+        self.rejected.iter().zip(records).for_each(|(rejected, more)| _ = rejected.fetch_add(more, Relaxed));
     }
 
     /// The commonest first.

@@ -3,7 +3,7 @@
 use super::{Setup, Stage};
 use crate::batch::{ColumnRef, Field, Schema};
 use crate::diagnostic::{At, Faults, Outcome};
-use crate::store::SortKey;
+use crate::store::{Needs, SortKey};
 
 pub const REJECT: &str = "reject";
 
@@ -111,14 +111,23 @@ pub struct Bound {
     pub any_order: bool,
     /// Whether one record can come out as several rows.
     pub repeats: bool,
-    pub needs_originals: bool,
+    /// What the stage itself looks at.
+    pub needs: Needs,
     pub start: Start,
 }
 
 impl Bound {
     pub fn new<S: Stage + 'static>(reach: Reach, start: impl FnOnce(Setup) -> Outcome<S> + 'static) -> Bound {
         let start: Start = Box::new(|setup| Ok(Box::new(start(setup)?)));
-        Bound { ports: Vec::new(), main: None, reach, any_order: false, repeats: false, needs_originals: false, start }
+        Bound {
+            ports: Vec::new(),
+            main: None,
+            reach,
+            any_order: false,
+            repeats: false,
+            needs: Needs { values: true, originals: false },
+            start,
+        }
     }
 
     /// Adds the main port. Ports are numbered in the order in which they are added.
@@ -148,7 +157,14 @@ impl Bound {
         Bound { repeats, ..self }
     }
 
+    /// Of a stage that writes rows as their records, whatever their columns hold.
     pub fn needing_originals(self) -> Bound {
-        Bound { needs_originals: true, ..self }
+        Bound { needs: Needs { values: false, originals: true }, ..self }
+    }
+
+    /// Says that the stage looks at no columns but these, and passes the others on.
+    pub fn looking_at(self, columns: &[ColumnRef]) -> Bound {
+        let values = columns.iter().any(|column| matches!(column, ColumnRef::Data(_)));
+        Bound { needs: Needs { values, ..self.needs }, ..self }
     }
 }

@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::Link;
 use crate::batch::{Kind, SourceFile, Stamp};
 use crate::diagnostic::At;
 use crate::format::hierarchy::{Hierarchy, Unknown};
+use crate::format::layouts::Layouts;
 use crate::format::pattern::{Match, Pattern};
 use crate::format::template::Template;
 
 /// A `read` stage, as far as others need to know it.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Source {
     pub name: String,
     pub pattern: At<Pattern>,
@@ -21,6 +23,8 @@ pub struct Source {
     /// a record rejected on the way still has its parents.
     pub hierarchy: Option<Hierarchy>,
     pub unknown: Unknown,
+    /// From its own `record`.
+    pub layouts: Option<Arc<Layouts>>,
     /// The record types and `carry_forward` stages by which its groups are known.
     pub groups: Vec<(String, Kind)>,
 }
@@ -42,7 +46,7 @@ pub struct Substitute {
     pub files: Vec<(Option<Stamp>, Match)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Catalog {
     pub sources: Vec<Source>,
     pub files: Vec<SourceFile>,

@@ -15,7 +15,7 @@ pub use originals::{OriginalFiles, OriginalsPlan};
 
 use crate::batch::{Batch, Files, Rejects, Type};
 use crate::diagnostic::Outcome;
-use crate::store::{BatchBuilder, Outputs, Publisher, RowCodec, Sorted, Store};
+use crate::store::{BatchBuilder, Log, Needs, Outputs, Publisher, RowCodec, Sorted, Store};
 
 /// Runs on a thread of its own, and knows nothing of channels or of other stages.
 pub trait Stage: Send {
@@ -73,13 +73,15 @@ pub struct Setup {
     pub store: Arc<Store>,
     pub publisher: Arc<Publisher>,
     pub bytes_read: Arc<AtomicU64>,
-    /// Whether this stage or a later one needs source bytes.
-    pub originals: bool,
+    /// What this stage and those after it look at.
+    pub needs: Needs,
+    /// For each source, the records that are written whenever their group is.
+    pub companions: Arc<[Log]>,
 }
 
 impl Setup {
     pub fn codec(&self, types: Vec<Type>) -> RowCodec {
-        RowCodec { files: self.files.clone(), types, originals: self.originals }
+        RowCodec { files: self.files.clone(), types, needs: self.needs }
     }
 
     pub fn outputs(&self) -> Outputs {

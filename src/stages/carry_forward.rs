@@ -17,9 +17,9 @@ use serde::Deserialize;
 use crate::batch::{Batch, Column, Kind, Place, RecordId, Rejects, code};
 use crate::diagnostic::{At, Fault, Outcome, quoted};
 use crate::format::cells::CellSplitter;
-use crate::format::declaration::{Declaration, positional_specs};
+use crate::format::declaration::{Declaration, Surroundings, field_specs};
 use crate::format::fields::Shape;
-use crate::format::hierarchy::{Hierarchy, UNKNOWN, Unknown};
+use crate::format::hierarchy::{Hierarchy, RecordType, UNKNOWN, Unknown};
 use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
 
 /// Splits each header record's `column` into the `carry` columns, puts those on the details below it, and passes only
@@ -57,7 +57,7 @@ impl Config for CarryForward {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         let input = binder.input();
         binder.require_some(&self.details, "details");
-        let specs = positional_specs(&self.carry, binder.faults);
+        let specs = field_specs(&self.carry, Surroundings::default(), binder.faults);
         let column = binder.text_column(&self.column).unwrap_or_default();
         let tag = binder.text_column(&self.tag);
         let (source, header, details) = tag.and_then(|tag| self.declare_groups(tag, binder)).unwrap_or_default();
@@ -66,7 +66,8 @@ impl Config for CarryForward {
         let mut fields = input.schema.fields.clone();
         let insert_at = fields.iter().position(|field| field.as_read.is_some()).unwrap_or(0);
         fields.splice(insert_at..insert_at, specs.iter().map(|spec| spec.field()));
-        let (splitter, tag) = (CellSplitter::new(Shape::positional(&specs, 0, false), None), tag.unwrap_or_default());
+        let (splitter, tag) =
+            (CellSplitter::new(Shape::positional(&specs, None, false), None), tag.unwrap_or_default());
         let start =
             move |setup| Ok(Carrying { setup, source, header, details, tag, column, insert_at, splitter, open: None });
         Some(Bound::new(Reach::Group, start).output(input.with_fields(fields)).rejecting(input))
@@ -101,7 +102,8 @@ impl CarryForward {
 
 fn kind_for(hierarchy: &mut Hierarchy, tag: &str) -> Result<Kind, Fault> {
     match hierarchy.kind_of(tag.trim().as_bytes()) {
-        UNKNOWN => hierarchy.add(tag, tag),
+        UNKNOWN if tag.trim().is_empty() => Err(Fault::new("a tag cannot be empty")),
+        UNKNOWN => hierarchy.add(RecordType::tagged(tag, tag)),
         known => Ok(known),
     }
 }
@@ -131,68 +133,110 @@ struct Carrying {
     column: usize,
     insert_at: usize,
     splitter: CellSplitter,
-    /// The last sound header of an earlier batch, with its fields.
+    /// The last header of an earlier batch, if it was sound, with its fields.
     open: Option<(RecordId, Vec<Column>)>,
 }
 
 impl Stage for Carrying {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
-        let (Some(text), Some(tags)) = (batch.columns[self.column].text(), batch.columns[self.tag].text()) else {
-            return Ok(());
+        let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
+        let (records, origins, mut rejects) =
+            (&batch.chunk.records[..], &batch.origins[..], Rejects::new(&self.setup.name));
+        let is_sound = |row: u32, kind: Kind| {
+            let record = &records[origins[row as usize] as usize];
+            (record.kind == kind) & (record.place == Place::Sound)
         };
-        let Some(hierarchy) = &self.setup.sources[self.source].hierarchy else { return Ok(()) };
-        let (chunk, mut rejects) = (&*batch.chunk, Rejects::new(&self.setup.name));
-        let is_header = |row: u32| {
-            let record = batch.record(row as usize);
-            (record.kind == self.header) & (record.place == Place::Sound)
-        };
-        let headers = Batch::rows_where(&batch.rows, is_header);
-        let mut carried = self.splitter.split(&batch, text, &headers, &mut rejects)?;
+        let headers = Batch::rows_where(&batch.rows, |row| is_sound(row, self.header));
+        let carried = self.splitter.split(&batch, text, &headers, &mut rejects)?;
 
-        // The header in force, and its position in `carried`.
-        let mut current = self.open.take().map(|(id, fields)| {
-            carried.iter_mut().zip(&fields).for_each(|(column, field)| column.push(field.get(0)));
-            (id, headers.len() as u32)
-        });
-        let (mut details, mut positions, mut seen) =
-            (Vec::with_capacity(batch.rows.len()), Vec::with_capacity(batch.rows.len()), 0);
-        // A record like the last detail that passed needs no further look.
-        let mut sibling = None;
-        for &row in &batch.rows {
-            let (index, record) = (batch.origins[row as usize], batch.record(row as usize));
-            if let Some((_, position)) = current.filter(|_| sibling == Some((record.parent, record.kind, record.place)))
+        // For each record that is a sound header, its position in `carried`. The last entry is for no record.
+        let mut position_of = vec![Column::NO_ROW; records.len() + 1];
+        for (position, &row) in (0..).zip(&headers).filter(|&(_, &row)| !rejects.has(row)) {
+            position_of[origins[row as usize] as usize] = position;
+        }
+        let earlier = self.open.take();
+        let last =
+            headers.last().map(|&row| (batch.record(row as usize).id(), position_of[origins[row as usize] as usize]));
+        self.open = match last {
+            Some((_, Column::NO_ROW)) => None,
+            Some((id, position)) => Some((id, carried.iter().map(|column| column.take(&[position])).collect())),
+            None => earlier.clone(),
+        };
+
+        // The details of a header from an earlier batch stand first, and go out as a batch of their own.
+        let (leading, rows) = batch
+            .rows
+            .split_at(headers.first().map_or(batch.rows.len(), |first| batch.rows.partition_point(|row| row < first)));
+        let is_earlier = |index: u32| earlier.as_ref().is_some_and(|(id, _)| records[index as usize].id() == *id);
+        let continued =
+            Batch::rows_where(leading, |row| self.header_of(&batch, row, &mut rejects, is_earlier).is_some());
+
+        // Most details are of the first kind listed, and stand right under their header.
+        let usual = self.details.first().copied().unwrap_or(UNKNOWN);
+        let position = |&row: &u32| {
+            let parent = position_of[(records[origins[row as usize] as usize].parent as usize).min(records.len())];
+            if is_sound(row, usual) { parent } else { Column::NO_ROW }
+        };
+        let mut positions: Vec<u32> = rows.iter().map(position).collect();
+        if positions.iter().filter(|&&position| position == Column::NO_ROW).count() > headers.len() {
+            for (&row, position) in rows
+                .iter()
+                .zip(&mut positions)
+                .filter(|(row, own)| **own == Column::NO_ROW && !is_sound(**row, self.header))
             {
-                details.push(row);
-                positions.push(position);
-            } else if is_header(row) {
-                current = (!rejects.has(row)).then_some((record.id(), seen));
-                (seen, sibling) = (seen + 1, None);
-            } else if record.kind != UNKNOWN && record.kind != self.header && !self.details.contains(&record.kind) {
-                let tag = tags.get(row as usize);
-                rejects.add(
-                    row,
-                    code::UNKNOWN_RECORD,
-                    "",
-                    tag,
-                    &format!("the tag {} is not expected here", quoted(tag)),
-                );
-            } else if let (Some((id, position)), Place::Sound) = (current, record.place)
-                && chunk.enclosing(index, self.header).is_some_and(|header| chunk.record(header).id() == id)
-            {
-                details.push(row);
-                positions.push(position);
-                sibling = Some((record.parent, record.kind, record.place));
-            } else {
-                hierarchy.reject_misplaced(chunk, index, tags.get(row as usize), row, &mut rejects);
+                let header =
+                    self.header_of(&batch, row, &mut rejects, |index| position_of[index as usize] != Column::NO_ROW);
+                *position = header.map_or(Column::NO_ROW, |index| position_of[index as usize]);
             }
         }
-        self.open = current.map(|(id, position)| (id, carried.iter().map(|column| column.take(&[position])).collect()));
+        let mut each = positions.iter();
+        let details = Batch::rows_where(rows, |_| each.next() != Some(&Column::NO_ROW));
+        let positions = Batch::rows_where(&positions, |position| position != Column::NO_ROW);
 
-        let mut passed = batch.take(&details);
-        passed
-            .columns
-            .splice(self.insert_at..self.insert_at, carried.iter().map(|column| Arc::new(column.take(&positions))));
         out.reject_from(&batch, rejects)?;
-        out.send(0, passed)
+        if let Some((_, fields)) = &earlier {
+            out.send(0, self.joined(&batch, &continued, fields, &vec![0; continued.len()]))?;
+        }
+        out.send(0, self.joined(&batch, &details, &carried, &positions))
+    }
+}
+
+impl Carrying {
+    /// The header of a row, if the row is a detail and `is_sound` says that of its header. Otherwise it is rejected.
+    fn header_of(
+        &self,
+        batch: &Batch,
+        row: u32,
+        rejects: &mut Rejects<'_>,
+        is_sound: impl Fn(u32) -> bool,
+    ) -> Option<u32> {
+        let (index, record) = (batch.origins[row as usize], batch.record(row as usize));
+        let tag = batch.columns[self.tag].text()?.get(row as usize);
+        if record.kind != UNKNOWN && record.kind != self.header && !self.details.contains(&record.kind) {
+            rejects.add(row, code::UNKNOWN_RECORD, "", tag, &format!("the tag {} is not expected here", quoted(tag)));
+            return None;
+        }
+        let header = batch
+            .chunk
+            .enclosing(index, self.header)
+            .filter(|&header| record.place == Place::Sound && is_sound(header));
+        if header.is_none() {
+            self.setup.sources[self.source].hierarchy.as_ref()?.reject_misplaced(
+                &batch.chunk,
+                index,
+                tag,
+                row,
+                rejects,
+            );
+        }
+        header
+    }
+
+    fn joined(&self, batch: &Batch, details: &[u32], carried: &[Column], positions: &[u32]) -> Batch {
+        let mut joined = batch.take(details);
+        joined
+            .columns
+            .splice(self.insert_at..self.insert_at, carried.iter().map(|column| Arc::new(column.take(positions))));
+        joined
     }
 }

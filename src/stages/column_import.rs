@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::batch::{Batch, Rejects};
 use crate::diagnostic::{At, Outcome};
 use crate::format::cells::CellSplitter;
-use crate::format::declaration::{self, Declaration, positional_specs};
+use crate::format::declaration::{self, Declaration, Surroundings, field_specs};
 use crate::format::fields::Shape;
 use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
 
@@ -41,13 +41,13 @@ impl Config for ColumnImport {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         let input = binder.input();
         binder.require_some(&self.into, "into");
-        let specs = positional_specs(&self.into, binder.faults);
+        let specs = field_specs(&self.into, Surroundings::default(), binder.faults);
         let delimiter = self.delimiter.and_then(|text| binder.keep(text.parse(|text| declaration::delimiter(text))));
         let mut fields = input.schema.fields.clone();
         let column = binder.text_column(&self.column);
         fields.splice(column.map_or(0..0, |column| column..column + 1), specs.iter().map(|spec| spec.field()));
         let (column, splitter) =
-            (column.unwrap_or_default(), CellSplitter::new(Shape::positional(&specs, 0, false), delimiter));
+            (column.unwrap_or_default(), CellSplitter::new(Shape::positional(&specs, None, false), delimiter));
         let start = move |setup| Ok(Importing { setup, column, splitter });
         Some(Bound::new(Reach::Row, start).output(input.with_fields(fields)).rejecting(input))
     }

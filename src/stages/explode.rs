@@ -101,10 +101,8 @@ impl Stage for Exploding {
 impl Exploding {
     fn assemble(&self, batch: &Batch, text: &Text, items: &[Item]) -> Batch {
         let mut exploded = batch.take(&items.iter().map(|item| item.row).collect::<Vec<_>>());
-        let mut values = Column::from_text(Text {
-            data: text.data.clone(),
-            extents: items.iter().map(|item| item.extent).collect(),
-        });
+        let mut values =
+            Column::from_text(Text::new(text.data.clone(), items.iter().map(|item| item.extent).collect()));
         let mut indices = Column::from_ints(Type::Int, items.iter().map(|item| item.index).collect());
         for (position, item) in items.iter().enumerate().filter(|(_, item)| item.extent.is_empty()) {
             values.set_null(position);

@@ -46,7 +46,7 @@ impl Config for Funnel {
         let positions =
             |input: &Link| link.schema.fields.iter().map(|field| input.schema.position(&field.name)).collect();
         let stage = Funnelling { types: link.schema.types(), positions: binder.inputs.iter().map(positions).collect() };
-        Some(Bound::new(Reach::Everything, |_| Ok(stage)).output(link))
+        Some(Bound::new(Reach::Everything, |_| Ok(stage)).output(link).looking_at(&[]))
     }
 }
 

@@ -90,14 +90,8 @@ impl Stage for Rebuilding {
     }
 
     fn end(&mut self, out: &mut dyn Out) -> Outcome {
-        let mut tree = Tree {
-            files: &mut self.files,
-            last: Record::NONE,
-            line: 0,
-            reasons: Vec::new(),
-            united: Vec::new(),
-            written: 0,
-        };
+        let mut tree =
+            Tree { files: &mut self.files, last: Record::NONE, reasons: Vec::new(), united: Vec::new(), written: 0 };
         self.setup.drain(self.sorter.finish()?, &self.codec, |batch| tree.write(&batch))?;
         tree.explain_last()?;
         out.count(Count::Written, tree.written);
@@ -108,9 +102,8 @@ impl Stage for Rebuilding {
 /// Writes rows that come in source order, and their ancestors, each once.
 struct Tree<'a> {
     files: &'a mut OriginalFiles,
-    /// The last record written, the line that it got, and its reasons so far.
+    /// The last record written, and its reasons so far.
     last: Record,
-    line: u64,
     reasons: Vec<u8>,
     united: Vec<u8>,
     written: u64,
@@ -124,7 +117,8 @@ impl Tree<'_> {
             for record in path.iter().map(|&index| batch.chunk.record(index)) {
                 if record.id() > self.last.id() {
                     self.explain_last()?;
-                    (self.last, self.line) = (*record, self.files.write(&batch.chunk, record)?);
+                    self.files.write(&batch.chunk, record)?;
+                    self.last = *record;
                     self.written += 1;
                 }
             }
@@ -140,6 +134,6 @@ impl Tree<'_> {
         self.united.clear();
         unite_reasons(&self.reasons, &mut self.united);
         self.reasons.clear();
-        self.files.explain(&self.last, self.line, &self.united)
+        self.files.explain(&self.united)
     }
 }

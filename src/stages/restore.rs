@@ -32,7 +32,7 @@ impl Config for Restore {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         binder.require_records(binder.input());
         let link = Link { order: Vec::new(), ..binder.input().clone() };
-        Some(Bound::new(Reach::Row, |_| Ok(Restore {})).output(link).repeating(true))
+        Some(Bound::new(Reach::Row, |_| Ok(Restore {})).output(link).repeating(true).looking_at(&[]))
     }
 }
 

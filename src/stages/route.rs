@@ -82,7 +82,7 @@ struct Routing {
 impl Stage for Routing {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         let (mut rejects, mut other, mut routed) = (Rejects::new(&self.setup.name), batch.clone(), Vec::new());
-        for condition in &mut self.conditions {
+        for condition in &self.conditions {
             let rows = condition.filter(if self.first_match { &other } else { &batch }, &mut rejects)?;
             other.rows = Batch::rows_except(&other.rows, &rows);
             routed.push(rows);

@@ -9,7 +9,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Schema};
+use crate::batch::{Batch, ColumnRef, Schema};
 use crate::diagnostic::{At, Fault, Outcome};
 use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Setup, Stage};
 use crate::store::{RowCodec, SortKey, Sorter, sort_keys};
@@ -39,7 +39,8 @@ impl Config for Sort {
         let start = |setup: Setup| {
             Ok(Sorting { keys, codec: setup.codec(types), sorter: Sorter::new(&setup.store), row: Vec::new(), setup })
         };
-        Some(Bound::new(Reach::Everything, start).output(link))
+        let columns: Vec<ColumnRef> = link.order.iter().map(|key| key.column).collect();
+        Some(Bound::new(Reach::Everything, start).output(link).looking_at(&columns))
     }
 }
 

@@ -10,9 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::batch::{Batch, Rejects};
+use crate::config::ShortOrLong;
 use crate::diagnostic::{At, Outcome};
 use crate::expr::{Formula, Projection, Scope, Sql, Variable, Variables};
-use crate::format::declaration::ShortOrLong;
 use crate::stage::{Binder, Bound, Config, Count, Out, Reach, Setup, Stage};
 
 /// Filters rows and derives columns with [SQL expressions](expressions.md). For each row it computes `variables`, then
@@ -74,7 +74,7 @@ impl Stage for Transforming {
         let (mut working, mut rejects) = (batch.clone(), Rejects::new(&self.setup.name));
         self.variables.compute(&mut working, &mut rejects)?;
         working.rows = rejects.survivors(&batch.rows);
-        if let Some(filter) = &mut self.filter {
+        if let Some(filter) = &self.filter {
             working.rows = filter.filter(&working, &mut rejects)?;
             out.count(Count::Dropped, (rejects.survivors(&batch.rows).len() - working.rows.len()) as u64);
         }

@@ -75,7 +75,7 @@ struct Validating {
 impl Stage for Validating {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         let mut rejects = Rejects::new(&self.setup.name);
-        for Check { formula, code, message } in &mut self.checks {
+        for Check { formula, code, message } in &self.checks {
             let (field, mut errors) = (formula.subject().to_owned(), rejects.sibling());
             let truths = formula.column(&batch, &field, &mut errors)?;
             rejects.absorb(&errors, Some);

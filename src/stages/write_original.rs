@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::on;
 use crate::batch::Batch;
-use crate::diagnostic::{At, Outcome};
+use crate::diagnostic::{At, Fault, Outcome};
 use crate::stage::{Binder, Bound, Config, Count, OriginalFiles, OriginalsPlan, Out, Reach, Stage};
 
 /// Writes each row's source record as it arrives, byte for byte, below the source's top lines. The reasons of rejected
@@ -29,6 +29,13 @@ pub struct WriteOriginal {
 
 impl Config for WriteOriginal {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
+        let input = binder.input();
+        let has_companions =
+            |&source: &usize| binder.catalog.sources[source].hierarchy.as_ref().is_some_and(|own| own.has_companions());
+        if input.sources.iter().any(has_companions) && !input.is_in_source_order() {
+            let fault = Fault::new("trailers and whole units can be written only for rows in source order");
+            binder.fault(fault.help("sort by @file and @line first, or use a rebuild stage"));
+        }
         let plan = OriginalsPlan::bind(binder, &self.path, self.archive, binder.input())?;
         Some(Bound::new(Reach::Row, |setup| plan.start(&setup).map(Writing)).needing_originals())
     }
@@ -39,8 +46,8 @@ struct Writing(OriginalFiles);
 impl Stage for Writing {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         for row in batch.rows.iter().map(|&row| row as usize) {
-            let line = self.0.write(&batch.chunk, batch.record(row))?;
-            self.0.explain(batch.record(row), line, batch.reasons_of(row))?;
+            self.0.write(&batch.chunk, batch.record(row))?;
+            self.0.explain(batch.reasons_of(row))?;
         }
         out.count(Count::Written, batch.rows.len() as u64);
         Ok(())

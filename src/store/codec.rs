@@ -6,14 +6,19 @@ use crate::batch::{
     Batch, Chunk, Column, Decimal, Extent, Files, NO_PARENT, Place, Record, Text, Type, Value, Values, varint,
 };
 
-const PLACES: [Place; 4] = [Place::Sound, Place::Unknown, Place::AfterUnknown, Place::Orphan];
-
 #[derive(Debug, Clone)]
 pub struct RowCodec {
     pub files: Files,
     /// Of the leading columns. Any others are left behind.
     pub types: Vec<Type>,
-    /// Whether a later stage needs the records' bytes.
+    pub needs: Needs,
+}
+
+/// What of a row some later stage looks at. The rest need not be kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Needs {
+    pub values: bool,
+    /// The bytes of its records.
     pub originals: bool,
 }
 
@@ -72,9 +77,13 @@ pub fn take_value<'a>(kind: Type, input: &mut &'a [u8]) -> Value<'a> {
 }
 
 impl RowCodec {
+    fn stored(&self) -> &[Type] {
+        if self.needs.values { &self.types } else { &[] }
+    }
+
     #[inline]
     pub fn encode(&self, batch: &Batch, row: usize, out: &mut Vec<u8>) {
-        put_values(&batch.columns[..self.types.len()], row, out);
+        put_values(&batch.columns[..self.stored().len()], row, out);
         varint::put_bytes(out, batch.reasons_of(row));
         varint::put(out, batch.record(row).file.into());
         self.put_record(&batch.chunk, batch.record(row), 1, out);
@@ -88,7 +97,7 @@ impl RowCodec {
         }
         varint::put(out, record.line);
         varint::put(out, u64::from(record.kind) << 2 | record.place as u64);
-        varint::put_bytes(out, if self.originals { chunk.bytes_of(record) } else { &[] });
+        varint::put_bytes(out, if self.needs.originals { chunk.bytes_of(record) } else { &[] });
     }
 }
 
@@ -106,7 +115,7 @@ pub struct BatchBuilder<'a> {
 
 impl<'a> BatchBuilder<'a> {
     pub fn new(codec: &'a RowCodec) -> BatchBuilder<'a> {
-        let columns = codec.types.iter().map(|&kind| Column::blank(kind, 0)).collect();
+        let columns = codec.stored().iter().map(|&kind| Column::blank(kind, 0)).collect();
         BatchBuilder {
             codec,
             data: Vec::new(),
@@ -148,7 +157,7 @@ impl<'a> BatchBuilder<'a> {
                     file,
                     parent,
                     kind: (class >> 2) as u16,
-                    place: PLACES[class as usize & 3],
+                    place: Place::ALL[class as usize & 3],
                 });
             }
             parent = self.path[depth];
@@ -167,9 +176,10 @@ impl<'a> BatchBuilder<'a> {
                 text.data = data.clone();
             }
         }
+        columns.extend(self.codec.types[columns.len()..].iter().map(|&kind| Column::null(kind, origins.len())));
         let one_file = records.iter().all(|record| record.file == records[0].file);
         let chunk = Arc::new(Chunk { files: self.codec.files.clone(), bytes: data.clone(), records, one_file });
-        let reasons = reasons.iter().any(|own| !own.is_empty()).then(|| Arc::new(Text { data, extents: reasons }));
+        let reasons = reasons.iter().any(|own| !own.is_empty()).then(|| Arc::new(Text::new(data, reasons)));
         let batch = Batch { reasons, ..Batch::new(columns.into_iter().map(Arc::new).collect(), chunk, origins) };
         (!batch.rows.is_empty()).then_some(batch)
     }

@@ -1,7 +1,7 @@
 //! Numbers distinct keys from 0, in order of first appearance.
 //!
-//! A short key lives in its slot, so finding it touches one cache line. Keys are probed in groups whose slots are all
-//! fetched before any is compared, which lets the processor wait for those fetches together.
+//! A short key lives in its slot, so finding it touches one cache line. A key's slot is asked for some keys
+//! ahead of its turn, so that the processor has other work while it waits for memory.
 
 use ahash::RandomState;
 
@@ -12,7 +12,9 @@ pub const ABSENT: u32 = u32::MAX;
 
 const MAX_INLINE: usize = 11;
 const LONG: u32 = 0xff << 24;
-const GROUP: usize = 64;
+const AHEAD: usize = 16;
+/// How many keys are added between looks at whether the table must grow.
+const GROUP: usize = 256;
 
 /// For each length, the bits of that many bytes.
 const MASKS: [u128; MAX_INLINE + 1] = {
@@ -47,11 +49,22 @@ pub struct KeyTable {
     long_keys: Vec<u8>,
     count: u32,
     hasher: RandomState,
+    seeds: [u64; 3],
+}
+
+#[inline(always)]
+fn prefetch(slot: &Slot) {
+    #[cfg(target_arch = "x86_64")]
+    safe_arch::prefetch_t0(slot);
+    #[cfg(not(target_arch = "x86_64"))]
+    std::hint::black_box(slot.id);
 }
 
 impl Default for KeyTable {
     fn default() -> KeyTable {
-        KeyTable { slots: vec![EMPTY; 4 * GROUP], long_keys: Vec::new(), count: 0, hasher: RandomState::new() }
+        let hasher = RandomState::new();
+        let seeds = [0, 1, 2].map(|number| hasher.hash_one(number) | 1);
+        KeyTable { slots: vec![EMPTY; 2 * GROUP], long_keys: Vec::new(), count: 0, hasher, seeds }
     }
 }
 
@@ -69,12 +82,9 @@ impl KeyTable {
 
     /// The id of each row's key, or [`ABSENT`].
     pub fn find(&self, keys: &Text, rows: &[u32]) -> Vec<u32> {
-        let mut ids = Vec::with_capacity(rows.len());
-        for rows in rows.chunks(GROUP) {
-            let probes = self.prepare(keys, rows);
-            ids.extend(rows.iter().zip(probes).map(|(&row, probe)| self.slots[self.position(probe, keys, row)].id));
-        }
-        ids
+        let mut probes = self.first_probes(keys, rows);
+        let id = |(turn, &row)| self.slots[self.position(self.next_probe(&mut probes, keys, rows, turn), keys, row)].id;
+        rows.iter().enumerate().map(id).collect()
     }
 
     /// The id of each row's key, adding those that are new.
@@ -84,7 +94,9 @@ impl KeyTable {
             if 2 * (self.count() + GROUP) > self.slots.len() {
                 self.grow();
             }
-            for (&row, probe) in rows.iter().zip(self.prepare(keys, rows)) {
+            let mut probes = self.first_probes(keys, rows);
+            for (turn, &row) in rows.iter().enumerate() {
+                let probe = self.next_probe(&mut probes, keys, rows, turn);
                 let position = self.position(probe, keys, row);
                 if self.slots[position].id == ABSENT {
                     let low = if probe.high < LONG { probe.low } else { self.long_keys.len() as u64 };
@@ -100,37 +112,55 @@ impl KeyTable {
         ids
     }
 
-    #[inline]
-    fn prepare(&self, keys: &Text, rows: &[u32]) -> [Probe; GROUP] {
-        let mut probes = [Probe::default(); GROUP];
-        for (probe, &row) in probes.iter_mut().zip(rows) {
-            *probe = self.probe(&keys.data, keys.extents[row as usize]);
-        }
-        let mask = self.slots.len() - 1;
-        let touch = |position: usize| self.slots[position & mask].id;
-        std::hint::black_box(
-            probes
-                .iter()
-                .fold(0, |touched, probe| touched ^ touch(probe.hash as usize) ^ touch(probe.hash as usize + 1)),
-        );
-        probes
+    fn first_probes(&self, keys: &Text, rows: &[u32]) -> [Probe; AHEAD] {
+        std::array::from_fn(|turn| {
+            rows.get(turn).map_or(Probe::default(), |&row| self.probe(&keys.data, keys.extents[row as usize]))
+        })
     }
 
-    #[inline]
+    #[inline(always)]
+    fn next_probe(&self, probes: &mut [Probe; AHEAD], keys: &Text, rows: &[u32], turn: usize) -> Probe {
+        let own = probes[turn % AHEAD];
+        if let Some(&row) = rows.get(turn + AHEAD) {
+            let later = self.probe(&keys.data, keys.extents[row as usize]);
+            prefetch(&self.slots[later.hash as usize & (self.slots.len() - 1)]);
+            probes[turn % AHEAD] = later;
+        }
+        own
+    }
+
+    #[inline(always)]
     fn probe(&self, data: &[u8], key: Extent) -> Probe {
-        if key.len() > MAX_INLINE {
-            return self.long_probe(&data[key.range()]);
+        match (data[key.start as usize..].first_chunk(), MASKS.get(key.len())) {
+            (Some(&block), Some(mask)) => self.inline_probe(u128::from_le_bytes(block) & mask, key.len()),
+            _ => self.other_probe(&data[key.range()]),
         }
-        let rest = &data[key.start as usize..];
-        let block =
-            rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-        let bytes = u128::from_le_bytes(block) & MASKS[key.len()];
-        self.short_probe(bytes as u64, (bytes >> 64) as u32 | (key.len() as u32 + 1) << 24)
     }
 
-    #[inline]
+    #[inline(never)]
+    fn other_probe(&self, key: &[u8]) -> Probe {
+        match key.len() {
+            ..=MAX_INLINE => {
+                self.inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len())
+            }
+            _ => self.long_probe(key),
+        }
+    }
+
+    #[inline(always)]
+    fn inline_probe(&self, bytes: u128, length: usize) -> Probe {
+        self.short_probe(bytes as u64, (bytes >> 64) as u32 | (length as u32 + 1) << 24)
+    }
+
+    /// Two folded multiplications, as in the hasher itself, without its bookkeeping.
+    #[inline(always)]
     fn short_probe(&self, low: u64, high: u32) -> Probe {
-        Probe { low, high, hash: self.hasher.hash_one(u128::from(low) | u128::from(high) << 64) as u32 }
+        let fold = |a: u64, b: u64| {
+            let product = u128::from(a) * u128::from(b);
+            product as u64 ^ (product >> 64) as u64
+        };
+        let [a, b, c] = self.seeds;
+        Probe { low, high, hash: fold(fold(low ^ a, u64::from(high) ^ b), c) as u32 }
     }
 
     fn long_probe(&self, key: &[u8]) -> Probe {

@@ -50,14 +50,17 @@ impl Spool {
     }
 
     pub fn take(&mut self, block: Block) -> Outcome<Vec<u8>> {
-        match block {
-            Block::Held(bytes) => {
-                self.held.resize(self.held.bytes() - bytes.len());
-                Ok(bytes.into())
-            }
+        let Block::Held(bytes) = block else { return self.copy(&block) };
+        self.held.resize(self.held.bytes() - bytes.len());
+        Ok(bytes.into())
+    }
+
+    pub fn copy(&mut self, block: &Block) -> Outcome<Vec<u8>> {
+        match *block {
+            Block::Held(ref bytes) => Ok(bytes.to_vec()),
             Block::Spilled { offset, length } => {
-                let mut bytes = vec![0; length];
-                self.at(offset, |file| file.read_exact(&mut bytes))?;
+                let mut bytes = Vec::with_capacity(length);
+                self.at(offset, |file| file.take(length as u64).read_to_end(&mut bytes).map(drop))?;
                 Ok(bytes)
             }
         }

@@ -1,6 +1,7 @@
 //! Tests that run the `stagerun` binary, as one program so that they link once.
 
 mod cases;
+mod damage;
 mod docs;
 mod holding;
 mod many_files;

@@ -7,7 +7,7 @@ mod plain;
 
 use self::date::DateFormat;
 use self::number::NumberFormat;
-pub use self::plain::{parse_int, write_int, write_plain};
+pub use self::plain::{parse_int, spell_ints, write_int, write_plain};
 use super::calendar::DAY;
 use super::{Decimal, Type, Value};
 use crate::diagnostic::Fault;
@@ -29,6 +29,8 @@ pub struct Spelling {
 enum Format {
     Number(NumberFormat),
     Date(DateFormat),
+    /// Digits alone, of which this many are places.
+    Implied(u8),
 }
 
 impl Spelling {
@@ -47,6 +49,18 @@ impl Spelling {
             }
         };
         Ok(Spelling { kind, format: Some((picture.to_owned(), format)) })
+    }
+
+    /// A decimal with no point.
+    pub fn implied(kind: Type) -> Result<Spelling, Fault> {
+        let Type::Decimal(Some(scale)) = kind else {
+            return Err(Fault::new("`implied` needs a type with places, such as decimal(2)"));
+        };
+        Ok(Spelling { kind, format: Some(("of digits with no point".to_owned(), Format::Implied(scale))) })
+    }
+
+    pub fn is_implied(&self) -> bool {
+        matches!(self.format, Some((_, Format::Implied(_))))
     }
 
     /// A spelling that says enough to be read.
@@ -87,6 +101,9 @@ impl Spelling {
     fn decimal(&self, text: &[u8]) -> Option<Decimal> {
         match &self.format {
             Some((_, Format::Number(format))) => format.read(text),
+            Some((_, Format::Implied(scale))) => {
+                Decimal::new(Decimal::parse(text).filter(|_| !text.contains(&b'.'))?.units(), *scale)
+            }
             _ => Decimal::parse(text),
         }
     }
@@ -182,6 +199,10 @@ impl Spelling {
                 format.write(if self.kind == Type::Date { time * DAY } else { time }, out);
                 Some(())
             }
+            (Format::Implied(scale), Value::Decimal(decimal)) => decimal
+                .with_scale(*scale)
+                .and_then(|exact| Decimal::new(exact.units(), 0))
+                .map(|digits| digits.write(out)),
             (Format::Number(format), Value::Int(int)) => format.write(int.into(), out),
             (Format::Number(format), Value::Decimal(decimal)) => format.write(decimal, out),
             (Format::Number(format), Value::Float(float)) => {

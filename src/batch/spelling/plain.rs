@@ -1,7 +1,9 @@
 //! The spelling of values when no format is given.
 
+use std::sync::{Arc, LazyLock};
+
 use super::date;
-use crate::batch::{Decimal, Type, Value};
+use crate::batch::{Decimal, Extent, Text, Type, Value};
 
 /// Reads `4`, `+4`, `04` and `4.0`, but not `4.000`.
 #[inline]
@@ -60,6 +62,23 @@ pub fn write_int(int: i64, out: &mut Vec<u8>) {
         }
         None => out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes()),
     }
+}
+
+/// A column of ints as text. While all are small, that is a matter of pointing into a table.
+pub fn spell_ints(ints: &[i64], rows: &[u32]) -> Text {
+    static TABLE: LazyLock<Arc<Vec<u8>>> = LazyLock::new(|| {
+        let digits = |int: u32| [int / 1000, int / 100, int / 10, int].map(|digit| b'0' + (digit % 10) as u8);
+        // Room at the end lets the last values be copied by the block too.
+        Arc::new((0..10_016).flat_map(digits).collect())
+    });
+    if rows.len() < 256 || ints.iter().fold(0, |most, &int| most | int as u64) >= 1 << 13 {
+        return Text::build(ints.len(), rows, |row, out| write_int(ints[row], out));
+    }
+    let extent = |&int: &i64| {
+        let (int, end) = (int as u32, 4 * int as u32 + 4);
+        Extent { start: end - 1 - u32::from(int > 9) - u32::from(int > 99) - u32::from(int > 999), end }
+    };
+    Text::new(TABLE.clone(), ints.iter().map(extent).collect())
 }
 
 #[inline]

@@ -2,9 +2,10 @@
 
 use super::{Bound, Function, Invocation, Takes};
 use crate::batch::calendar::valid_days;
+use crate::batch::spelling::Spelling;
 use crate::batch::{Decimal, Rounding, Type, Value};
 use crate::diagnostic::Fault;
-use crate::expr::cast::{adapt, mismatch};
+use crate::expr::cast::{adapt, mismatch, read};
 use crate::expr::kernel::{Error, Kernel, binary, by_row};
 use crate::expr::tree::{Expr, Looseness};
 
@@ -85,6 +86,22 @@ pub const FUNCTIONS: &[Function] = &[
         },
     },
     Function {
+        names: &["sum_items"],
+        usage: "sum_items(text, separator)",
+        about: "the sum of the plain numbers in a list, leaving out empty items",
+        example: ["sum_items('1;;+2.5', ';')", "3.5"],
+        bind: |call| {
+            let sum = by_row(|both| {
+                let add = |sum: Decimal, item: &str| -> Result<Decimal, Error> {
+                    let number = read(&Spelling::plain(Type::Decimal(None)), item.as_bytes())?.to_decimal();
+                    Ok(sum.add(number.unwrap_or_default()).ok_or(DECIMAL_OVERFLOW)?)
+                };
+                super::text::pieces(both.text(0), both.text(1)).try_fold(Decimal::default(), add).map(Value::Decimal)
+            });
+            call.taking(&[Takes::Text; 2], 0)?.strict(Type::Decimal(None), sum)
+        },
+    },
+    Function {
         names: &["least", "greatest"],
         usage: "least(a, ...), greatest(a, ...)",
         about: "the lowest or highest of any values of one type, leaving out nulls",
@@ -132,7 +149,7 @@ fn arithmetic(
     call: Invocation<'_>,
     ints: Kernel,
     decimals: Kernel,
-    floats: impl Fn(f64, f64) -> Result<f64, &'static str> + Send + 'static,
+    floats: impl Fn(f64, f64) -> Result<f64, &'static str> + Send + Sync + 'static,
     places: fn(u8, u8) -> u8,
 ) -> Bound {
     let call = numbers(call)?;

@@ -73,7 +73,7 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn window(call: Invocation<'_>, kind: Type, window: Window) -> Bound {
-    call.sources.push(Source::Window(window));
+    call.sources.push(Source::Window(window.into()));
     Ok(Expr { kind, op: Op::Operand(call.sources.len() - 1) })
 }
 

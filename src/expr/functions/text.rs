@@ -231,7 +231,7 @@ fn part(
     call: Invocation<'_>,
     takes: &[Takes],
     optional: usize,
-    function: impl for<'a> Fn(Arguments<'a>) -> Result<&'a str, Error> + Send + 'static,
+    function: impl for<'a> Fn(Arguments<'a>) -> Result<&'a str, Error> + Send + Sync + 'static,
 ) -> Bound {
     call.taking(takes, optional)?.strict(Type::Text, by_row(move |all| Ok(Value::Text(function(all)?.as_bytes()))))
 }
@@ -240,7 +240,7 @@ fn new_text(
     call: Invocation<'_>,
     takes: &[Takes],
     optional: usize,
-    function: impl Fn(Arguments<'_>, &mut Vec<u8>) -> Result<(), Error> + Send + 'static,
+    function: impl Fn(Arguments<'_>, &mut Vec<u8>) -> Result<(), Error> + Send + Sync + 'static,
 ) -> Bound {
     call.taking(takes, optional)?.strict(Type::Text, writing(function))
 }
@@ -255,7 +255,7 @@ fn offset(text: &str, characters: i64) -> usize {
 }
 
 /// An empty separator is found nowhere.
-fn pieces<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn pieces<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
     text.splitn(if separator.is_empty() { 1 } else { usize::MAX }, separator)
 }
 

@@ -8,12 +8,14 @@ use crate::format::scan::{bits_of, padded, take_lowest};
 
 /// The most text that is framed before the number of fields in a line is looked at.
 const MAX_WINDOW: usize = 1 << 20;
+const MIN_WINDOW: usize = 16;
 
 impl Splitter<'_> {
     /// Frames the whole lines from `start` up to `limit` or the first quote, and gives the offset after them.
     pub(super) fn plain_lines(&self, text: &[u8], start: usize, limit: usize, split: &mut Split) -> usize {
-        let (&[delimiter], Some(window)) =
-            (&self.dialect.delimiter[..], text.get(start..limit.min(start + MAX_WINDOW)))
+        let Some(window) = text
+            .get(start..limit.min(start + MAX_WINDOW))
+            .filter(|window| self.dialect.delimiter.len() == 1 && window.len() >= MIN_WINDOW)
         else {
             return start;
         };
@@ -22,7 +24,7 @@ impl Splitter<'_> {
         let window = &window[..memchr::memrchr(b'\n', window).map_or(0, |last| last + 1)];
         let crs = memchr::memchr_iter(b'\r', window).count();
         let (old_frames, old_fields) = (split.frames.len(), split.fields.len());
-        let (lines, widest) = frame(window, start, delimiter, split);
+        let (lines, widest, may_have_blank) = self.frame(text, start, window.len(), split);
 
         let mut crlfs = 0;
         for frame in split.frames[old_frames..].iter().take_while(|_| crs > 0) {
@@ -37,11 +39,11 @@ impl Splitter<'_> {
         }
         let mut frames = std::mem::take(&mut split.frames);
         let is_blank = |frame: &Frame| self.is_blank(text, frame.bytes.start as usize, split.fields_of(frame));
-        if frames[old_frames..].iter().any(|frame| self.may_be_blank(text[frame.bytes.start as usize])) {
+        if may_have_blank {
             let blank = frames.extract_if(old_frames.., |frame| is_blank(frame)).count();
             split.blank += blank as u32;
         }
-        (split.frames, split.lines) = (frames, split.lines + lines);
+        (split.frames, split.lines, split.widest) = (frames, split.lines + lines, split.widest.max(widest));
         start + window.len()
     }
 
@@ -66,40 +68,81 @@ impl Splitter<'_> {
                 split.fields.push(Extent::new(field, end));
                 field = end + 1;
             }
-            let count = (split.fields.len() - first) as u16;
-            split.frames.push(Frame { bytes: cell, first: first as u32, count, bad_quote: false, line: 0 });
+            split.push_frame(cell, first, false);
         }
         Ok(())
     }
-}
 
-/// Frames `window`, which is at `start` in the text and ends in LF. Gives its lines, and the most fields in one.
-fn frame(window: &[u8], start: usize, delimiter: u8, split: &mut Split) -> (u32, usize) {
-    let (blocks, tail) = window.as_chunks::<64>();
-    let (mut field, mut record, mut first) = (start, start, split.fields.len());
-    let (mut line, mut widest) = (split.lines, 0);
-    for (base, block) in (start..).step_by(64).zip(blocks.iter().chain([&padded(tail)])) {
-        let inside = u64::MAX.checked_shr((base + 64).saturating_sub(start + window.len()) as u32).unwrap_or(0);
-        let mut line_ends = bits_of(block, b'\n');
-        let (marks, before) = ((line_ends | bits_of(block, delimiter)) & inside, split.fields.len());
-        let mut ends = marks;
-        split.fields.extend((0..marks.count_ones()).map(|_| {
-            let end = base + take_lowest(&mut ends);
-            Extent::new(std::mem::replace(&mut field, end + 1), end)
-        }));
-        split.frames.extend((0..line_ends.count_ones()).map(|_| {
-            let after = before + (marks & (line_ends ^ (line_ends - 1))).count_ones() as usize;
-            let next = base + take_lowest(&mut line_ends) + 1;
-            let frame = Frame {
-                bytes: Extent::new(record, next),
-                first: first as u32,
-                count: (after - first) as u16,
-                bad_quote: false,
-                line,
-            };
-            (widest, record, first, line) = (widest.max(after - first), next, after, line + 1);
+    /// Frames `length` bytes, which end in LF. Gives their lines, the most fields in one, and whether any may be blank.
+    fn frame(&self, text: &[u8], start: usize, length: usize, split: &mut Split) -> (u32, usize, bool) {
+        let (delimiter, (blocks, tail)) = (self.dialect.delimiter[0], text[start..start + length].as_chunks::<64>());
+        let (mut field, mut first) = (start as u32, split.fields.len() as u32);
+        // For each line, the number of fields up to its end. The masks on indices spare the bounds checks.
+        let (mut ends, mut found, mut found_ends) = (Vec::with_capacity(length / 8), [Extent::default(); 64], [0; 64]);
+        for (base, block) in (start as u32..).step_by(64).zip(blocks.iter().chain([&padded(tail)])) {
+            let inside = u64::MAX.checked_shr((base + 64).saturating_sub((start + length) as u32)).unwrap_or(0);
+            let (line_ends, before) = (bits_of(block, b'\n'), split.fields.len() as u32);
+            let (mut marks, mut fields, mut lines) = ((line_ends | bits_of(block, delimiter)) & inside, 0, 0);
+            while marks != 0 {
+                let bit = take_lowest(&mut marks) as u32;
+                found[fields % 64] = Extent { start: std::mem::replace(&mut field, base + bit + 1), end: base + bit };
+                fields += 1;
+                found_ends[lines % 64] = before + fields as u32;
+                lines += (line_ends >> bit & 1) as usize;
+            }
+            append(&mut split.fields, &found, fields);
+            append(&mut ends, &found_ends, lines);
+        }
+        let (fields, mut record, mut widest, mut may_have_blank) = (&split.fields[..], start as u32, 0, false);
+        let doubtful: [bool; 256] = std::array::from_fn(|byte| self.may_be_blank(byte as u8));
+        split.frames.extend(ends.iter().zip(split.lines..).map(|(&end, line)| {
+            let bytes = Extent { start: record, end: fields[end as usize - 1].end + 1 };
+            let frame = Frame { bytes, first, count: (end - first) as u16, bad_quote: false, line };
+            may_have_blank |= doubtful[usize::from(text[record as usize])];
+            (widest, record, first) = (widest.max(end - first), bytes.end, end);
             frame
         }));
+        (ends.len() as u32, widest as usize, may_have_blank)
     }
-    (line - split.lines, widest)
+}
+
+/// Appends the first `count` of `items`. Copying a fixed number and cutting afterwards needs no call.
+#[inline(always)]
+fn append<T: Copy>(out: &mut Vec<T>, items: &[T; 64], count: usize) {
+    let end = out.len() + count;
+    if count <= 24 {
+        out.extend_from_slice(&items[..24])
+    } else {
+        out.extend_from_slice(items)
+    }
+    out.truncate(end);
+}
+
+/// Splits values that hold no quote straight into `width` columns, unless one is long or has more fields than that.
+pub fn short_cells(data: &[u8], cells: &[Extent], delimiter: u8, width: usize) -> Option<Vec<Vec<Extent>>> {
+    fn marks<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8) -> Vec<u64> {
+        let of = |cell: &Extent| {
+            let (rest, end) = (&data[cell.start as usize..], 1 << cell.len());
+            let bits = rest
+                .first_chunk::<STEP>()
+                .map_or_else(|| bits_of::<STEP>(&padded(rest), delimiter), |block| bits_of(block, delimiter));
+            bits & (end - 1)
+        };
+        cells.iter().map(of).collect()
+    }
+    let mut marks = match cells.iter().fold(0, |longest, cell| longest | cell.len()) {
+        ..16 => marks::<16>(data, cells, delimiter),
+        16..64 => marks::<64>(data, cells, delimiter),
+        _ => return None,
+    };
+    let (mut left, mut columns) = (cells.to_vec(), Vec::new());
+    for _ in 1..width {
+        let take = |((cell, left), marks): ((&Extent, &mut Extent), &mut u64)| {
+            let end = cell.end.min(cell.start + take_lowest(marks) as u32);
+            Extent { start: std::mem::replace(&mut left.start, cell.end.min(end + 1)), end }
+        };
+        columns.push(cells.iter().zip(&mut left).zip(&mut marks).map(take).collect());
+    }
+    columns.push(left);
+    (marks.iter().fold(0, |more, marks| more | marks) == 0).then_some(columns)
 }

@@ -69,6 +69,7 @@ fn dialects() -> impl Strategy<Value = Dialect> {
             quote: quoted.then_some(b'"'),
             trim,
             multiline,
+            ..Dialect::default()
         },
     )
 }

@@ -47,7 +47,7 @@ impl Groups {
     /// A row for which any total cannot be computed is rejected, and counts in none.
     pub fn add(&mut self, batch: &Batch, key_columns: &[Arc<Column>], rejects: &mut Rejects<'_>) -> Outcome {
         let shares: Vec<Contribution> =
-            self.totals.iter_mut().map(|total| total.contribution(batch, rejects)).collect::<Outcome<_>>()?;
+            self.totals.iter().map(|total| total.contribution(batch, rejects)).collect::<Outcome<_>>()?;
         let rows = rejects.survivors(&batch.rows);
         let (keys, table, width) =
             (identity_keys(key_columns, batch.positions(), &rows), &mut self.table, self.totals.len());

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::groups::Groups;
-use crate::batch::{Batch, Column, ColumnRef, Field, Rejects, Schema, Type, reasons_in};
+use crate::batch::{Batch, Column, ColumnRef, Field, Rejects, Schema, Type};
 use crate::diagnostic::{At, Failure, Fault, Outcome};
 use crate::expr::{Projection, Scope, Sql};
 use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Setup, Stage};
@@ -122,16 +122,13 @@ impl Results {
             batch.put_column(position, Arc::new(column));
         }
         (self.rows, self.bytes) = (0, 0);
-        let results = self.projection.apply(batch.clone(), &mut errors)?;
-        if errors.is_empty() {
+        let results = self.projection.apply(batch, &mut errors)?;
+        let Some(message) = errors.rows().min().and_then(|row| errors.message(row)) else {
             return out.send(0, results);
-        }
-        let failed = errors.of(&batch);
-        let message = reasons_in(failed.reasons_of(0)).next().unwrap_or_default().message;
+        };
         Err(Failure::new(format!(
-            "`{}`: {}\nA total has no record to reject, so this ends the run. To get null instead, use nullif or try.",
-            self.setup.name,
-            String::from_utf8_lossy(message)
+            "`{}`: {message}\nA total has no record to reject, so this ends the run. To get null instead, use nullif or try.",
+            self.setup.name
         )))
     }
 }

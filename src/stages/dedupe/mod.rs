@@ -57,13 +57,14 @@ impl Config for Dedupe {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         binder.require_some(&self.by, "by");
         let (input, by, keep) = (binder.input(), binder.columns(&self.by), self.keep);
+        let looked_at = by.clone();
         let bound = if input.is_grouped_by(&by) {
             Bound::new(Reach::Everything, move |_| Ok(Adjacent::new(&by, keep)))
         } else {
             let schema = input.schema.clone();
             Bound::new(Reach::Everything, move |setup| Ok(Anywhere::new(&setup, &schema, by, keep)))
         };
-        Some(bound.output(input.clone()).port("duplicates", input.clone(), IfUnread::Drop))
+        Some(bound.output(input.clone()).port("duplicates", input.clone(), IfUnread::Drop).looking_at(&looked_at))
     }
 }
 

@@ -56,12 +56,14 @@ impl Stage for Probing {
                 .collect();
         }
         if self.plan.take.is_empty() && self.plan.has_one_row_a_key() {
-            let (mut found, mut missing) = (Vec::with_capacity(ids.len()), Vec::new());
-            batch
-                .rows
-                .iter()
-                .zip(&ids)
-                .for_each(|(&row, &id)| if id == ABSENT { missing.push(row) } else { found.push(row) });
+            let (mut found, mut missing) = (batch.rows.clone(), vec![0; ids.len()]);
+            let mut hits = 0;
+            for (turn, (&row, &id)) in batch.rows.iter().zip(&ids).enumerate() {
+                (found[hits], missing[turn - hits]) = (row, row);
+                hits += usize::from(id != ABSENT);
+            }
+            found.truncate(hits);
+            missing.truncate(ids.len() - hits);
             self.miss(&batch, &sought, &missing, out)?;
             return out.send(0, if self.plan.missing == Missing::Keep { batch } else { batch.select(found) });
         }

@@ -1,29 +1,31 @@
 //! Files in, rows out.
 
+mod file;
 mod formats;
-mod layouts;
 mod run;
+mod waiting;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::formats::{Formats, FormatsKey};
-use self::layouts::RecordLayout;
 use self::run::Reading;
 use super::on;
 use crate::batch::{Dialect, Field, Schema, SourceFile, Stamp, Type};
 use crate::diagnostic::{At, Fault};
-use crate::format::declaration::{self, Declaration};
+use crate::format::declaration::{self, Declaration, Surroundings};
 use crate::format::encoding::Charset;
-use crate::format::hierarchy::{Hierarchy, Unknown};
+use crate::format::fixed::FixedKey;
+use crate::format::hierarchy::Unknown;
+use crate::format::layouts::{Layouts, OnMismatch, RecordLayout, Setting};
 use crate::format::pattern::{Match, Pattern};
 use crate::format::settings::{Content, Extra, Settings};
-use crate::stage::{Binder, Bound, Config, IfUnread, Link, Reach, Source, Wiring};
+use crate::stage::{Binder, Bound, Config, IfUnread, Link, Port, Reach, Source, Wiring};
 use crate::store::SortKey;
 
-/// Reads delimited files. With `columns` it gives one link. With `record` it gives a link for each record type,
+/// Reads delimited or fixed-width files. With `columns` it gives one link. With `record` it gives a link for each record type,
 /// `STAGE.TYPE`, whose rows have their ancestors' fields and then their own. With neither, the files name their own
 /// columns, and all are text. [Reading](reading.md) has the rules.
 ///
@@ -44,7 +46,7 @@ pub struct Read {
     path: At<String>,
     /// The columns of a file with one kind of record.
     columns: Option<At<Vec<Declaration>>>,
-    /// The record types of a file whose first field is a tag.
+    /// The record types of a file with several.
     record: Option<At<Vec<RecordLayout>>>,
     /// Gives each file the dialect and column mapping of its sender.
     formats: Option<FormatsKey>,
@@ -54,7 +56,13 @@ pub struct Read {
     delimiter: Option<At<String>>,
     /// `"` unless given. `""` makes quotes plain characters.
     quote: Option<At<String>>,
-    /// Whether a header row names the columns. On unless there is `record`.
+    /// Makes it a file of fixed width, whose fields each have `at`.
+    fixed: Option<At<FixedKey>>,
+    /// What a line may end with that is no part of its last field, such as `/`.
+    terminator: Option<At<String>>,
+    /// The tag of a line whose fields go on from the line above.
+    continuation: Option<At<String>>,
+    /// Whether a header row names the columns. On unless there is `record` or `fixed`.
     header: Option<At<bool>>,
     /// Lines to pass over at the top of each file.
     #[serde(default)]
@@ -74,6 +82,9 @@ pub struct Read {
     /// is rejected too.
     #[serde(default)]
     unknown: Unknown,
+    /// What to do with a group whose trailer is missing or does not add up. `warn` accepts it.
+    #[serde(default)]
+    on_mismatch: OnMismatch,
     /// Record types whose rows are not needed.
     #[serde(default)]
     discard: Vec<At<String>>,
@@ -86,9 +97,10 @@ impl Config for Read {
 
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         let mut settings = self.settings(binder);
-        let hierarchy = self.declare_content(&mut settings, binder);
+        let content = self.content(&settings, binder);
         let pattern = binder.keep(self.path.parse(|path| Pattern::new(path)))?;
-        let source = self.register(&pattern, hierarchy.as_ref().ok()?.clone(), binder);
+        settings.content = content?;
+        let source = self.register(&pattern, &settings.content, binder);
         let formats = self.formats.as_ref().and_then(|key| Formats::bind(key, &pattern, &settings, binder));
         let mut reading = Reading::new(source, settings, formats, self.min_records);
         if self.columns.is_none() && self.record.is_none() {
@@ -106,95 +118,127 @@ impl Config for Read {
                 order: SortKey::SOURCE_ORDER.to_vec(),
             }
         };
-        let content = reading.settings.content.clone();
-        let mut bound =
-            Bound::new(if self.record.is_some() { Reach::Group } else { Reach::Row }, |setup| reading.start(setup));
-        Some(match (content, hierarchy.ok()?) {
-            (Content::Records(types), Some(hierarchy)) => {
-                let names: Vec<&str> = hierarchy.types.iter().map(|each| each.name.as_str()).collect();
-                for (kind, discarded) in hierarchy.kinds().zip(binder.discarded(&self.discard, &names, "record type")) {
-                    let lineage: Vec<usize> = hierarchy.lineage(kind).map(usize::from).collect();
-                    let fields = lineage.iter().rev().flat_map(|&kind| &types[kind]).map(|spec| spec.field());
-                    let if_unread = match (discarded, hierarchy.get(kind).has_children) {
-                        (true, _) => IfUnread::Drop,
-                        (false, true) => IfUnread::Ignore,
-                        (false, false) => IfUnread::Fault,
-                    };
-                    bound = bound.port(&hierarchy.get(kind).name, link(fields.collect()), if_unread);
-                }
-                let needed: Vec<usize> =
-                    (0..bound.ports.len()).filter(|&port| bound.ports[port].if_unread == IfUnread::Fault).collect();
-                bound.main = if let [only] = needed[..] { Some(only) } else { None };
-                bound.rejecting(&link(Vec::new()))
+        Some(match reading.settings.content.clone() {
+            Content::Records(layouts) => {
+                let bound = Bound::new(Reach::Group, |setup| reading.start(setup));
+                self.with_type_ports(bound, &layouts, link, binder).rejecting(&link(Vec::new()))
             }
-            (Content::Columns(specs) | Content::Found(specs), _) => {
+            Content::Columns(specs) | Content::Found(specs) => {
                 binder.discarded(&self.discard, &[], "record type");
                 let link = link(
                     specs.iter().enumerate().map(|(at, spec)| Field { as_read: Some(at), ..spec.field() }).collect(),
                 );
-                bound.output(link.clone()).rejecting(&link)
+                Bound::new(Reach::Row, |setup| reading.start(setup)).output(link.clone()).rejecting(&link)
             }
-            (Content::Records(_), None) => return None,
         })
     }
 }
 
 impl Read {
+    /// If only one type must be read, the stage's bare name stands for it.
+    fn with_type_ports(
+        &self,
+        mut bound: Bound,
+        layouts: &Layouts,
+        link: impl Fn(Vec<Field>) -> Link,
+        binder: &mut Binder<'_>,
+    ) -> Bound {
+        let types = &layouts.hierarchy.types;
+        let names: Vec<&str> = types.iter().map(|own| own.name.as_str()).collect();
+        for (kind, discarded) in layouts.hierarchy.kinds().zip(binder.discarded(&self.discard, &names, "record type")) {
+            let own = layouts.hierarchy.get(kind);
+            let has_details = types.iter().any(|other| other.parent == Some(kind) && !other.is_trailer);
+            let if_unread = match discarded {
+                true => IfUnread::Drop,
+                // Repeated values go out with no other type.
+                false if own.is_trailer || (has_details && layouts.get(kind).repeat.is_none()) => IfUnread::Ignore,
+                false => IfUnread::Fault,
+            };
+            bound = bound.port(&own.name, link(layouts.get(kind).schema.fields.clone()), if_unread);
+        }
+        let needed: Vec<usize> =
+            (0..types.len()).filter(|&port| bound.ports[port].if_unread == IfUnread::Fault).collect();
+        bound.main = if let [only] = needed[..] { Some(only) } else { None };
+        bound.repeating(layouts.types.iter().any(|own| own.repeat.is_some()))
+    }
+
     fn settings(&self, binder: &mut Binder<'_>) -> Settings {
-        let header = self.header.as_ref().map_or(self.record.is_none(), |header| header.value);
+        let header = self.header.as_ref().map_or(self.record.is_none() && self.fixed.is_none(), |header| header.value);
+        if let Some(header) =
+            self.header.as_ref().filter(|header| header.value && (self.record.is_some() || self.fixed.is_some()))
+        {
+            let fault = header.fault("a file with record types or of fixed width has no header row");
+            binder.fault(fault.help("pass over a top line with `skip_lines = 1`"));
+        }
+        for key in [&self.delimiter, &self.quote, &self.terminator, &self.continuation].into_iter().flatten() {
+            if self.fixed.is_some() {
+                binder.fault(key.fault("a file of fixed width has no such setting"));
+            }
+        }
         let delimiter =
             self.delimiter.as_ref().and_then(|text| binder.keep(text.parse(|text| declaration::delimiter(text))));
         let quote = declaration::quote_for(self.quote.as_ref(), delimiter.as_deref().unwrap_or_default());
         let charset = self.encoding.as_ref().and_then(|name| binder.keep(name.parse(|name| Charset::named(name))));
+        let bytes = |key: &Option<At<String>>| key.as_ref().map_or(Vec::new(), |text| text.trim().into());
         Settings {
             encoding: charset.unwrap_or_default().encoding,
             delimiter_stated: delimiter.is_some(),
             dialect: Dialect {
                 delimiter: delimiter.unwrap_or(Dialect::default().delimiter),
-                quote: binder.keep(quote).flatten(),
+                quote: binder.keep(quote).flatten().filter(|_| self.fixed.is_none()),
                 trim: self.trim,
                 multiline: self.multiline.unwrap_or(header),
+                terminator: bytes(&self.terminator),
+                continuation: bytes(&self.continuation),
+                fixed: self.fixed.as_ref().and_then(|fixed| binder.keep(fixed.bind())),
             },
             header,
             skip_lines: self.skip_lines,
             extra: self.extra_fields,
-            unknown: self.unknown,
             content: Content::Found(Vec::new()),
         }
     }
 
-    /// Sets what the records hold. The error is for record types that are too faulty to go on with.
-    fn declare_content(&self, settings: &mut Settings, binder: &mut Binder<'_>) -> Result<Option<Hierarchy>, ()> {
-        match (&self.columns, &self.record) {
-            (Some(columns), Some(_)) => {
-                binder.fault(columns.fault("a source has `columns` or `record`, not both"));
-                Err(())
-            }
-            (Some(columns), None) => {
+    /// What the records hold, unless that is too faulty to go on with.
+    fn content(&self, settings: &Settings, binder: &mut Binder<'_>) -> Option<Content> {
+        let fixed = settings.dialect.fixed;
+        match (&self.columns, &self.record, &self.fixed) {
+            (.., Some(_)) if fixed.is_none() => return None,
+            (Some(columns), Some(_), _) => binder.fault(columns.fault("a source has `columns` or `record`, not both")),
+            (None, None, Some(fixed)) => binder.fault(fixed.fault("a file of fixed width needs `columns` or `record`")),
+            (None, None, None) => return Some(Content::Found(Vec::new())),
+            (Some(columns), None, _) => {
                 binder.require_some(columns, "columns");
-                let declare = if settings.header { declaration::field_specs } else { declaration::positional_specs };
-                settings.content = Content::Columns(declare(columns, binder.faults));
-                Ok(None)
+                let surroundings = Surroundings { has_header_row: settings.header, is_record_type: false, fixed };
+                return Some(Content::Columns(declaration::field_specs(columns, surroundings, binder.faults)));
             }
-            (None, Some(record)) => {
+            (None, Some(record), _) => {
                 binder.require_some(record, "record");
-                if let Some(header) = self.header.as_ref().filter(|header| header.value) {
-                    binder.fault(
-                        header
-                            .fault("a file with record types has no header row")
-                            .help("pass over a top line with `skip_lines = 1`"),
-                    );
-                }
-                let (hierarchy, fields) = layouts::bind(record, binder).ok_or(())?;
-                settings.content = Content::Records(fields);
-                Ok(Some(hierarchy))
+                Port::check_names(
+                    &record.iter().map(|own| &own.name).collect::<Vec<_>>(),
+                    "record type",
+                    binder.faults,
+                );
+                record
+                    .iter()
+                    .flat_map(|own| own.by.first())
+                    .for_each(|by| binder.fault(by.fault("`by` is for writing")));
+                let setting = Setting {
+                    fixed,
+                    ignore_extra: settings.extra == Extra::Ignore,
+                    on_mismatch: self.on_mismatch,
+                    params: binder.params,
+                };
+                return Some(Content::Records(Arc::new(Layouts::bind(record, setting, binder.faults)?)));
             }
-            (None, None) => Ok(None),
         }
+        None
     }
 
     /// Adds the source and its files to the catalog, and gives its number.
-    fn register(&self, pattern: &Pattern, hierarchy: Option<Hierarchy>, binder: &mut Binder<'_>) -> usize {
+    fn register(&self, pattern: &Pattern, content: &Content, binder: &mut Binder<'_>) -> usize {
+        let layouts = if let Content::Records(layouts) = content { Some(layouts.clone()) } else { None };
+        let hierarchy = layouts.as_ref().map(|layouts| layouts.hierarchy.clone());
         let stamped = |found: Match| (Stamp::of(&found.path).filter(|_| !pattern.is_standard_input()), found);
         let matches = match binder.catalog.substitutes.iter().find(|substitute| substitute.source == binder.name) {
             Some(substitute) => substitute.files.clone(),
@@ -224,6 +268,7 @@ impl Read {
             pattern,
             files: first..catalog.files.len(),
             hierarchy,
+            layouts,
             unknown: self.unknown,
         });
         source

@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicU64;
 
 use ahash::AHashSet;
 
+use super::file::{self, Shapes};
 use super::formats::Formats;
-use crate::batch::{Batch, Column, Extent, SourceFile, Stamp, Text};
+use crate::batch::{Batch, SourceFile, Stamp};
 use crate::diagnostic::{Failure, IoContext, Outcome, counted, quoted};
 use crate::format::fields::FieldSpec;
 use crate::format::head::Head;
 use crate::format::input::Input;
-use crate::format::reader::{Context, Reader};
 use crate::format::settings::{Content, Settings};
 use crate::stage::{Catalog, Count, Out, Setup, Source, Stage};
 use crate::store::is_stream;
@@ -91,10 +91,7 @@ impl Running {
     fn read_file(&mut self, index: usize, out: &mut dyn Out) -> Outcome {
         let Running { reading: Reading { source, settings, formats, min_records, opened }, setup } = self;
         let (file, hierarchy) = (&setup.files[index], setup.sources[*source].hierarchy.as_ref());
-        let settings = &Settings {
-            unknown: setup.sources[*source].unknown,
-            ..formats.as_ref().map_or(Ok(&*settings), |formats| formats.settings_for(file))?.clone()
-        };
+        let settings = formats.as_ref().map_or(Ok(&*settings), |formats| formats.settings_for(file))?;
         let (input, head) = match opened.iter().position(|(own, ..)| *own == index).map(|at| opened.swap_remove(at)) {
             Some((_, input, head)) => (input, head),
             None => {
@@ -106,20 +103,16 @@ impl Running {
         log_head(file, &head);
         out.count(Count::Skipped, head.skipped);
 
-        let context =
-            Context { stage: &setup.name, files: &setup.files, hierarchy, chunk_bytes: setup.store.batch_bytes };
-        let (mut reader, mut records) = (Reader::new(context, index as u32, input, head, settings)?, 0);
-        while let Some(piece) = reader.next_piece(&|port| out.is_read(port))? {
-            records += piece.records;
-            out.count(Count::Records, piece.records);
-            out.count(Count::Skipped, piece.skipped);
-            out.count(Count::EmptyGroups, piece.empty_groups);
-            piece.rejected.map_or(Ok(()), |batch| out.reject(with_captures(batch, file)))?;
-            for (port, batch) in piece.rows.into_iter().enumerate() {
-                out.send(port, with_captures(batch, file))?;
+        let shape;
+        let shapes = match &settings.content {
+            Content::Records(layouts) => Shapes::Typed(layouts),
+            Content::Columns(specs) | Content::Found(specs) => {
+                shape = head.shape(&input, specs, settings)?;
+                Shapes::Flat(&shape)
             }
-        }
-        out.count(Count::EmptyGroups, reader.finish());
+        };
+        file.layout.get_or_init(|| head.layout);
+        let records = file::read(setup, index, input, head.lines, shapes, out)?;
         // A file that was moved away meanwhile has been read whole.
         if file.stamp.zip(Stamp::of(&file.path)).is_some_and(|(before, after)| before != after) {
             return Err(Failure::new(format!(
@@ -151,15 +144,4 @@ fn log_head(file: &SourceFile, head: &Head) {
             file.label
         );
     }
-}
-
-fn with_captures(mut batch: Batch, file: &SourceFile) -> Batch {
-    for (_, value) in &file.captures {
-        let text = Text {
-            data: Arc::new(value.clone().into()),
-            extents: vec![Extent::new(0, value.len()); batch.positions()],
-        };
-        batch.columns.push(Arc::new(Column::from_text(text)));
-    }
-    batch
 }

@@ -1,23 +1,27 @@
 //! Rows in, files out.
 
 mod append;
+mod records;
 mod run;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::run::{Plan, Writing};
-use super::on;
 use crate::batch::spelling::Spelling;
-use crate::batch::{ColumnRef, Field, Schema};
+use crate::batch::{ColumnRef, Field, Fixed, Schema};
+use crate::config::ShortOrLong;
 use crate::diagnostic::{At, Fault};
-use crate::format::declaration::{self, ShortOrLong};
+use crate::format::declaration;
 use crate::format::encoding::Charset;
+use crate::format::fixed::{FixedKey, Slot};
+use crate::format::layouts::RecordLayout;
 use crate::format::table::{Syntax, Table};
+use crate::format::template::Template;
 use crate::stage::{Binder, Bound, Config, Reach, split_alias};
 use crate::store::Role;
 
-/// Writes CSV or JSON Lines, and makes the folders that it needs. It rejects a row that the file cannot hold exactly.
+/// Writes CSV, JSON Lines, fixed width, or headers and details, and makes the folders that it needs. It rejects a row that the file cannot hold exactly.
 /// [Writing](writing.md) has the rules.
 ///
 /// ```toml
@@ -35,6 +39,10 @@ pub struct Write {
     path: At<String>,
     /// Each is a name, `"a AS b"`, `"*"` or a table. Unless given it is `"*"`: all but captures and `@` columns.
     columns: Option<At<Vec<At<ShortOrLong<WrittenColumn>>>>>,
+    /// In place of `columns`: [record types](layouts.md#writing-a-hierarchy), whose fields are the input's columns.
+    record: Option<At<Vec<RecordLayout>>>,
+    /// Makes it a file of fixed width, whose columns each have `at`.
+    fixed: Option<At<FixedKey>>,
     /// The file's syntax.
     #[serde(default)]
     format: Format,
@@ -42,12 +50,11 @@ pub struct Write {
     delimiter: Option<At<String>>,
     /// `"` unless given, and used only where needed. `""` turns quoting off.
     quote: Option<At<String>>,
-    /// Whether the first row names the columns.
-    #[serde(default = "on")]
-    header: bool,
+    /// Whether the first row names the columns. On unless there is `record` or `fixed`.
+    header: Option<At<bool>>,
     /// UTF-8 unless given.
     encoding: Option<At<String>>,
-    /// `lf`, `crlf` or `cr`. Unless given it is `lf`, or that of the file appended to.
+    /// `lf`, `crlf`, `cr`, or at fixed width `none`. Unless given it is `lf`, or that of the file appended to.
     line_end: Option<At<String>>,
     /// `append` keeps an older file's rows and column order.
     #[serde(default)]
@@ -55,7 +62,7 @@ pub struct Write {
 }
 
 /// A column of `write`, in its long form.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "written column")]
 struct WrittenColumn {
@@ -65,6 +72,13 @@ struct WrittenColumn {
     from: Option<At<String>>,
     /// How to spell its dates or numbers.
     format: Option<At<String>>,
+    /// Its first and last position at fixed width, from 1, as in `"30-39"`.
+    at: Option<At<String>>,
+    /// Whether it is a decimal that is spelt with no point.
+    #[serde(default)]
+    implied: bool,
+    /// At fixed width: a character to stand before the value.
+    fill: Option<At<String>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -88,34 +102,51 @@ enum Mode {
 impl Config for Write {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         let input = binder.input();
-        let (sources, columns) = self.columns(binder).into_iter().unzip();
+        let fixed = self.fixed.as_ref().map(|fixed| binder.keep(fixed.bind()).ok_or(())).transpose().ok()?;
+        let header = self.header.as_ref().map_or(self.record.is_none() && fixed.is_none(), |header| header.value);
         let charset = self.encoding.as_ref().and_then(|name| binder.keep(name.parse(|name| Charset::named(name))));
-        let line_end = self.line_end.as_ref().and_then(|name| binder.keep(name.parse(|name| line_end(name))));
-        let table = Table {
-            syntax: self.syntax(binder),
+        let line_end = self.line_end.as_ref().and_then(|name| binder.keep(name.parse(|name| line_end(name, fixed))));
+        let syntax = self.syntax(fixed, binder);
+        let mut table = Table {
+            syntax,
             charset: charset.unwrap_or_default(),
             line_end: line_end.unwrap_or("\n"),
-            columns,
+            columns: Vec::new(),
         };
-        let names =
-            Schema::new(table.columns.iter().map(|(name, spelling)| Field::new(name, spelling.kind())).collect());
-        if let Some(name) = names.repeated_name() {
-            binder.fault(
-                Fault::new(format!("two columns are named `{name}`"))
-                    .at(self.columns.as_ref().map_or(binder.span, |list| list.span)),
+        let template = binder.target(&self.path, input, false, self.mode == Mode::Replace);
+        self.check_keys(template.as_ref(), fixed, binder);
+        if let Some(record) = &self.record {
+            let (plan, path) = (records::Plan::bind(record, table, fixed, binder)?, template?.fixed()?);
+            return Some(
+                Bound::new(Reach::Everything, move |setup| records::Writing::start(plan, &path, setup))
+                    .rejecting(input),
             );
         }
-        binder.keep(table.top(self.header).map_err(Fault::new));
 
-        let template = binder.target(&self.path, input, false, self.mode == Mode::Replace)?;
+        let mut written = self.columns(fixed, binder);
+        written.sort_by_key(|own| own.slot.as_ref().map(|slot| slot.at.start));
+        table.columns = written.iter().map(|own| (own.name.clone(), own.spelling.clone())).collect();
+        if let Syntax::Fixed { slots, .. } = &mut table.syntax {
+            *slots = written.iter().map(|own| own.slot.clone()).collect::<Option<_>>()?;
+        }
+        let span = self.columns.as_ref().map_or(binder.span, |list| list.span);
+        if let Some(name) =
+            Schema::new(written.iter().map(|own| Field::new(&own.name, own.spelling.kind())).collect()).repeated_name()
+        {
+            binder.fault(Fault::new(format!("two columns are named `{name}`")).at(span));
+        }
+        binder.keep(table.check_slots().map_err(|fault| fault.at(span)))?;
+        binder.keep(table.top(header && fixed.is_none()).map_err(Fault::new));
+
+        let template = template?;
         let placeholders: Vec<At<String>> =
             template.placeholders.iter().map(|name| self.path.with(name.clone())).collect();
         let plan = Plan {
             placeholders: binder.columns(&placeholders),
             template,
-            sources,
+            sources: written.iter().map(|own| own.source).collect(),
             table,
-            header: self.header,
+            header,
             append: self.mode == Mode::Append,
             line_end_stated: line_end.is_some(),
             role: if input.schema.rejected { Role::Rejects } else { Role::Data },
@@ -124,50 +155,76 @@ impl Config for Write {
     }
 }
 
-type Written = (ColumnRef, (String, Spelling));
+struct Written {
+    source: ColumnRef,
+    name: String,
+    spelling: Spelling,
+    slot: Option<Slot>,
+}
 
 impl Write {
-    fn columns(&self, binder: &mut Binder<'_>) -> Vec<Written> {
-        let schema = &binder.input().schema;
-        let plain = |column: ColumnRef, name: Option<&str>| -> Written {
-            let field = schema.field(column);
-            (column, (name.map_or(field.name, str::to_owned), Spelling::plain(field.kind)))
-        };
-        let all = || schema.visible().map(|position| plain(ColumnRef::Data(position), None));
-        let Some(listed) = &self.columns else { return all().collect() };
-        binder.require_some(listed, "columns");
+    /// Finds keys that do not go together.
+    fn check_keys(&self, template: Option<&Template>, fixed: Option<Fixed>, binder: &mut Binder<'_>) {
+        let is_plain = self.record.is_none() && fixed.is_none();
+        if let Some(header) = self.header.as_ref().filter(|header| header.value && !is_plain) {
+            binder.fault(header.fault("a file with record types or of fixed width has no header row"));
+        }
+        if self.format == Format::Jsonl && !is_plain {
+            binder.fault(Fault::new("JSON Lines takes neither `record` nor `fixed`"));
+        }
+        match (&self.record, &self.columns, &self.fixed) {
+            (Some(_), Some(columns), _) => binder.fault(columns.fault("give `columns` or `record`, not both")),
+            (Some(record), ..) if self.mode == Mode::Append || template.is_some_and(|own| own.fixed().is_none()) => {
+                binder
+                    .fault(record.fault(
+                        "a file with record types can neither be appended to nor have placeholders in its path",
+                    ));
+            }
+            (None, _, Some(key)) if fixed.is_some_and(|own| own.block > 1) => {
+                binder.fault(key.fault("`block` needs `record`").help("a record type needs no tag"));
+            }
+            _ => {}
+        }
+    }
+
+    fn columns(&self, fixed: Option<Fixed>, binder: &mut Binder<'_>) -> Vec<Written> {
+        let (schema, everything) =
+            (&binder.input().schema, [At { value: ShortOrLong::Short("*".to_owned()), span: binder.span }]);
+        self.columns.iter().for_each(|listed| binder.require_some(listed, "columns"));
         let mut written = Vec::new();
-        for item in &listed.value {
-            match &item.value {
-                ShortOrLong::Short(text) if text.trim() == "*" => written.extend(all()),
+        for item in self.columns.as_ref().map_or(&everything[..], |listed| listed) {
+            let short = |from: &str, name: &str| {
+                let (name, from) = (item.with(name.to_owned()), Some(item.with(from.to_owned())));
+                WrittenColumn { name, from, format: None, at: None, implied: false, fill: None }
+            };
+            let columns = match &item.value {
+                ShortOrLong::Short(text) if text.trim() == "*" => schema
+                    .visible()
+                    .map(|position| &schema.fields[position].name)
+                    .map(|name| short(name, name))
+                    .collect(),
                 ShortOrLong::Short(text) => {
                     let (name, alias) = split_alias(text, schema);
-                    written.extend(
-                        binder
-                            .column(&item.with(name.to_owned()))
-                            .map(|column| plain(column, Some(alias.unwrap_or(name)))),
-                    );
+                    vec![short(name, alias.unwrap_or(name))]
                 }
-                ShortOrLong::Long(WrittenColumn { name, from, format }) => {
-                    let Some(column) = binder.column(from.as_ref().unwrap_or(name)) else { continue };
-                    let kind = schema.field(column).kind;
-                    let spelling = format
-                        .as_ref()
-                        .and_then(|format| binder.keep(format.parse(|picture| Spelling::new(kind, picture))));
-                    written.push((column, (name.value.clone(), spelling.unwrap_or(Spelling::plain(kind)))));
-                }
-            }
+                ShortOrLong::Long(column) => vec![column.clone()],
+            };
+            written.extend(
+                columns
+                    .iter()
+                    .filter_map(|own| binder.keep(own.bind(schema, fixed).map_err(|fault| fault.at(item.span)))),
+            );
         }
         written
     }
 
-    fn syntax(&self, binder: &mut Binder<'_>) -> Syntax {
-        if self.format == Format::Jsonl {
+    fn syntax(&self, fixed: Option<Fixed>, binder: &mut Binder<'_>) -> Syntax {
+        if self.format == Format::Jsonl || fixed.is_some() {
             self.delimiter
                 .iter()
                 .chain(&self.quote)
-                .for_each(|key| binder.fault(key.fault("JSON Lines has no such setting")));
-            return Syntax::JsonLines;
+                .for_each(|key| binder.fault(key.fault("only delimited text has such a setting")));
+            return fixed.map_or(Syntax::JsonLines, |fixed| Syntax::Fixed { width: fixed.width, slots: Vec::new() });
         }
         let delimiter =
             self.delimiter.as_ref().and_then(|text| binder.keep(text.parse(|text| declaration::delimiter(text))));
@@ -179,11 +236,27 @@ impl Write {
     }
 }
 
-fn line_end(name: &str) -> Result<&'static str, Fault> {
+impl WrittenColumn {
+    fn bind(&self, schema: &Schema, fixed: Option<Fixed>) -> Result<Written, Fault> {
+        let source = self.from.as_ref().unwrap_or(&self.name).parse(|name| schema.find(name.trim()))?;
+        let spelling =
+            declaration::spelling(schema.field(source).kind, self.format.as_ref(), self.implied, Spelling::new)?;
+        let (at, fill) = declaration::place(&self.name, self.at.as_ref(), self.fill.as_ref(), fixed)?;
+        Ok(Written {
+            source,
+            name: self.name.value.clone(),
+            slot: at.map(|at| Slot::new(at, fill, &spelling)),
+            spelling,
+        })
+    }
+}
+
+fn line_end(name: &str, fixed: Option<Fixed>) -> Result<&'static str, Fault> {
     match name.to_lowercase().as_str() {
         "lf" | "\n" => Ok("\n"),
         "crlf" | "\r\n" => Ok("\r\n"),
         "cr" | "\r" => Ok("\r"),
+        "none" | "" if fixed.is_some() => Ok(""),
         _ => Err(Fault::unknown("line end", name, ["lf", "crlf", "cr"])),
     }
 }

@@ -1,0 +1,369 @@
+//! Turns framed records into typed columns, a column at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::fields::{FieldSpec, Shape, WhenEmpty};
+use super::fixed;
+use super::scan::Needles;
+use super::split::{self, Frame, Split};
+use crate::batch::spelling::parse_int;
+use crate::batch::{Column, Dialect, Extent, Layout, Purity, Rejects, Text, Type, Values, code};
+use crate::diagnostic::quoted;
+
+/// Hears of a faulty field: its row, a code, its text, and a way to make the message.
+pub type Complain<'a> = &'a mut dyn FnMut(usize, &str, &[u8], &dyn Fn() -> String);
+
+#[derive(Default)]
+pub struct Converted {
+    pub columns: Vec<Column>,
+    /// The column and row of each value that is null only because it could not be read.
+    pub unreadable: Vec<(usize, u32)>,
+}
+
+/// Framed text, ready to be converted.
+pub struct Framed<'a> {
+    pub data: &'a Arc<Vec<u8>>,
+    pub split: &'a Split,
+    dialect: &'a Dialect,
+    /// Appended to a message that a wrong delimiter could explain.
+    advice: &'a str,
+    /// Whether every field is its own value, with nothing to trim or unquote.
+    bare: bool,
+    purity: Purity,
+    /// Known only for fixed width.
+    is_ascii: bool,
+}
+
+impl<'a> Framed<'a> {
+    /// `is_pure` says that no record holds a `"`, or a line end but its last.
+    pub fn new(
+        data: &'a Arc<Vec<u8>>,
+        split: &'a Split,
+        dialect: &'a Dialect,
+        advice: &'a str,
+        is_pure: bool,
+    ) -> Framed<'a> {
+        let purity = match dialect.delimiter[..] {
+            _ if !is_pure => Purity::Unknown,
+            [delimiter] if dialect.fixed.is_none() => Purity::Field(delimiter),
+            _ => Purity::Line,
+        };
+        let is_ascii = dialect.fixed.is_some() && data.is_ascii();
+        Framed { data, split, dialect, advice, bare: split::is_bare(data, dialect), purity, is_ascii }
+    }
+
+    /// For the records of a file.
+    pub fn of_records(data: &'a Arc<Vec<u8>>, split: &'a Split, layout: &'a Layout) -> Framed<'a> {
+        let Layout { dialect, advice, .. } = layout;
+        let is_pure =
+            dialect.continuation.is_empty() && memchr::memchr2(b'"', dialect.quote.unwrap_or(b'"'), data).is_none();
+        Framed::new(data, split, dialect, advice, is_pure)
+    }
+
+    /// Of a record, if that is fixed.
+    pub fn width(&self) -> Option<usize> {
+        self.dialect.fixed.map(|fixed| fixed.width)
+    }
+
+    /// Some characters of a record of fixed width.
+    #[inline]
+    pub fn slice(&self, frame: &Frame, at: &Range<usize>) -> Extent {
+        fixed::slice(self.data, self.split.field(frame, 0), at, self.is_ascii)
+    }
+
+    /// What stands where a tag would: at those characters, or in a delimited record in that field.
+    #[inline]
+    pub fn tag(&self, frame: &Frame, at: &Range<usize>) -> &'a [u8] {
+        if self.dialect.fixed.is_some() {
+            self.data[self.slice(frame, at).range()].trim_ascii()
+        } else {
+            self.value(frame, at.start)
+        }
+    }
+
+    /// One field of each frame, in turn, without spaces and outer quotes.
+    #[inline(always)]
+    pub fn values(&self, frames: &[Frame], position: usize) -> impl Iterator<Item = &'a [u8]> {
+        let (data, split, dialect, bare) = (&self.data[..], self.split, self.dialect, self.bare);
+        frames.iter().map(move |frame| {
+            let field = split.field(frame, position);
+            &data[if bare { field } else { split::unwrap(data, field, dialect).0 }.range()]
+        })
+    }
+
+    #[inline]
+    pub fn frame(&self, index: u32) -> &'a Frame {
+        &self.split.frames[index as usize]
+    }
+
+    /// A field without spaces and outer quotes.
+    #[inline]
+    pub fn value(&self, frame: &Frame, position: usize) -> &'a [u8] {
+        let field = self.split.field(frame, position);
+        &self.data[if self.bare { field } else { split::unwrap(self.data, field, self.dialect).0 }.range()]
+    }
+
+    pub fn reject_bad_quote(&self, index: u32, shape: Option<&Shape>, rejects: &mut Rejects<'_>) {
+        let position = self.frame(index).width() - 1;
+        let value = &self.data[self.split.field(self.frame(index), position).range()];
+        let name = shape
+            .and_then(|shape| shape.reader_of(position))
+            .filter(|spec| !spec.is_rest())
+            .map_or("", |spec| &spec.name);
+        let message = format!(
+            "the quote in {} does not close at the end of its field; close it, and write a quote inside a field twice",
+            quoted(value)
+        );
+        rejects.add(index, code::BAD_QUOTE, name, value, &message);
+    }
+
+    /// The columns of `frames`, in that order. Each faulty field is a reason under its frame's index, unless the frame
+    /// was rejected before.
+    pub fn convert(&self, shape: &Shape, frames: &[u32], rejects: &mut Rejects<'_>) -> Converted {
+        self.convert_shifted(shape, frames, &[], rejects)
+    }
+
+    /// The same for fields that stand, in each frame, so many places further on. No `shifts` are all 0.
+    pub fn convert_shifted(
+        &self,
+        shape: &Shape,
+        frames: &[u32],
+        shifts: &[usize],
+        rejects: &mut Rejects<'_>,
+    ) -> Converted {
+        let earlier: Vec<bool> =
+            if rejects.is_empty() { Vec::new() } else { frames.iter().map(|&frame| rejects.has(frame)).collect() };
+        let mut converted = Converted::default();
+        for (index, (spec, position)) in shape.specs.iter().zip(&shape.positions).enumerate() {
+            let complain: Complain<'_> = &mut |row, code, value, message| {
+                converted.unreadable.push((index, row as u32));
+                if earlier.get(row) != Some(&true) {
+                    rejects.add(frames[row], code, &spec.name, value, &message());
+                }
+            };
+            let column = match (*position, &spec.at) {
+                (_, Some(at)) => self.fixed_column(
+                    spec,
+                    frames.iter().map(|&frame| self.slice(self.frame(frame), at)).collect(),
+                    complain,
+                ),
+                (Some(position), None) if spec.is_rest() && !self.dialect.continuation.is_empty() => {
+                    self.typed(spec, self.joined(frames, shifts, position), complain)
+                }
+                (Some(position), None) => self.column(spec, self.extents(spec, frames, shifts, position), complain),
+                (None, None) => Column::null(spec.spelling.kind(), frames.len()),
+            };
+            converted.columns.push(column);
+        }
+        if let Some(width) =
+            shape.width.filter(|&width| self.dialect.fixed.is_some() || self.split.widest > width || !shifts.is_empty())
+        {
+            for (row, &index) in frames.iter().enumerate() {
+                let frame = self.frame(index);
+                if (self.dialect.fixed.is_some() || frame.width() > width) && earlier.get(row) != Some(&true) {
+                    self.reject_extra(shape, index, width + shifts.get(row).unwrap_or(&0), rejects);
+                }
+            }
+        }
+        converted
+    }
+
+    fn reject_extra(&self, shape: &Shape, index: u32, width: usize, rejects: &mut Rejects<'_>) {
+        let frame = self.frame(index);
+        if let Some(fixed) = self.dialect.fixed {
+            let extra = self.data[self.slice(frame, &(fixed.width..super::MAX_RECORD)).range()].trim_ascii();
+            if !extra.is_empty() {
+                let message = format!(
+                    "{} stands past the width of {}; the fields before it may have moved",
+                    quoted(extra),
+                    fixed.width
+                );
+                rejects.add(index, code::TOO_MANY_FIELDS, "", extra, &message);
+            }
+        } else if let Some(extra) =
+            (width..frame.width()).map(|at| self.value(frame, at)).find(|value| !value.is_empty())
+        {
+            let last = (0..width).rev().find_map(|at| shape.reader_of(at)).map_or("the last one", |spec| &spec.name);
+            let message = format!(
+                "an extra field {} follows {last}; remove it, or quote a value that holds the delimiter",
+                quoted(extra)
+            );
+            rejects.add(index, code::TOO_MANY_FIELDS, "", extra, &message);
+        }
+    }
+
+    fn extents(&self, spec: &FieldSpec, frames: &[u32], shifts: &[usize], position: usize) -> Vec<Extent> {
+        let shifted = |(&index, shift): (&u32, &usize)| match spec.is_rest() {
+            true => split::rest(self.split.fields_of(self.frame(index)), position + shift),
+            false => self.split.field(self.frame(index), position + shift),
+        };
+        match (shifts, spec.is_rest()) {
+            ([], false) => self.split.column(frames, position),
+            ([], true) => self.split.rests(frames, position),
+            _ => frames.iter().zip(shifts).map(shifted).collect(),
+        }
+    }
+
+    /// The rest of records that may go on over several lines, as if each were one.
+    fn joined(&self, frames: &[u32], shifts: &[usize], position: usize) -> Text {
+        Text::build(frames.len(), &Vec::from_iter(0..frames.len() as u32), |row, out| {
+            let fields =
+                self.split.fields_of(self.frame(frames[row])).iter().skip(position + shifts.get(row).unwrap_or(&0));
+            for (count, field) in fields.enumerate() {
+                out.extend_from_slice(if count > 0 { &self.dialect.delimiter } else { &[] });
+                out.extend_from_slice(&self.data[field.range()]);
+            }
+        })
+    }
+
+    /// Digits with zeros before them fill their place. If the line ends inside it, they are not the whole number.
+    pub fn fixed_column(&self, spec: &FieldSpec, fields: Vec<Extent>, complain: Complain<'_>) -> Column {
+        let width = spec.at.as_ref().filter(|_| spec.spelling.kind().is_number()).map_or(0, Range::len);
+        for (row, field) in fields.iter().enumerate().filter(|(_, field)| field.len() < width) {
+            let value = &self.data[field.range()];
+            if value.last().is_some_and(u8::is_ascii_digit)
+                && (spec.spelling.is_implied() || (value.len() > 1 && value[0] == b'0'))
+            {
+                complain(row, code::BAD_VALUE, value, &|| {
+                    format!("{} {} is cut short by the end of the line", spec.name, quoted(value))
+                });
+            }
+        }
+        self.column(spec, fields, complain)
+    }
+
+    /// The values of `fields`.
+    pub fn column(&self, spec: &FieldSpec, fields: Vec<Extent>, complain: Complain<'_>) -> Column {
+        self.typed(spec, self.texts(spec, fields), complain)
+    }
+
+    /// It shares the source's bytes unless a doubled quote has to be undone.
+    fn texts(&self, spec: &FieldSpec, mut extents: Vec<Extent>) -> Text {
+        let data = self.data.clone();
+        if self.bare || spec.is_rest() {
+            let purity = if spec.is_rest() && self.purity != Purity::Unknown { Purity::Line } else { self.purity };
+            return Text { data, extents, purity };
+        }
+        let (quote, mut doubled) = (self.dialect.quote.unwrap_or_default(), Vec::new());
+        let quotes = Needles::new([quote; 4]);
+        for (row, extent) in extents.iter_mut().enumerate() {
+            let (inside, was_quoted) = split::unwrap(&data, *extent, self.dialect);
+            *extent = inside;
+            if was_quoted && quotes.any_in(&data, inside) {
+                doubled.push(row);
+            }
+        }
+        let text = Text { data, extents, purity: self.purity };
+        if doubled.is_empty() {
+            return text;
+        }
+        let (rows, mut doubled): (Vec<u32>, _) =
+            ((0..text.extents.len() as u32).collect(), doubled.into_iter().peekable());
+        Text::build(rows.len(), &rows, |row, out| match doubled.next_if_eq(&row) {
+            Some(_) => split::undouble(text.get(row), quote, out),
+            None => out.extend_from_slice(text.get(row)),
+        })
+    }
+
+    fn typed(&self, spec: &FieldSpec, mut text: Text, complain: Complain<'_>) -> Column {
+        let (kind, name) = (spec.spelling.kind(), &spec.name);
+        let mut column = Column::blank(kind, if kind.is_text() { 0 } else { text.extents.len() });
+        let doubtful = if spec.null_if.is_empty() {
+            read_obvious(spec, &text, &mut column)
+        } else {
+            (0..text.extents.len()).collect()
+        };
+        for row in doubtful {
+            let value = if kind.is_text() {
+                text.get(row)
+            } else {
+                &text.data[split::trim(&text.data, text.extents[row]).range()]
+            };
+            if spec.null_if.iter().any(|null| null.as_bytes() == value)
+                || (value.is_empty() && spec.when_empty == WhenEmpty::Null)
+            {
+                column.set_null(row);
+                text.extents[row] = Extent::default();
+            } else if value.is_empty() && spec.when_empty == WhenEmpty::Reject {
+                column.set_null(row);
+                complain(row, code::MISSING_VALUE, b"", &|| {
+                    format!("{name} is empty, and needs a value{}", self.advice)
+                });
+            } else if !kind.is_text() {
+                let Some(typed) = spec.spelling.read(value) else {
+                    column.set_null(row);
+                    complain(row, code::BAD_VALUE, value, &|| {
+                        format!("{name} {} {}", quoted(value), spec.spelling.complaint(value))
+                    });
+                    continue;
+                };
+                column.set(row, typed);
+            }
+        }
+        if kind.is_text() {
+            column.values = Values::Text(text);
+        }
+        column
+    }
+}
+
+/// Fills `column` with the values that are simply right, and gives the rows that need a closer look.
+fn read_obvious(spec: &FieldSpec, text: &Text, column: &mut Column) -> Vec<usize> {
+    let (rows, mut doubtful) = (0..text.extents.len(), Vec::new());
+    match &mut column.values {
+        Values::Text(_) if spec.when_empty == WhenEmpty::Keep => {}
+        Values::Text(_) if text.extents.iter().fold(true, |filled, extent| filled & !extent.is_empty()) => {}
+        Values::Text(_) => doubtful.extend(rows.filter(|&row| text.extents[row].is_empty())),
+        Values::Int(ints) if column.kind == Type::Int && spec.spelling.is_plain() => {
+            let data = &text.data[..];
+            for (row, (int, &extent)) in ints.iter_mut().zip(&text.extents).enumerate() {
+                match short_int(data, extent).or_else(|| parse_int(&data[extent.range()])) {
+                    Some(read) => *int = read,
+                    None => doubtful.push(row),
+                }
+            }
+        }
+        _ => {
+            for row in rows {
+                match spec.spelling.read(text.get(row)) {
+                    Some(value) => column.set(row, value),
+                    None => doubtful.push(row),
+                }
+            }
+        }
+    }
+    doubtful
+}
+
+/// Reads one to eight digits as one word, with no branch on how many there are.
+#[inline]
+fn short_int(data: &[u8], extent: Extent) -> Option<i64> {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let word = u64::from_le_bytes(*data.get(extent.start as usize..)?.first_chunk()?);
+    // Shifting drops what follows the number and leaves zeros before it.
+    let digits = (1..=8).contains(&extent.len()).then(|| (word ^ (0x30 * ONES)) << (64 - 8 * extent.len()))?;
+    if (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn digits_read_by_the_word_are_read_right(field in "[0-9]{0,9}|[0-9/: é-]{0,8}", after in "[0-9,\n]{8}") {
+            let expected = field.parse().ok().filter(|_| field.len() <= 8 && !field.contains('-'));
+            prop_assert_eq!(short_int(format!("{field}{after}").as_bytes(), Extent::new(0, field.len())), expected);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Fixed width: its settings, and the places of fields, which count characters.
+
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::MAX_RECORD;
+use crate::batch::spelling::Spelling;
+use crate::batch::{Extent, Fixed};
+use crate::diagnostic::{At, Fault};
+
+const MAX_WIDTH: usize = MAX_RECORD / 16;
+const MAX_BLOCK: u64 = 10_000;
+
+/// The settings of a [fixed-width](layouts.md#fixed-width) file.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "fixed width")]
+pub struct FixedKey {
+    /// The characters in a record.
+    width: At<u64>,
+    /// A record of only this character is filler, which is skipped on reading.
+    filler: Option<At<String>>,
+    /// On writing, filler makes the number of records a multiple of this.
+    block: Option<At<u64>>,
+}
+
+impl FixedKey {
+    pub fn bind(&self) -> Result<Fixed, Fault> {
+        let filler = self.filler.as_ref().map(|text| match *text.as_bytes() {
+            [filler] if filler.is_ascii_graphic() => Ok(filler),
+            _ => Err(text.fault("filler is one visible ASCII character")),
+        });
+        match &self.block {
+            _ if !(1..=MAX_WIDTH as u64).contains(&self.width) => {
+                Err(self.width.fault(format!("a width is from 1 to {MAX_WIDTH}")))
+            }
+            Some(block) if !(1..=MAX_BLOCK).contains(block) => {
+                Err(block.fault(format!("a block has 1 to {MAX_BLOCK} records")))
+            }
+            Some(block) if filler.is_none() => Err(block.fault("`block` needs a `filler`")),
+            block => Ok(Fixed {
+                width: self.width.value as usize,
+                filler: filler.transpose()?,
+                block: block.as_ref().map_or(1, |block| block.value),
+                unbroken: false,
+            }),
+        }
+    }
+}
+
+/// `30-39` or `30`, which count from 1, as a range from 0.
+pub fn positions(text: &str) -> Result<Range<usize>, Fault> {
+    let (first, last) = text.split_once(['-', '–']).unwrap_or((text, text));
+    match [first, last].map(|number| number.trim().parse::<usize>()) {
+        [Ok(first @ 1..), Ok(last @ ..=MAX_WIDTH)] if first <= last => Ok(first - 1..last),
+        _ => {
+            Err(Fault::new(format!("`{text}` is no position"))
+                .help("give the first and the last, from 1, as in \"30-39\""))
+        }
+    }
+}
+
+/// Checks a field's `at` against the kind of file that it is in.
+pub fn check_place(name: &str, at: Option<&Range<usize>>, fixed: Option<Fixed>) -> Result<(), Fault> {
+    match (at, fixed) {
+        (Some(_), None) => Err(Fault::new("`at` is for fixed width").help("give the stage `fixed = { width = ... }`")),
+        (None, Some(_)) => Err(Fault::new(format!("`{name}` needs its positions"))
+            .help(format!("write {{ name = \"{name}\", at = \"1-10\" }}"))),
+        (Some(at), Some(fixed)) if at.end > fixed.width => {
+            Err(Fault::new(format!("`{name}` ends past the width of {}", fixed.width)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The bytes in the first `characters` of UTF-8.
+#[inline]
+pub fn offset_of(text: &[u8], characters: usize) -> usize {
+    match text.get(..characters + 1) {
+        Some(start) if start.is_ascii() => characters,
+        _ => (0..text.len()).filter(|&at| text[at] & 0xc0 != 0x80).nth(characters).unwrap_or(text.len()),
+    }
+}
+
+/// The part of a line at some positions, as far as the line goes.
+#[inline]
+pub fn slice(data: &[u8], line: Extent, at: &Range<usize>, is_ascii: bool) -> Extent {
+    let offset = |characters: usize| {
+        if is_ascii { characters.min(line.len()) } else { offset_of(&data[line.range()], characters) }
+    };
+    Extent::new(line.start as usize + offset(at.start), line.start as usize + offset(at.end))
+}
+
+/// Where a value is written, and what fills the rest of that place.
+#[derive(Debug, Clone)]
+pub struct Slot {
+    pub at: Range<usize>,
+    /// What stands before the value. With none, spaces follow it.
+    pub fill: Option<u8>,
+}
+
+impl Slot {
+    /// Unless told, digits get zeros before them, and a number with a picture gets spaces.
+    pub fn new(at: Range<usize>, fill: Option<u8>, spelling: &Spelling) -> Slot {
+        let usual = if spelling.is_plain() || spelling.is_implied() { b'0' } else { b' ' };
+        Slot { at, fill: fill.or(spelling.kind().is_number().then_some(usual)) }
+    }
+
+    /// The error ends a sentence about the value.
+    pub fn put(&self, value: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        let characters = value.iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+        let room = self
+            .at
+            .len()
+            .checked_sub(characters)
+            .ok_or_else(|| format!("is longer than its {} positions", self.at.len()))?;
+        if memchr::memchr2(b'\n', b'\r', value).is_some() {
+            return Err("holds a line end".to_owned());
+        }
+        let (fill, place) = match (self.fill, value) {
+            (None, _) | (_, []) => (b' ', value.len()),
+            (Some(b'0'), [b'-' | b'+', ..]) => (b'0', 1),
+            (Some(fill), _) => (fill, 0),
+        };
+        out.extend_from_slice(&value[..place]);
+        out.resize(out.len() + room, fill);
+        out.extend_from_slice(&value[place..]);
+        Ok(())
+    }
+}

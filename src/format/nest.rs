@@ -1,0 +1,317 @@
+//! Which group each record belongs to.
+//!
+//! The open groups form a stack. A record closes the groups below its parent's, and belongs to the group that is then
+//! innermost. A record that has no place (an orphan, an unknown tag) closes nothing and belongs to the innermost
+//! group as it is, so that a reject file shows it where it stood.
+//!
+//! Whatever closes a group that has no trailer lingers on the stack, even if it has no children or its own trailer has
+//! come. An orphan after it is then written below it, where the closed group cannot adopt it when it is fed back.
+
+use super::hierarchy::{Hierarchy, RecordType};
+use crate::batch::{Kind, NO_PARENT, Place, Record};
+
+#[derive(Debug)]
+pub struct Group {
+    /// Its header in the current chunk.
+    pub index: u32,
+    pub kind: Kind,
+    /// Whether records may still join it.
+    pub is_open: bool,
+    lingers: bool,
+    began_after_unknown: bool,
+    after_unknown: bool,
+    empty: bool,
+}
+
+/// A group that ended in a way that its rules forbid.
+#[derive(Debug)]
+pub struct Breach {
+    /// Its header in the current chunk.
+    pub header: u32,
+    pub kind: BreachKind,
+}
+
+#[derive(Debug)]
+pub enum BreachKind {
+    /// With the record that came in its trailer's place, unless the file ended.
+    NoTrailer {
+        cut_by: Option<u32>,
+    },
+    Count {
+        of: Kind,
+        count: u64,
+    },
+}
+
+/// The groups that are open at the reader's position.
+#[derive(Debug)]
+pub struct Nest<'a> {
+    hierarchy: &'a Hierarchy,
+    /// Outermost first.
+    pub stack: Vec<Group>,
+    pub empty_groups: u64,
+    pub breaches: Vec<Breach>,
+    /// Whether a trailer has closed the file.
+    pub has_ended: bool,
+    /// For each type, its records since its parent's, and the types whose count starts anew with it.
+    counts: Vec<u64>,
+    recounted: Vec<Vec<Kind>>,
+    regular: Option<Regular>,
+}
+
+impl<'a> Nest<'a> {
+    pub fn new(hierarchy: &'a Hierarchy) -> Nest<'a> {
+        let is_counted = |kind: &Kind| hierarchy.get(*kind).is_limited() || hierarchy.get(*kind).is_optional;
+        let below = |header| {
+            hierarchy
+                .kinds()
+                .filter(is_counted)
+                .filter(|&kind| hierarchy.lineage(kind).skip(1).any(|own| own == header))
+                .collect()
+        };
+        Nest {
+            hierarchy,
+            stack: Vec::new(),
+            empty_groups: 0,
+            breaches: Vec::new(),
+            has_ended: false,
+            counts: vec![0; hierarchy.types.len()],
+            recounted: hierarchy.kinds().map(below).collect(),
+            regular: Regular::of(hierarchy),
+        }
+    }
+
+    pub fn find(&self, kind: Kind) -> Option<usize> {
+        self.stack.iter().rposition(|group| group.kind == kind && group.is_open)
+    }
+
+    /// How many groups a record of this type stands in, or `None` if it would be an orphan. An optional header counts
+    /// as absent only if none of its groups could be taken for this record's.
+    #[inline]
+    pub fn depth_for(&self, own: &RecordType) -> Option<usize> {
+        let mut parent = own.parent;
+        while let Some(kind) = parent {
+            let header = self.hierarchy.get(kind);
+            match self.find(kind) {
+                Some(depth) => return Some(depth + 1),
+                None if header.is_optional
+                    && !own.is_trailer
+                    && (header.has_trailer || self.counts[usize::from(kind)] == 0) =>
+                {
+                    parent = header.parent;
+                }
+                None => return None,
+            }
+        }
+        (!self.has_ended).then_some(0)
+    }
+
+    /// Places the next record, which is at `index` in its chunk, and gives its parent there.
+    #[inline]
+    pub fn place(&mut self, kind: Kind, index: u32) -> (u32, Place) {
+        let own = self.hierarchy.get(kind);
+        let in_place = self.depth_for(own);
+        // An orphan replaces an earlier orphan of its type, which bounds the stack.
+        let depth =
+            in_place.or_else(|| self.stack.iter().position(|group| group.kind == kind)).unwrap_or(self.stack.len());
+        let lingers = self.close_to(depth, Some(index));
+        if in_place.is_some() {
+            self.counts[usize::from(kind)] += 1;
+            if own.is_trailer {
+                return self.close_by_trailer();
+            }
+        }
+        let (parent, after_unknown) = self.stack.last_mut().map_or((NO_PARENT, false), |group| {
+            group.empty = false;
+            (group.index, group.after_unknown)
+        });
+        if own.has_children || lingers {
+            self.recounted[usize::from(kind)].iter().for_each(|&below| self.counts[usize::from(below)] = 0);
+            let is_open = own.has_children;
+            self.stack.push(Group {
+                index,
+                kind,
+                is_open,
+                lingers,
+                began_after_unknown: after_unknown,
+                after_unknown,
+                empty: is_open,
+            });
+        }
+        let place = match in_place {
+            _ if after_unknown => Place::AfterUnknown,
+            Some(_) => Place::Sound,
+            None => Place::Orphan,
+        };
+        (parent, place)
+    }
+
+    /// An unknown record inside the group does not put its trailer in doubt. The controls say whether it belongs.
+    fn close_by_trailer(&mut self) -> (u32, Place) {
+        let Some(mut group) = self.stack.pop() else {
+            self.has_ended = true;
+            return (NO_PARENT, Place::Sound);
+        };
+        self.close(&mut group);
+        let placed = (group.index, if group.began_after_unknown { Place::AfterUnknown } else { Place::Sound });
+        group.after_unknown = self.stack.last().is_some_and(|outer| outer.after_unknown);
+        self.stack.extend(group.lingers.then_some(group));
+        placed
+    }
+
+    /// Places a record of no known type. It may have been a header of any level, unless a trailer had to come first.
+    pub fn place_unknown(&mut self, may_be_header: bool) -> (u32, Place) {
+        let innermost = self.stack.iter().rposition(|group| group.is_open).unwrap_or(0);
+        for (depth, group) in self.stack.iter_mut().enumerate() {
+            group.after_unknown |= may_be_header && (depth >= innermost || !self.hierarchy.get(group.kind).has_trailer);
+            group.empty = false;
+        }
+        (self.stack.last().map_or(NO_PARENT, |group| group.index), Place::Unknown)
+    }
+
+    /// Says whether what closes them must linger.
+    #[inline]
+    pub fn close_to(&mut self, depth: usize, cut_by: Option<u32>) -> bool {
+        let mut lingers = false;
+        while self.stack.len() > depth
+            && let Some(mut group) = self.stack.pop()
+        {
+            if group.is_open && self.hierarchy.get(group.kind).has_trailer {
+                self.breaches.push(Breach { header: group.index, kind: BreachKind::NoTrailer { cut_by } });
+            }
+            lingers = group.is_open || group.lingers;
+            self.close(&mut group);
+        }
+        lingers
+    }
+
+    fn close(&mut self, group: &mut Group) {
+        if std::mem::take(&mut group.is_open) {
+            self.empty_groups += u64::from(group.empty);
+            for &of in &self.recounted[usize::from(group.kind)] {
+                if let Some(count) = self.miscount(of).filter(|_| self.hierarchy.get(of).parent == Some(group.kind)) {
+                    self.breaches.push(Breach { header: group.index, kind: BreachKind::Count { of, count } });
+                }
+            }
+        }
+    }
+
+    /// The number of a type's records in the last group of its parent, if that is outside its limits.
+    pub fn miscount(&self, kind: Kind) -> Option<u64> {
+        let (own, count) = (self.hierarchy.get(kind), self.counts[usize::from(kind)]);
+        (count < own.fewest || own.most.is_some_and(|most| count > most)).then_some(count)
+    }
+
+    /// Places all of a chunk's records at once, if each stands where it may and nothing lingers, which is the usual case.
+    /// Then a record's parent is simply the last one of that type, and nothing branches on what the records are.
+    pub fn place_all(&mut self, kinds: &[Kind], records: &mut [Record]) -> bool {
+        let hierarchy = self.hierarchy;
+        let mut parents = std::iter::once(None).chain(self.stack.iter().map(|group| Some(group.kind)));
+        let is_plain = |group: &Group| {
+            group.is_open && !group.after_unknown && parents.next() == Some(hierarchy.get(group.kind).parent)
+        };
+        let (Some(regular), Some(&first), true) = (&self.regular, kinds.first(), self.stack.iter().all(is_plain))
+        else {
+            return false;
+        };
+
+        let slot = |kind: Kind| usize::from(kind).min(Regular::OTHER);
+        let (mut last, top) =
+            ([NO_PARENT; Regular::SLOTS], self.stack.last().map_or(Regular::NOTHING, |group| slot(group.kind)));
+        self.stack.iter().for_each(|group| last[slot(group.kind)] = group.index);
+        let (mut previous, mut steps) = (top, 0);
+        for (index, (record, &kind)) in (0..).zip(records.iter_mut().zip(kinds)) {
+            let own = slot(kind);
+            steps += regular.steps[previous % Regular::SLOTS][own];
+            (record.kind, record.parent) = (kind, last[usize::from(regular.parents[own]) % Regular::SLOTS]);
+            (last[own], previous) = (index, own);
+        }
+        if steps >= Regular::IRREGULAR {
+            return false;
+        }
+        let was_filled = self.stack.last().is_some_and(|group| !group.empty);
+        self.empty_groups += steps - if was_filled { regular.steps[top][slot(first)] } else { 0 };
+        let group = |kind: Kind| {
+            let (index, empty) = (last[slot(kind)], slot(kind) == previous);
+            Group { index, kind, is_open: true, lingers: true, began_after_unknown: false, after_unknown: false, empty }
+        };
+        self.stack =
+            hierarchy.lineage(previous as Kind).filter(|&kind| hierarchy.get(kind).has_children).map(group).collect();
+        self.stack.reverse();
+        true
+    }
+}
+
+/// A small hierarchy with no rules but its nesting, as tables.
+#[derive(Debug)]
+struct Regular {
+    parents: [u8; Regular::SLOTS],
+    /// For one type after another: 1 if the first was an empty group, or else 0 or [`Regular::IRREGULAR`].
+    steps: [[u64; Regular::SLOTS]; Regular::SLOTS],
+}
+
+impl Regular {
+    const SLOTS: usize = 16;
+    const OTHER: usize = 14;
+    const NOTHING: usize = 15;
+    const IRREGULAR: u64 = 1 << 32;
+
+    fn of(hierarchy: &Hierarchy) -> Option<Regular> {
+        if hierarchy.types.len() > Regular::OTHER
+            || hierarchy.has_group_rules()
+            || hierarchy.types.iter().any(|own| own.is_optional)
+        {
+            return None;
+        }
+        let mut regular = Regular {
+            parents: [Regular::NOTHING as u8; Regular::SLOTS],
+            steps: [[Regular::IRREGULAR; Regular::SLOTS]; Regular::SLOTS],
+        };
+        for (kind, own) in hierarchy.types.iter().enumerate() {
+            regular.parents[kind] = own.parent.map_or(Regular::NOTHING as u8, |parent| parent as u8);
+            regular.steps[Regular::NOTHING][kind] = if own.parent.is_none() { 0 } else { Regular::IRREGULAR };
+            for before in hierarchy.kinds() {
+                let open = || hierarchy.lineage(before).filter(|&kind| hierarchy.get(kind).has_children);
+                let closes = open().next() != own.parent;
+                if !closes || (own.has_children && own.parent.is_none_or(|parent| open().any(|kind| kind == parent))) {
+                    regular.steps[usize::from(before)][kind] = u64::from(closes && hierarchy.get(before).has_children);
+                }
+            }
+        }
+        Some(regular)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(3000))]
+
+        #[test]
+        fn placing_a_chunk_at_once_gives_what_placing_each_record_does(
+            parents in prop::collection::vec(0..4_u16, 4),
+            chunks in prop::collection::vec(prop::collection::vec(0..4_u16, 1..4), 1..6),
+        ) {
+            let mut hierarchy = Hierarchy::new(None);
+            for (kind, parent) in (0..).zip(parents) {
+                hierarchy.add(RecordType::tagged("", &kind.to_string())).unwrap();
+                (parent < kind).then(|| hierarchy.set_parent(kind, parent).unwrap());
+            }
+            let [mut fast, mut plain] = [(); 2].map(|()| Nest::new(&hierarchy));
+            for kinds in chunks {
+                let one_by_one = |nest: &mut Nest<'_>| (0..).zip(&kinds).map(|(index, &kind)| nest.place(kind, index)).collect::<Vec<_>>();
+                let mut records = vec![Record::NONE; kinds.len()];
+                let found = match fast.place_all(&kinds, &mut records) {
+                    true => records.iter().map(|record| (record.parent, record.place)).collect(),
+                    false => one_by_one(&mut fast),
+                };
+                prop_assert_eq!(found, one_by_one(&mut plain));
+                prop_assert_eq!(fast.empty_groups, plain.empty_groups);
+            }
+        }
+    }
+}

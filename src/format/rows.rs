@@ -1,0 +1,214 @@
+//! From placed records to rows: one batch for a flat file, or one for each record type with its ancestors' fields.
+
+use std::sync::Arc;
+
+use super::convert::{Converted, Framed};
+use super::fields::Shape;
+use super::hierarchy::{SKIPPED, UNKNOWN};
+use super::layouts::Layouts;
+use super::placed::Placed;
+use super::repeat::Repeated;
+use crate::batch::{Batch, Chunk, Column, Extent, Kind, Layout, NO_PARENT, Place, Rejects, Type, Values};
+use crate::diagnostic::Outcome;
+
+/// The sound rows of a flat file's chunk, and the others. `skips` says that some records may be [`SKIPPED`].
+pub fn flat(placed: &Placed, shape: &Shape, layout: &Layout, skips: bool, stage: &str) -> (Batch, Option<Batch>) {
+    let (framed, mut rejects, records) = (placed.framed(layout), Rejects::new(stage), &placed.chunk.records);
+    let garbled = placed.reject_unreadable(&framed, layout, |_| Some(shape), &mut rejects);
+    let mut indices: Vec<u32> = placed.own.clone().collect();
+    if skips {
+        indices.retain(|&index| records[index as usize].kind != SKIPPED);
+    }
+    let mut columns = framed.convert(shape, &indices, &mut rejects).columns;
+    if garbled {
+        columns.iter_mut().for_each(drop_garbled);
+    }
+    let mut batch = Batch::new(columns.into_iter().map(Arc::new).collect(), placed.chunk.clone(), indices);
+    if rejects.is_empty() {
+        return (batch, None);
+    }
+    let mut by_row = rejects.sibling();
+    by_row.absorb(&rejects, |index| batch.origins.binary_search(&index).ok().map(|row| row as u32));
+    batch.rows = by_row.survivors(&batch.rows);
+    let rejected = by_row.of(&batch);
+    (batch, Some(rejected))
+}
+
+/// Makes text that is not UTF-8 null. Only rejected rows have any.
+fn drop_garbled(column: &mut Column) {
+    for row in 0..column.len() {
+        if let Values::Text(text) = &mut column.values
+            && str::from_utf8(text.get(row)).is_err()
+        {
+            text.extents[row] = Extent::default();
+            column.set_null(row);
+        }
+    }
+}
+
+/// A chunk's records, converted type by type.
+pub struct Typed<'a> {
+    layouts: &'a Layouts,
+    chunk: Arc<Chunk>,
+    own: std::ops::Range<u32>,
+    types: Vec<Records>,
+    /// By record. Carried headers have their reasons again.
+    pub rejects: Rejects<'a>,
+}
+
+/// Those of one type.
+#[derive(Default)]
+pub struct Records {
+    pub indices: Arc<Vec<u32>>,
+    /// A column for each field. That of a repeated one is null.
+    pub fields: Vec<Arc<Column>>,
+    /// The field and position of each value that could not be read.
+    pub unreadable: Vec<(usize, u32)>,
+    repeated: Option<Repeated>,
+}
+
+impl<'a> Typed<'a> {
+    pub fn of(placed: &Placed, layouts: &'a Layouts, layout: &Layout, stage: &'a str) -> Outcome<Typed<'a>> {
+        let (framed, chunk, hierarchy) = (placed.framed(layout), &placed.chunk, &layouts.hierarchy);
+        let mut rejects = Rejects::new(stage);
+        let garbled = placed.reject_unreadable(
+            &framed,
+            layout,
+            |kind| layouts.types.get(kind).map(|own| &own.shape),
+            &mut rejects,
+        );
+        let mut groups = vec![Vec::new(); layouts.types.len() + 2];
+        let (last, mut all_in_place) = (groups.len() - 1, true);
+        for (index, record) in (0..).zip(&chunk.records) {
+            groups[if record.kind == SKIPPED { last - 1 } else { usize::from(record.kind).min(last) }].push(index);
+            all_in_place &= record.place == Place::Sound;
+        }
+        let types = layouts.types.iter().map(|_| Records::default()).collect();
+        let mut typed = Typed { layouts, chunk: chunk.clone(), own: placed.own.clone(), types, rejects };
+        // Parents go first, because a record's place, which includes a rejected parent, is judged before its fields.
+        for kind in layouts.outermost_first().into_iter().chain([UNKNOWN]) {
+            let indices = std::mem::take(&mut groups[usize::from(kind).min(last)]);
+            let tag_at = &hierarchy
+                .types
+                .get(usize::from(kind))
+                .or(hierarchy.types.first())
+                .map_or(0..0, |own| own.tag_at.clone());
+            for &index in if all_in_place && typed.rejects.is_empty() { &[][..] } else { &indices } {
+                let record = chunk.record(index);
+                if (record.place != Place::Sound || typed.rejects.has(record.parent)) && !typed.rejects.has(index) {
+                    hierarchy.reject_misplaced(
+                        chunk,
+                        index,
+                        framed.tag(framed.frame(index), tag_at),
+                        index,
+                        &mut typed.rejects,
+                    );
+                }
+            }
+            if kind != UNKNOWN {
+                typed.convert(kind, Arc::new(indices), &framed, garbled)?;
+            }
+        }
+        Ok(typed)
+    }
+
+    fn convert(&mut self, kind: Kind, indices: Arc<Vec<u32>>, framed: &Framed<'_>, garbled: bool) -> Outcome {
+        let own = self.layouts.get(kind);
+        let leading = own.repeat.as_ref().map(|repeat| own.shape.part(0..repeat.field));
+        let mut converted = framed.convert(leading.as_ref().unwrap_or(&own.shape), &indices, &mut self.rejects);
+        let mut repeated = None;
+        if let Some(repeat) = &own.repeat {
+            let mut known = self.inheritance(kind, &indices);
+            known.columns.extend(converted.columns.iter().cloned().map(Arc::new));
+            repeated = Some(Repeated::read(repeat, &own.shape, &known, framed, &mut converted, &mut self.rejects)?);
+        }
+        let Converted { mut columns, unreadable } = converted;
+        columns.iter_mut().filter(|_| garbled).for_each(drop_garbled);
+        self.types[usize::from(kind)] =
+            Records { indices, fields: columns.into_iter().map(Arc::new).collect(), unreadable, repeated };
+        Ok(())
+    }
+
+    pub fn records(&self, kind: Kind) -> &Records {
+        &self.types[usize::from(kind)]
+    }
+
+    /// A row for each of `indices`, with the fields of the ancestors that `kind` has. One that a record lacks gives nulls.
+    fn inheritance(&self, kind: Kind, indices: &Arc<Vec<u32>>) -> Batch {
+        let (records, mut columns) = (&self.chunk.records[..], Vec::new());
+        let parent_of = |index: u32| records.get(index as usize).map_or(NO_PARENT, |record| record.parent);
+        let mut above: Vec<u32> = indices.iter().map(|&index| parent_of(index)).collect();
+        for ancestor in self.layouts.hierarchy.lineage(kind).skip(1) {
+            let (headers, mut position_of) = (self.records(ancestor), vec![Column::NO_ROW; records.len() + 1]);
+            (0..).zip(headers.indices.iter()).for_each(|(position, &index)| position_of[index as usize] = position);
+            let positions: Vec<u32> =
+                above.iter().map(|&index| position_of[(index as usize).min(records.len())]).collect();
+            let fields = self
+                .layouts
+                .get(ancestor)
+                .handed_down()
+                .map(|field| Arc::new(headers.fields[field].take_or_null(&positions)));
+            columns.splice(..0, fields);
+            if self.layouts.hierarchy.get(ancestor).parent.is_some() {
+                for (index, _) in above.iter_mut().zip(&positions).filter(|(_, position)| **position != Column::NO_ROW)
+                {
+                    *index = parent_of(*index);
+                }
+            }
+        }
+        Batch {
+            columns,
+            rows: (0..indices.len() as u32).collect(),
+            chunk: self.chunk.clone(),
+            origins: indices.clone(),
+            reasons: None,
+        }
+    }
+
+    /// The positions of a type's records that are not carried.
+    pub fn own_rows(&self, kind: Kind) -> Vec<u32> {
+        let position = |limit: u32| self.records(kind).indices.partition_point(|&index| index < limit) as u32;
+        (position(self.own.start)..position(self.own.end)).collect()
+    }
+
+    /// The columns of a type's link, with a position for each record. `rows` are selected.
+    pub fn by_record(&self, kind: Kind, rows: Vec<u32>) -> Batch {
+        let (own, records) = (self.layouts.get(kind), self.records(kind));
+        let mut batch = Batch { rows, ..self.inheritance(kind, &records.indices) };
+        batch.columns.extend(records.fields.iter().cloned());
+        if let Some(repeat) = own.repeat.as_ref().filter(|repeat| repeat.with_index) {
+            batch.columns.insert(own.column_of(repeat.field) + 1, Arc::new(Column::null(Type::Int, batch.positions())));
+        }
+        batch
+    }
+
+    /// The same with a row for each repeated value, if the type has such.
+    pub fn by_value(&self, kind: Kind, rows: Vec<u32>) -> Batch {
+        let (own, batch) = (self.layouts.get(kind), self.by_record(kind, rows));
+        match (&own.repeat, &self.records(kind).repeated) {
+            (Some(repeat), Some(repeated)) => repeated.expand(&batch, own.column_of(repeat.field), repeat.with_index),
+            _ => batch,
+        }
+    }
+
+    /// The rows of a type that have no reason. Unless `wanted`, they have no columns, and serve only to be counted.
+    pub fn sound(&self, kind: Kind, wanted: bool) -> Batch {
+        let (indices, mut rows) = (&self.records(kind).indices, self.own_rows(kind));
+        if !self.rejects.is_empty() {
+            rows.retain(|&row| !self.rejects.has(indices[row as usize]));
+        }
+        match wanted {
+            true => self.by_value(kind, rows),
+            false => {
+                Batch { columns: Vec::new(), rows, chunk: self.chunk.clone(), origins: indices.clone(), reasons: None }
+            }
+        }
+    }
+
+    /// The records that have a reason. The carried ones were rejected with their own chunks.
+    pub fn rejected(&self) -> Option<Batch> {
+        let mut new = self.rejects.sibling();
+        new.absorb(&self.rejects, |index| self.own.contains(&index).then_some(index));
+        (!new.is_empty()).then(|| new.of(&Batch::new(Vec::new(), self.chunk.clone(), (0..self.own.end).collect())))
+    }
+}

@@ -1,0 +1,138 @@
+//! Makes written records into valid groups, by adding their companions and making the trailers add up.
+//!
+//! Records and the reader's log of companions are both in source order, so the two are merged. A companion is in the
+//! log before any later record leaves the reader.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::files::Files;
+use crate::batch::{Chunk, Record, RecordId};
+use crate::diagnostic::Outcome;
+use crate::format::companion::Companion;
+use crate::format::draft::Draft;
+use crate::stage::Setup;
+use crate::store::Cursor;
+
+pub struct OriginalFiles {
+    setup: Setup,
+    files: Files,
+    /// For each source.
+    logs: Vec<Cursor>,
+    /// Of the file in hand, if its records have companions.
+    current: Option<Regrouping>,
+}
+
+struct Regrouping {
+    file: u32,
+    draft: Draft,
+    /// The packed reasons of the draft's records, each with its record's number there.
+    reasons: Vec<u8>,
+    explained: VecDeque<(usize, Range<usize>)>,
+}
+
+impl OriginalFiles {
+    pub(super) fn new(setup: &Setup, files: Files) -> OriginalFiles {
+        OriginalFiles {
+            setup: setup.clone(),
+            files,
+            logs: setup.companions.iter().map(|log| log.cursor()).collect(),
+            current: None,
+        }
+    }
+
+    #[inline]
+    pub fn write(&mut self, chunk: &Chunk, record: &Record) -> Outcome {
+        if self.current.as_ref().is_none_or(|current| current.file != record.file) {
+            self.end_file()?;
+            let file = &self.setup.files[record.file as usize];
+            let Some(layouts) =
+                self.setup.sources[file.source].layouts.as_ref().filter(|own| own.hierarchy.has_companions())
+            else {
+                return self.files.write(record, chunk.bytes_of(record));
+            };
+            let draft = Draft::new(layouts.clone(), file.layout().clone(), self.setup.files.clone());
+            self.current =
+                Some(Regrouping { file: record.file, draft, reasons: Vec::new(), explained: VecDeque::new() });
+        }
+        let is_computed = self.catch_up(record.id())?;
+        self.current
+            .iter_mut()
+            .for_each(|own| own.draft.push(record, chunk.parent_line(record), chunk.bytes_of(record), is_computed));
+        Ok(())
+    }
+
+    /// Gives the last record its reasons.
+    #[inline]
+    pub fn explain(&mut self, packed: &[u8]) -> Outcome {
+        match &mut self.current {
+            _ if packed.is_empty() => {}
+            Some(own) => {
+                own.explained.push_back((own.draft.len(), own.reasons.len()..own.reasons.len() + packed.len()));
+                own.reasons.extend_from_slice(packed);
+            }
+            None => self.files.explain(packed)?,
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Outcome {
+        self.end_file()?;
+        self.files.finish()
+    }
+
+    /// Adds the companions that stand before a record. Says whether that is a trailer that may be computed again.
+    fn catch_up(&mut self, next: RecordId) -> Outcome<bool> {
+        let Some(own) = &mut self.current else { return Ok(false) };
+        let log = &mut self.logs[self.setup.files[own.file as usize].source];
+        loop {
+            if own.draft.bytes() >= self.setup.store.batch_bytes {
+                own.flush(&mut self.files, &self.setup)?;
+            }
+            let block = log.peek()?;
+            let mut rest = block;
+            let Some(companion) =
+                (!block.is_empty()).then(|| Companion::take(&mut rest)).filter(|own| own.record.id() <= next)
+            else {
+                return Ok(false);
+            };
+            let Companion { record, parent_line, brought_by, is_computed, bytes } = companion;
+            if record.file == own.file && record.id() < next && (brought_by == 0 || own.draft.is_open(brought_by)) {
+                own.draft.push(&record, parent_line, bytes, is_computed);
+            }
+            let length = block.len() - rest.len();
+            log.advance(length);
+            if record.id() == next {
+                return Ok(is_computed);
+            }
+        }
+    }
+
+    #[inline]
+    fn end_file(&mut self) -> Outcome {
+        let Some(file) = self.current.as_ref().map(|own| own.file) else { return Ok(()) };
+        self.catch_up((file, u64::MAX))?;
+        self.current.take().map_or(Ok(()), |mut own| own.flush(&mut self.files, &self.setup))
+    }
+}
+
+impl Regrouping {
+    fn flush(&mut self, files: &mut Files, setup: &Setup) -> Outcome {
+        let mut number = 0;
+        self.draft.flush(|record, bytes, _| {
+            number += 1;
+            files.write(record, bytes)?;
+            let reasons = self.explained.pop_front_if(|(own, _)| *own == number);
+            reasons.map_or(Ok(()), |(_, range)| files.explain(&self.reasons[range]))
+        })?;
+        self.reasons.clear();
+        for (line, why) in self.draft.failures.drain(..) {
+            tracing::warn!(
+                "`{}` leaves the trailer of {} line {line} as it was: {why}",
+                setup.name,
+                setup.files[self.file as usize].label
+            );
+        }
+        Ok(())
+    }
+}

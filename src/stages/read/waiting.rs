@@ -1,0 +1,105 @@
+//! Chunks that wait for the end of a group, since its trailer may yet reject it.
+//!
+//! The newest few wait as they are, which is enough for groups of an ordinary size. Older ones go to a spool as their
+//! bytes and record table, which is far less than their rows would take, and are converted again when their turn comes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::batch::{Chunk, Extent, Files, Layout, Place, Record, varint};
+use crate::diagnostic::{Failure, Outcome};
+use crate::format::judge::Rulings;
+use crate::format::placed::Placed;
+use crate::format::rows::Typed;
+use crate::store::{Block, Spool, Store};
+
+const MOST_IN_MEMORY: usize = 2;
+
+/// The outermost group that a chunk waits for, by the line of its header, which is 0 for the file.
+pub type Awaited = Option<u64>;
+
+pub struct Waiting<'a> {
+    spool: Spool,
+    older: VecDeque<(Awaited, Block)>,
+    newer: VecDeque<(Awaited, Placed, Typed<'a>)>,
+}
+
+impl<'a> Waiting<'a> {
+    pub fn new(store: &Arc<Store>) -> Waiting<'a> {
+        Waiting { spool: Spool::new(store), older: VecDeque::new(), newer: VecDeque::new() }
+    }
+
+    /// A chunk that goes to the spool takes along the rulings on its own headers.
+    pub fn push(&mut self, awaited: Awaited, placed: Placed, typed: Typed<'a>, rulings: &mut Rulings) -> Outcome {
+        self.newer.push_back((awaited, placed, typed));
+        let is_full = self.newer.len() > MOST_IN_MEMORY;
+        let Some((awaited, Placed { chunk, own, .. }, _)) = self.newer.pop_front_if(|_| is_full) else { return Ok(()) };
+        let mut bytes = Vec::with_capacity(2 * chunk.bytes.len());
+        let (first, last) = (
+            chunk.records.first().map_or(1, |record| record.line),
+            own.clone().last().map_or(0, |index| chunk.record(index).line),
+        );
+        let own_rulings: Rulings = rulings.extract_if(first.., |&group, _| group <= last).collect();
+        varint::put_bytes(
+            &mut bytes,
+            &serde_json::to_vec(&own_rulings).map_err(|error| Failure::new(error.to_string()))?,
+        );
+        varint::put_bytes(&mut bytes, &chunk.bytes);
+        varint::put(&mut bytes, own.end.into());
+        let mut previous = Record::NONE;
+        for record in &chunk.records {
+            let (gap, step) =
+                (record.bytes.start.wrapping_sub(previous.bytes.end), record.line.wrapping_sub(previous.line));
+            let class = u64::from(record.kind) << 2 | record.place as u64;
+            [gap.into(), record.bytes.len() as u64, step, record.parent.wrapping_add(1).into(), class]
+                .into_iter()
+                .for_each(|number| varint::put(&mut bytes, number));
+            previous = *record;
+        }
+        self.older.push_back((awaited, self.spool.put(&bytes)?));
+        Ok(())
+    }
+
+    /// The oldest chunk, unless it waits for the group that is `open`. One from the spool is no longer converted.
+    pub fn pop(
+        &mut self,
+        open: Awaited,
+        files: &Files,
+        file: u32,
+        layout: &Layout,
+        rulings: &mut Rulings,
+    ) -> Outcome<Option<(Placed, Option<Typed<'a>>)>> {
+        let is_free = |awaited: Awaited| awaited.is_none() || awaited != open;
+        if self.older.is_empty() {
+            return Ok(self
+                .newer
+                .pop_front_if(|(awaited, ..)| is_free(*awaited))
+                .map(|(_, placed, typed)| (placed, Some(typed))));
+        }
+        let Some((_, block)) = self.older.pop_front_if(|(awaited, _)| is_free(*awaited)) else { return Ok(None) };
+        let block = self.spool.take(block)?;
+        let input = &mut &block[..];
+        let own_rulings: Rulings =
+            serde_json::from_slice(varint::take_bytes(input)).map_err(|error| Failure::new(error.to_string()))?;
+        own_rulings.into_iter().for_each(|(group, own)| _ = rulings.entry(group).or_default().splice(..0, own));
+        let (bytes, own) = (Arc::new(varint::take_bytes(input).to_vec()), 0..varint::take(input) as u32);
+        let (mut records, mut previous) = (Vec::new(), Record::NONE);
+        while !input.is_empty() {
+            let [gap, length, step, parent, class] = [(); 5].map(|()| varint::take(input));
+            let start = previous.bytes.end.wrapping_add(gap as u32);
+            previous = Record {
+                bytes: Extent { start, end: start + length as u32 },
+                line: previous.line.wrapping_add(step),
+                file,
+                parent: (parent as u32).wrapping_sub(1),
+                kind: (class >> 2) as u16,
+                place: Place::ALL[class as usize & 3],
+            };
+            records.push(previous);
+        }
+        Ok(Some((
+            Placed::reframe(Arc::new(Chunk { files: files.clone(), bytes, records, one_file: true }), own, layout),
+            None,
+        )))
+    }
+}

@@ -1,0 +1,325 @@
+//! Flat rows out as headers, details and trailers.
+//!
+//! ```text
+//! cust_no  part_no  qty      H,1
+//! 1        P1       4     →  L,P1,4
+//! 1        P2       6        L,P2,6
+//!                            T,2,10
+//! ```
+//!
+//! A trailer is drafted with zeros for its controls, which are then filled in as for any file that is rebuilt.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::batch::spelling::Spelling;
+use crate::batch::{Batch, Column, ColumnRef, Dialect, Fixed, Kind, Layout, Record, Rejects, Text, Type, Value, code};
+use crate::diagnostic::{At, Failure, Fault, Outcome};
+use crate::expr::{Formula, Scope};
+use crate::format::declaration::{LongColumn, written_from};
+use crate::format::draft::Draft;
+use crate::format::fields::{FieldSpec, WhenEmpty};
+use crate::format::fixed::Slot;
+use crate::format::layouts::{Layouts, OnMismatch, RecordLayout, Setting};
+use crate::format::table::{Syntax, Table};
+use crate::stage::{Binder, Count, Out, Setup, Stage};
+use crate::store::{OutputId, Outputs, Role, identity_keys};
+
+pub struct Plan {
+    layouts: Arc<Layouts>,
+    /// From the outermost header to the detail.
+    levels: Vec<Level>,
+    file_trailer: Option<Speller>,
+    /// It has the file's syntax, encoding and line end.
+    table: Table,
+    fixed: Option<Fixed>,
+}
+
+struct Level {
+    record: Speller,
+    trailer: Option<Speller>,
+    by: Vec<ColumnRef>,
+}
+
+/// Spells the records of one type.
+struct Speller {
+    kind: Kind,
+    table: Table,
+    cells: Vec<Cell>,
+}
+
+enum Cell {
+    Constant(Column),
+    Field { value: Formula, is_required: bool },
+}
+
+impl Plan {
+    pub fn bind(
+        declared: &At<Vec<RecordLayout>>,
+        table: Table,
+        fixed: Option<Fixed>,
+        binder: &mut Binder<'_>,
+    ) -> Option<Plan> {
+        let (schema, mut typed) = (&binder.input().schema, declared.value.clone());
+        let mut sources: Vec<Vec<At<String>>> = Vec::new();
+        for own in &mut typed {
+            let repeat = own.fields.iter().find_map(|field| LongColumn::of(field).repeat);
+            own.when.iter().chain(&repeat).for_each(|sql| binder.fault(sql.fault("this is for reading")));
+            let (names, fields) = own
+                .fields
+                .iter()
+                .map(|field| written_from(field, schema))
+                .map(|(name, field)| (field.with(name), field))
+                .unzip();
+            own.fields = fields;
+            sources.push(names);
+        }
+        let setting = Setting { fixed, ignore_extra: false, on_mismatch: OnMismatch::Reject, params: binder.params };
+        let layouts = Layouts::bind(&typed, setting, binder.faults)?;
+        let hierarchy = &layouts.hierarchy;
+        let only = |parent: Option<Kind>, is_trailer: bool| {
+            hierarchy
+                .kinds()
+                .find(|&kind| hierarchy.get(kind).parent == parent && hierarchy.get(kind).is_trailer == is_trailer)
+        };
+        let chain: Vec<Kind> = std::iter::successors(only(None, false), |&header| only(Some(header), false)).collect();
+        let trailers = chain.iter().map(|&header| Some(header)).chain([None]).filter_map(|header| only(header, true));
+        if chain.is_empty() || chain.len() + trailers.count() < typed.len() {
+            let fault = declared.fault("the record types must be one chain, from the outermost header to the detail");
+            binder.fault(fault.help("each may have one child and one trailer"));
+            return None;
+        }
+        let errors = binder.faults.errors();
+        let speller = |kind: Kind, binder: &mut Binder<'_>| {
+            Speller::bind(kind, &layouts, &sources[usize::from(kind)], &table, binder)
+        };
+        let file_trailer = only(None, true).and_then(|kind| speller(kind, binder));
+        let levels = chain.iter().filter_map(|&kind| {
+            let (by, trailer) = (
+                binder.columns(&typed[usize::from(kind)].by),
+                only(Some(kind), true).and_then(|kind| speller(kind, binder)),
+            );
+            Some(Level { record: speller(kind, binder)?, trailer, by })
+        });
+        let levels = levels.collect();
+        (binder.faults.errors() == errors).then(|| Plan {
+            layouts: Arc::new(layouts),
+            levels,
+            file_trailer,
+            table,
+            fixed,
+        })
+    }
+}
+
+impl Speller {
+    fn bind(
+        kind: Kind,
+        layouts: &Layouts,
+        sources: &[At<String>],
+        base: &Table,
+        binder: &mut Binder<'_>,
+    ) -> Option<Speller> {
+        let (own, record_type) = (layouts.get(kind), layouts.hierarchy.get(kind));
+        let mut cells: Vec<(usize, FieldSpec, Cell)> = Vec::new();
+        if !record_type.tag.is_empty() {
+            let tag = Text::build(1, &[0], |_, out| out.extend_from_slice(record_type.tag.as_bytes()));
+            let spec = FieldSpec { at: Some(record_type.tag_at.clone()), ..FieldSpec::text("the tag") };
+            cells.push((record_type.tag_at.start, spec, Cell::Constant(Column::from_text(tag))));
+        }
+        for (field, (spec, source)) in own.shape.specs.iter().zip(sources).enumerate() {
+            let (kind, place) =
+                (spec.spelling.kind(), spec.at.as_ref().map(|at| at.start).or(own.shape.positions[field]));
+            let cell = match own.controls.iter().flat_map(|controls| &controls.checks).any(|check| check.field == field)
+            {
+                true => Cell::Constant(zero(kind)),
+                false => {
+                    let value =
+                        binder.keep(Scope::new(&binder.input().schema, binder.params).converted(source, kind))?;
+                    Cell::Field { value, is_required: spec.when_empty == WhenEmpty::Reject }
+                }
+            };
+            cells.push((place.unwrap_or_default(), spec.clone(), cell));
+        }
+        cells.sort_by_key(|&(place, ..)| place);
+        let mut table = Table {
+            columns: cells.iter().map(|(_, spec, _)| (spec.name.clone(), spec.spelling.clone())).collect(),
+            ..base.clone()
+        };
+        if let Syntax::Fixed { slots, .. } = &mut table.syntax {
+            *slots = cells
+                .iter()
+                .filter_map(|(_, spec, _)| Some(Slot::new(spec.at.clone()?, spec.fill, &spec.spelling)))
+                .collect();
+        } else if cells.iter().enumerate().any(|(position, &(place, ..))| position != place) {
+            binder.fault(Fault::new(format!("the fields of `{}` leave a gap", record_type.name)));
+        }
+        binder.keep(table.check_slots())?;
+        Some(Speller { kind, table, cells: cells.into_iter().map(|(.., cell)| cell).collect() })
+    }
+
+    fn columns(&self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Vec<Arc<Column>>> {
+        let column = |(cell, (name, _)): (&Cell, &(String, Spelling))| match cell {
+            Cell::Constant(only) => Ok(Arc::new(only.gather(std::iter::repeat_n(0, batch.positions())))),
+            Cell::Field { value, is_required } => {
+                let column = value.column(batch, name, rejects)?;
+                let is_empty =
+                    |row: usize| column.is_null(row) || column.text().is_some_and(|text| text.get(row).is_empty());
+                for row in
+                    Batch::rows_where(&batch.rows, |row| *is_required && is_empty(row as usize) && !rejects.has(row))
+                {
+                    rejects.add(row, code::MISSING_VALUE, name, b"", &format!("{name} is empty, and needs a value"));
+                }
+                Ok(column)
+            }
+        };
+        self.cells.iter().zip(&self.table.columns).map(column).collect()
+    }
+
+    /// The record that each row of a batch would give.
+    fn spell(&self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<Text> {
+        let columns = self.columns(batch, rejects)?;
+        let lines = self.table.rows(&columns, &rejects.survivors(&batch.rows), rejects);
+        Ok(Text::build(batch.positions(), &rejects.survivors(&batch.rows), |row, out| lines.write(&[row as u32], out)))
+    }
+}
+
+/// A value that stands for a control until it is computed.
+fn zero(kind: Type) -> Column {
+    let mut column = Column::blank(kind, 0);
+    column.push(Spelling::plain(kind).read(if kind.is_time() { b"1970-01-01" } else { b"0" }).unwrap_or(Value::Null));
+    column
+}
+
+pub struct Writing {
+    plan: Plan,
+    setup: Setup,
+    outputs: Outputs,
+    output: OutputId,
+    draft: Draft,
+    records: u64,
+    /// A group for each header that is open.
+    open: Vec<Open>,
+    /// The file's trailer, as the first row gave it.
+    last: Option<Vec<u8>>,
+}
+
+struct Open {
+    line: u64,
+    header: Vec<u8>,
+    key: Vec<u8>,
+    trailer: Option<Vec<u8>>,
+}
+
+impl Writing {
+    pub fn start(plan: Plan, path: &Path, setup: Setup) -> Outcome<Writing> {
+        let mut dialect = Dialect {
+            multiline: true,
+            trim: plan.fixed.is_some(),
+            fixed: plan.fixed,
+            quote: None,
+            ..Dialect::default()
+        };
+        if let Syntax::Delimited { delimiter, quote } = &plan.table.syntax {
+            (dialect.delimiter, dialect.quote) = (delimiter.clone(), *quote);
+        }
+        let layout = Layout { encoding: plan.table.charset.encoding, dialect, ..Layout::default() };
+        let (draft, mut outputs) = (Draft::new(plan.layouts.clone(), layout, setup.files.clone()), setup.outputs());
+        let output = outputs.open(path, Role::Data)?;
+        outputs.put(output, &plan.table.top(false).map_err(Failure::new)?)?;
+        Ok(Writing { plan, setup, outputs, output, draft, records: 0, open: Vec::new(), last: None })
+    }
+
+    fn add(&mut self, kind: Kind, bytes: &[u8]) {
+        self.records += 1;
+        let (record, parent) =
+            (Record { line: self.records, kind, ..Record::NONE }, self.open.last().map_or(0, |group| group.line));
+        self.draft.push(&record, parent, bytes, self.plan.layouts.hierarchy.get(kind).is_trailer);
+    }
+
+    fn close_to(&mut self, depth: usize) {
+        while self.open.len() > depth {
+            let level = self.open.len() - 1;
+            if let (Some(speller), Some(bytes)) = (&self.plan.levels[level].trailer, self.open[level].trailer.take()) {
+                self.add(speller.kind, &bytes);
+            }
+            self.open.pop();
+        }
+    }
+
+    fn flush(&mut self) -> Outcome {
+        self.draft.flush(|_, bytes, _| {
+            self.outputs.write(self.output, |out| {
+                out.extend_from_slice(bytes);
+                1
+            })
+        })?;
+        let failure = |(line, why): (u64, String)| Failure::new(format!("`{}`, record {line}: {why}", self.setup.name));
+        self.draft.failures.pop().map(failure).map_or(Ok(()), Err)
+    }
+}
+
+impl Stage for Writing {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let name = self.setup.name.clone();
+        let (mut rejects, mut spelt) = (Rejects::new(&name), Vec::new());
+        for Level { record, trailer, by } in &self.plan.levels {
+            let keys = identity_keys(
+                &by.iter().map(|&column| batch.column(column)).collect::<Vec<_>>(),
+                batch.positions(),
+                &batch.rows,
+            );
+            let records = record.spell(&batch, &mut rejects)?;
+            spelt.push((
+                record.kind,
+                records,
+                keys,
+                trailer.as_ref().map(|own| own.spell(&batch, &mut rejects)).transpose()?,
+            ));
+        }
+        let file_trailers = self.plan.file_trailer.as_ref().map(|own| own.spell(&batch, &mut rejects)).transpose()?;
+        let rows = rejects.survivors(&batch.rows);
+        for row in rows.iter().map(|&row| row as usize) {
+            self.last = self.last.take().or_else(|| file_trailers.as_ref().map(|own| own.get(row).to_vec()));
+            let same = self.open.iter().zip(&spelt).take_while(|(open, (_, records, keys, _))| {
+                open.header == records.get(row) && open.key == keys.get(row)
+            });
+            self.close_to(same.count());
+            for (depth, (kind, records, keys, trailers)) in spelt.iter().enumerate().skip(self.open.len()) {
+                self.add(*kind, records.get(row));
+                if depth + 1 < spelt.len() || trailers.is_some() {
+                    let (header, key) = (records.get(row).to_vec(), keys.get(row).to_vec());
+                    self.open.push(Open {
+                        line: self.records,
+                        header,
+                        key,
+                        trailer: trailers.as_ref().map(|own| own.get(row).to_vec()),
+                    });
+                }
+            }
+            self.close_to(spelt.len() - 1);
+        }
+        out.count(Count::Written, rows.len() as u64);
+        self.flush()?;
+        out.reject_from(&batch, rejects)
+    }
+
+    fn end(&mut self, _: &mut dyn Out) -> Outcome {
+        self.close_to(0);
+        if let Some(own) = self.plan.file_trailer.take() {
+            // With no rows, a trailer can still be written if it has only controls.
+            let is_constant = own.cells.iter().all(|cell| matches!(cell, Cell::Constant(_)));
+            let alone = is_constant
+                .then(|| own.spell(&Batch::computed(&self.setup.files, 1), &mut Rejects::new("")))
+                .transpose()?;
+            self.last
+                .take()
+                .or(alone.map(|text| text.get(0).to_vec()))
+                .iter()
+                .for_each(|bytes| self.add(own.kind, bytes));
+        }
+        self.flush()?;
+        self.outputs.put(self.output, &self.plan.table.filling(self.plan.fixed, self.records))?;
+        self.outputs.finish()
+    }
+}
