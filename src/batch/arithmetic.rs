@@ -14,6 +14,10 @@ pub enum Rounding {
     Up,
 }
 
+fn digits(number: u128) -> i32 {
+    number.checked_ilog10().map_or(0, |log| log as i32 + 1)
+}
+
 impl Decimal {
     #[inline]
     pub fn negated(self) -> Decimal {
@@ -42,6 +46,31 @@ impl Decimal {
         Decimal::new(units, self.scale() + other.scale())
     }
 
+    /// As [`Decimal::multiply`]. But a factor with the places of a rounded quotient is not exact, and products of such
+    /// would soon run out of digits, so they are rounded as quotients are.
+    #[inline]
+    pub fn multiply_quotients(self, other: Decimal) -> Option<Decimal> {
+        let is_long = |factor: Decimal| i32::from(factor.scale()) >= QUOTIENT_DIGITS;
+        let exact = self.multiply(other);
+        if !(is_long(self) || is_long(other))
+            || exact.is_some_and(|product| i32::from(product.scale()) <= QUOTIENT_DIGITS + 8)
+        {
+            return exact;
+        }
+        let spare =
+            |number: Decimal, kept: i32| (digits(number.units().unsigned_abs()) - kept).clamp(0, number.scale().into());
+        let shorten =
+            |number: Decimal, by: i32| number.round((i32::from(number.scale()) - by).into(), Rounding::HalfAway);
+        let [a, b] = [self, other]
+            .map(|factor| shorten(factor, if is_long(factor) { spare(factor, QUOTIENT_DIGITS + 2) } else { 0 }));
+        let (units, scale) = (a?.units().checked_mul(b?.units())?, i32::from(a?.scale() + b?.scale()));
+        let excess = (digits(units.unsigned_abs()) - QUOTIENT_DIGITS)
+            .min(scale - QUOTIENT_DIGITS)
+            .max(scale - i32::from(Decimal::MAX_DIGITS))
+            .max(0);
+        Decimal::new(Decimal::new(units, excess as u8)?.round(0, Rounding::HalfAway)?.units(), (scale - excess) as u8)
+    }
+
     /// The whole part of the quotient, and the remainder.
     pub fn divide_whole(self, divisor: Decimal) -> Option<(Decimal, Decimal)> {
         let (a, b, scale) = self.aligned(divisor)?;
@@ -55,7 +84,7 @@ impl Decimal {
         let (mut quotient, mut rest) = (a.checked_div(b)?, a % b);
         let mut scale = i32::from(self.scale()) - i32::from(divisor.scale());
         let (natural, most) = (scale.max(0), i32::from(Decimal::MAX_DIGITS));
-        let digits = |number: u128| number.checked_ilog10().map_or(0, |log| log as i32 + 1);
+
         while rest != 0 || scale < 0 {
             let wanted = (QUOTIENT_DIGITS - scale).max(QUOTIENT_DIGITS - digits(quotient));
             let step = wanted.min(most - scale).min(most - digits(quotient));

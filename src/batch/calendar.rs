@@ -11,12 +11,32 @@ pub const DAY: i64 = 24 * HOUR;
 const EPOCH: Date = Date::constant(1970, 1, 1);
 const FIRST_DAY: i64 = -719_162;
 const LAST_DAY: i64 = 2_932_896;
+/// The days from then to 1970.
+const MARCH_OF_YEAR_0: i64 = 719_468;
 
 /// `None` if there is no such day.
 #[inline]
 pub fn days_of(year: i64, month: i64, day: i64) -> Option<i64> {
-    let date = Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
-    valid_days(date.duration_since(EPOCH).as_secs() / (DAY / SECOND))
+    let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    let length = *[31, 28 + i64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
+        .get(usize::try_from(month).ok()?.checked_sub(1)?)?;
+    if !(1..=9999).contains(&year) || !(1..=length).contains(&day) {
+        return None;
+    }
+    // In a year that starts with March, the leap day comes last and the months follow a pattern.
+    let (year, month) = if month < 3 { (year as u32 - 1, month as u32 + 9) } else { (year as u32, month as u32 - 3) };
+    Some(i64::from(365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5) + day - 1 - MARCH_OF_YEAR_0)
+}
+
+/// The year, month and day.
+#[inline]
+pub fn parts_of(days: i64) -> [u32; 3] {
+    let quarters = 4 * (days.clamp(FIRST_DAY, LAST_DAY) + MARCH_OF_YEAR_0) as u32 + 3;
+    let (century, in_century) = (quarters / 146_097, (quarters % 146_097) | 3);
+    let (year, in_year) = (100 * century + in_century / 1461, in_century % 1461 / 4);
+    let month = (5 * in_year + 2) / 153;
+    let day = in_year - (153 * month + 2) / 5 + 1;
+    if month < 10 { [year, month + 3, day] } else { [year + 1, month - 9, day] }
 }
 
 #[inline]
@@ -41,6 +61,15 @@ pub fn now() -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_arithmetic_agrees_with_jiff() {
+        for days in (FIRST_DAY..=LAST_DAY).step_by(7).chain(-40_000..50_000) {
+            let date = date_of(days);
+            let [year, month, day] = [date.year().into(), date.month().into(), date.day().into()];
+            assert_eq!((days_of(year, month, day), parts_of(days).map(i64::from)), (Some(days), [year, month, day]));
+        }
+    }
 
     #[test]
     fn the_calendar_spans_years_1_to_9999() {

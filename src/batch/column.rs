@@ -72,7 +72,7 @@ impl Column {
     /// Of a bool. Null is not true.
     #[inline]
     pub fn is_true(&self, row: usize) -> bool {
-        self.get(row) == Value::Int(1)
+        matches!(&self.values, Values::Int(ints) if ints[row] == 1) & !self.is_null(row)
     }
 
     /// Whether it has so much text that a little more might not fit an extent.

@@ -86,6 +86,18 @@ impl Decimal {
     /// Reads `-12.50`, `+.5` or `7.`.
     #[inline]
     pub fn parse(text: &[u8]) -> Option<Decimal> {
+        let (mut units, mut point) = (0_u64, None);
+        for (at, &byte) in text.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' if at < 18 => units = 10 * units + u64::from(byte - b'0'),
+                b'.' if at > 0 && point.is_none() => point = Some(at + 1),
+                _ => return Decimal::parse_any(text),
+            }
+        }
+        (!text.is_empty()).then(|| Decimal { units: units.into(), scale: point.map_or(0, |at| text.len() - at) as u8 })
+    }
+
+    fn parse_any(text: &[u8]) -> Option<Decimal> {
         let (negative, digits) = match text {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] => (false, rest),
@@ -108,6 +120,15 @@ impl Decimal {
 
     #[inline]
     pub fn write(self, out: &mut Vec<u8>) {
+        match (self.units, self.scale) {
+            (units @ 0..100_000_000, scale @ ..8) => {
+                write_digits(units as u32, usize::from(scale) + 1, scale.into(), out)
+            }
+            _ => self.write_any(out),
+        }
+    }
+
+    fn write_any(self, out: &mut Vec<u8>) {
         let Decimal { units, scale } = self;
         let mut buffer = itoa::Buffer::new();
         let digits = match u64::try_from(units.unsigned_abs()) {
@@ -133,6 +154,25 @@ impl Decimal {
             Some(log) => (log as i8 + 1 - self.scale as i8, magnitude * POWERS[37 - log as usize]),
             None => (i8::MIN, 0),
         }
+    }
+}
+
+/// Appends a number below 10^8 with at least `fewest` digits, and a point before the last `places` if there are any.
+/// The digits are worked out side by side in one word, and nothing branches on how many there are.
+#[inline(always)]
+pub(super) fn write_digits(number: u32, fewest: usize, places: usize, out: &mut Vec<u8>) {
+    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    let digits = tens | (pairs - 10 * tens) << 8;
+    let zeros = (digits.trailing_zeros() as usize / 8).min(8 - fewest);
+    let (text, start) = (digits | 0x3030_3030_3030_3030, out.len());
+    out.extend_from_slice(&(text >> (8 * zeros)).to_le_bytes());
+    out.truncate(start + 8 - zeros - places);
+    if places > 0 {
+        out.extend_from_slice(&((text >> (64 - 8 * places)) << 8 | u64::from(b'.')).to_le_bytes());
+        out.truncate(start + 9 - zeros);
     }
 }
 
@@ -197,6 +237,16 @@ mod tests {
     fn what_is_no_plain_number_is_refused() {
         for text in ["", "-", ".", "1.2.3", "1,5", "1e3", "--1", &"9".repeat(39), &format!("0.{}", "0".repeat(39))] {
             assert!(Decimal::parse(text.as_bytes()).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_short_ways_agree_with_the_general_ones() {
+        for (units, scale) in (0..100_000_000).step_by(997).chain(0..1100).chain([99_999_999]).zip((0..8).cycle()) {
+            let (number, mut general) = (Decimal::new(units, scale).unwrap(), Vec::new());
+            number.write_any(&mut general);
+            assert_eq!(shown(number).as_bytes(), general);
+            assert_eq!(Decimal::parse(&general).map(|read| (read.units(), read.scale())), Some((units, scale)));
         }
     }
 

@@ -47,13 +47,14 @@ pub struct Stamp {
     pub bytes: u64,
     /// Seconds and nanoseconds since 1970.
     pub modified: (i64, i64),
+    pub inode: u64,
 }
 
 impl Stamp {
     /// `None` for anything but a regular file.
     pub fn of(path: &Path) -> Option<Stamp> {
         let found = path.metadata().ok().filter(|found| found.is_file())?;
-        Some(Stamp { bytes: found.len(), modified: (found.mtime(), found.mtime_nsec()) })
+        Some(Stamp { bytes: found.len(), modified: (found.mtime(), found.mtime_nsec()), inode: found.ino() })
     }
 }
 

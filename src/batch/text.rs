@@ -46,7 +46,9 @@ pub enum Purity {
     Unknown,
     /// They hold no `"` and no line end.
     Line,
-    /// Nor this delimiter.
+    /// Nor anything that their source would trim.
+    BareLine,
+    /// No `"`, no line end, and not this delimiter.
     Field(u8),
 }
 
@@ -71,7 +73,7 @@ impl Text {
     /// A column of `length` with what `write` appends at each of `rows`, and empty text elsewhere.
     #[inline]
     pub fn build(length: usize, rows: &[u32], mut write: impl FnMut(usize, &mut Vec<u8>)) -> Text {
-        let (mut data, mut extents) = (Vec::new(), vec![Extent::default(); length]);
+        let (mut data, mut extents) = (Vec::with_capacity(8 * rows.len()), vec![Extent::default(); length]);
         for &row in rows {
             let start = data.len();
             write(row as usize, &mut data);

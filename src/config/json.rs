@@ -42,7 +42,8 @@ fn node(text: &str, raw: &RawValue) -> serde_json::Result<Node> {
         }
         _ => match serde_json::from_str(raw.get())? {
             Value::Bool(truth) => Item::Bool(truth),
-            Value::String(text) => Item::Text(text),
+            // Parameters are not filled in here.
+            Value::String(text) => Item::Text(text.replace("${", "$${")),
             other => other.as_i64().map_or_else(|| Item::Text(other.to_string()), Item::Int),
         },
     };

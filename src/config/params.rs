@@ -1,6 +1,6 @@
 //! The values of a job's parameters, and filling `${name}` and `${env:NAME}` into text.
 
-use crate::diagnostic::Fault;
+use crate::diagnostic::{Fault, keep_secret, sounds_secret};
 
 #[derive(Debug, Clone, Default)]
 pub struct Params {
@@ -13,8 +13,12 @@ impl Params {
     /// The value of what stands between `${` and `}`.
     pub fn value(&self, name: &str) -> Result<String, Fault> {
         if let Some(variable) = name.strip_prefix("env:") {
-            return std::env::var(variable)
-                .map_err(|_| Fault::new(format!("the environment variable `{variable}` is not set")));
+            let value = std::env::var(variable)
+                .map_err(|_| Fault::new(format!("the environment variable `{variable}` is not set")))?;
+            if sounds_secret(variable) {
+                keep_secret(&value, &format!("${{{name}}}"));
+            }
+            return Ok(value);
         }
         match self.values.iter().find(|(own, _)| own == name) {
             Some((_, value)) => Ok(value.clone()),

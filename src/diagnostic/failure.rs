@@ -16,7 +16,7 @@ pub enum Failure {
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Failure::Cause(message.into())
+        Failure::Cause(super::masked(&message.into()).into_owned())
     }
 }
 

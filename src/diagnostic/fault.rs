@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::{Span, closest, listed};
+use super::{Span, closest, listed, masked};
 
 /// A file that the user wrote.
 #[derive(Debug)]
@@ -25,7 +25,13 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(message: impl Into<String>) -> Self {
-        Fault { message: message.into(), help: None, span: None, document: None, is_warning: false }
+        Fault {
+            message: masked(&message.into()).into_owned(),
+            help: None,
+            span: None,
+            document: None,
+            is_warning: false,
+        }
     }
 
     /// `name` is no `kind` that exists. The help proposes the nearest of `known`, or lists them.
@@ -51,7 +57,7 @@ impl Fault {
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
-        self.help = Some(help.into());
+        self.help = Some(masked(&help.into()).into_owned());
         self
     }
 

@@ -4,9 +4,11 @@
 mod failure;
 mod fault;
 mod located;
+mod secrets;
 mod wording;
 
 pub use failure::{Failure, IoContext, Outcome};
 pub use fault::{Document, Fault, Faults};
 pub use located::{At, LOCATED, Span};
-pub use wording::{closest, counted, grouped, listed, quoted};
+pub use secrets::{keep_secret, masked, sounds_secret};
+pub use wording::{closest, counted, grouped, hex, listed, quoted};

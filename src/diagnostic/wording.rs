@@ -42,7 +42,9 @@ pub fn quoted(value: &[u8]) -> String {
         if count == SHOWN_CHARS {
             shown.push('…');
             break;
-        } else if character.is_control() {
+        } else if character.is_control()
+            || matches!(character, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+        {
             let _ = write!(shown, "{}", character.escape_default());
         } else {
             shown.push(character);
@@ -50,6 +52,10 @@ pub fn quoted(value: &[u8]) -> String {
     }
     shown.push('"');
     shown
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|half| char::from_digit(half.into(), 16)).collect()
 }
 
 /// `1,234,567`

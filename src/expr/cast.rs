@@ -1,6 +1,6 @@
 //! Conversions between types: those that CAST asks for, and those that are implied. None of them rounds.
 
-use super::kernel::{Error, Kernel, by_row, writing};
+use super::kernel::{Error, Kernel, by_row, unary, writing};
 use super::tree::{Application, Expr, Looseness};
 use crate::batch::calendar::DAY;
 use crate::batch::spelling::{Spelling, write_plain};
@@ -26,6 +26,9 @@ impl Target {
         let name = match name {
             "integer" | "bigint" | "smallint" => "int",
             "varchar" | "char" | "string" => "text",
+            "numeric" if !sizes.is_empty() && !sizes.contains(',') => {
+                return Target::parse(&format!("decimal({sizes},0)"));
+            }
             "numeric" => "decimal",
             "double" | "real" => "float",
             "boolean" => "bool",
@@ -92,7 +95,9 @@ fn convert(value: Value<'_>, from: Type, to: Type) -> Result<Value<'_>, Error> {
 fn kernel(from: Type, target: Target, lenient: bool) -> Option<Kernel> {
     let to = target.kind;
     let is_truth = |kind| matches!(kind, Type::Bool | Type::Int);
-    if to.is_text() && !from.is_text() {
+    if let (Type::Int, Type::Decimal(None | Some(0)), None) = (from, to, target.size) {
+        return Some(unary(|int: i64| Decimal::from(int)));
+    } else if to.is_text() && !from.is_text() {
         return Some(writing(move |arguments, out| {
             write_plain(from, arguments.get(0), out);
             Ok(())
@@ -188,8 +193,10 @@ pub fn unify(
     join: fn(Type, Type) -> Option<Type>,
     source: &str,
 ) -> Result<(Type, Vec<Expr>), Fault> {
+    let is_number = |value: &Expr| matches!((value.looseness(), value.value()), (Looseness::Parameter(_), Some(Value::Text(text))) if Decimal::parse(text).is_some());
+    let among_themselves = if values.len() > 1 && values.iter().all(is_number) { Type::Int } else { Type::Text };
     let lead =
-        values.iter().find(|value| *value.looseness() == Looseness::Typed).map_or(Type::Text, |value| value.kind);
+        values.iter().find(|value| *value.looseness() == Looseness::Typed).map_or(among_themselves, |value| value.kind);
     let values: Vec<Expr> = values.into_iter().map(|value| adapt(value, lead)).collect::<Result<_, _>>()?;
     let kind = values.iter().try_fold(lead, |kind, value| {
         join(kind, value.kind).ok_or_else(|| mismatch(format!("`{source}` mixes {kind} and {}", value.kind)))
@@ -198,5 +205,10 @@ pub fn unify(
 }
 
 pub fn mismatch(message: String) -> Fault {
-    Fault::new(message).help("text is never retyped: declare the column's type where it is read, or use CAST")
+    let has_text = message.rsplit('`').next().is_some_and(|types| types.contains("text"));
+    Fault::new(message).help(if has_text {
+        "text is never retyped: declare the column's type where it is read, or use CAST"
+    } else {
+        "use CAST"
+    })
 }

@@ -9,7 +9,8 @@ use super::tree::{Expr, Looseness, Op};
 use super::{Scope, Sql};
 use crate::batch::spelling::Spelling;
 use crate::batch::{ColumnRef, Type, Value};
-use crate::diagnostic::{At, Fault};
+use crate::config::Params;
+use crate::diagnostic::{At, Fault, keep_secret};
 
 pub struct Compiler<'a, 'p> {
     scope: &'a mut Scope<'p>,
@@ -38,15 +39,13 @@ impl<'a, 'p> Compiler<'a, 'p> {
             Form::Null => Ok(null()),
             Form::Bool(truth) => Ok(Expr::constant(Type::Bool, Value::Int((*truth).into()), Looseness::Typed)),
             Form::Number(digits) => number(digits),
-            Form::Text(quoted) => self.scope.params.fill(quoted).map(|filled| {
+            Form::Text(quoted) => Params::fill_with(quoted, |name| self.parameter(name)).map(|filled| {
                 text(
                     filled,
                     if quoted.starts_with("${") { Looseness::Parameter(quoted.clone()) } else { Looseness::Quoted },
                 )
             }),
-            Form::Parameter(name) => {
-                self.scope.params.value(name).map(|value| text(value, Looseness::Parameter(name.clone())))
-            }
+            Form::Parameter(name) => self.parameter(name).map(|value| text(value, Looseness::Parameter(name.clone()))),
             Form::Name(name) => self.scope.find(name).map(|column| self.column(column, name)),
             Form::Call(call) => self.call(call, syntax),
             Form::Case { has_subject, parts } => self.case(*has_subject, parts, syntax),
@@ -55,6 +54,15 @@ impl<'a, 'p> Compiler<'a, 'p> {
                 .and_then(|value| cast::cast(value, Target::parse(target)?, *lenient, &self.sql.excerpt(&syntax.part))),
         };
         compiled.map_err(|fault| self.sql.place(fault, &syntax.part))
+    }
+
+    /// Messages about rows repeat values, and what comes from the environment may be a salt or a key.
+    fn parameter(&self, name: &str) -> Result<String, Fault> {
+        let value = self.scope.params.value(name)?;
+        if name.starts_with("env:") {
+            keep_secret(&value, &format!("${{{name}}}"));
+        }
+        Ok(value)
     }
 
     fn column(&mut self, column: ColumnRef, name: &str) -> Expr {

@@ -6,7 +6,7 @@ use super::kernel::Operand;
 use super::tree::{Expr, Frame, Looseness};
 use super::window::Window;
 use crate::batch::{Batch, Column, ColumnRef, Rejects, Type, Value, code};
-use crate::diagnostic::{Failure, Outcome, quoted};
+use crate::diagnostic::{Failure, Outcome, masked, quoted};
 
 /// The most values that a message lists.
 const SHOWN_VALUES: usize = 4;
@@ -103,14 +103,18 @@ impl Formula {
         self.require_room(!frame.overflowed)?;
         frame.errors.sort_by_key(|&(row, _)| row);
         frame.errors.dedup_by_key(|&mut (row, _)| row);
-        let mishap = |(row, error)| {
+        let mishap = |(row, error): (u32, String)| {
             let named = self
                 .sources
                 .iter()
                 .zip(&operands)
                 .filter_map(|(source, operand)| Some((source.column()?.1, operand.clone())));
             let inputs = Inputs(named.collect());
-            Mishap { row, value: inputs.first(row), message: format!("cannot compute {error}{}", inputs.listed(row)) }
+            Mishap {
+                row,
+                value: inputs.first(row),
+                message: format!("cannot compute {}{}", masked(&error), inputs.listed(row)),
+            }
         };
         Ok((result, frame.errors.into_iter().map(mishap).collect()))
     }
@@ -135,18 +139,22 @@ pub struct Inputs<'a>(Vec<(&'a str, Operand)>);
 
 impl Inputs<'_> {
     pub fn first(&self, row: u32) -> Vec<u8> {
-        self.0.first().map(|(_, operand)| operand.plain(row)).unwrap_or_default()
+        self.0.first().map(|(_, operand)| shown(operand, row)).unwrap_or_default()
     }
 
     /// ` (qty is "0", price is null)`
     pub fn listed(&self, row: u32) -> String {
         let mut text = String::new();
         for (name, operand) in self.0.iter().take(SHOWN_VALUES) {
-            let value = if operand.is_null(row) { "null".to_owned() } else { quoted(&operand.plain(row)) };
+            let value = if operand.is_null(row) { "null".to_owned() } else { quoted(&shown(operand, row)) };
             text.extend([if text.is_empty() { " (" } else { ", " }, name, " is ", &value]);
         }
         if text.is_empty() { text } else { text + ")" }
     }
+}
+
+fn shown(operand: &Operand, row: u32) -> Vec<u8> {
+    masked(&String::from_utf8_lossy(&operand.plain(row))).into_owned().into()
 }
 
 impl Source {

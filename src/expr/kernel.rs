@@ -160,7 +160,7 @@ pub fn writing(function: impl Fn(Arguments<'_>, &mut Vec<u8>) -> Result<(), Erro
 /// What a column of numbers is a vector of.
 pub trait Native: Copy + 'static {
     fn slice(values: &Values) -> &[Self];
-    fn value(self) -> Value<'static>;
+    fn slice_mut(values: &mut Values) -> &mut [Self];
 }
 
 macro_rules! native {
@@ -172,8 +172,8 @@ macro_rules! native {
             }
 
             #[inline]
-            fn value(self) -> Value<'static> {
-                Value::$variant(self)
+            fn slice_mut(values: &mut Values) -> &mut [Self] {
+                if let Values::$variant(values) = values { values } else { &mut [] }
             }
         }
     };
@@ -188,13 +188,20 @@ pub fn binary<A: Native, B: Native, R: Native>(
     function: impl Fn(A, B) -> Result<R, &'static str> + Send + Sync + 'static,
 ) -> Kernel {
     Box::new(move |mut task| {
-        let [first, second] = task.arguments else { return };
+        let (Some(first), Some(second)) = (task.arguments.first(), task.arguments.last()) else { return };
         let (a, b) = (A::slice(&first.column.values), B::slice(&second.column.values));
+        let (results, mut errors) = (R::slice_mut(&mut task.result.values), Vec::new());
         for &row in task.rows {
             match function(a[first.position(row)], b[second.position(row)]) {
-                Ok(result) => task.result.set(row as usize, result.value()),
-                Err(error) => task.fail(row, error),
+                Ok(result) => results[row as usize] = result,
+                Err(error) => errors.push((row, error)),
             }
         }
+        errors.into_iter().for_each(|(row, error)| task.fail(row, error));
     })
+}
+
+/// The same for one number.
+pub fn unary<A: Native, R: Native>(function: impl Fn(A) -> R + Send + Sync + 'static) -> Kernel {
+    binary(move |only: A, _: A| Ok(function(only)))
 }

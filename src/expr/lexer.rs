@@ -70,6 +70,8 @@ fn token(first: char, rest: &mut &str) -> Result<Token, Fault> {
             let symbol = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)).ok_or_else(|| {
                 Fault::new(format!("`{first}` has no meaning in an expression")).help(match first {
                     '&' | '|' | '!' => "write AND, OR and NOT as words",
+                    '~' => "use regexp_like(text, pattern)",
+                    '^' => "use power(x, y)",
                     '$' => "a parameter is written ${name}",
                     _ => "put text in 'single quotes', and an unusual column name in \"double quotes\"",
                 })

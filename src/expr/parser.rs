@@ -181,10 +181,12 @@ impl<'a> Parser<'a> {
         if self.take("distinct") {
             self.require("from")?;
             negated = !negated;
+            arguments.push(self.above(Level::Comparison)?);
         } else if !["null", "true", "false"].contains(&self.upcoming().as_str()) {
             return Err(self.expected("NULL, TRUE, FALSE or DISTINCT FROM"));
+        } else {
+            arguments.push(self.operand()?);
         }
-        arguments.push(self.above(Level::Is)?);
         let test = self.apply(start, "is", arguments)?;
         if negated { self.apply(start, "not", vec![test]) } else { Ok(test) }
     }

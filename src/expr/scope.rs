@@ -65,8 +65,14 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn find(&self, name: &str) -> Result<ColumnRef, Fault> {
-        self.schema.find(name).map_err(|fault| match self.tables {
-            [(table, rows)] if table.is_empty() && rows.position(name).is_some() => {
+        let found = match self.schema.find(name) {
+            // Columns that were replaced have no name, and totals have no record.
+            Ok(_) if name.is_empty() => Err(Fault::new("a name cannot be empty").help("text goes in 'single quotes'")),
+            Ok(ColumnRef::Meta(_)) if !self.tables.is_empty() => Err(Fault::new(format!("`{name}` is not known here"))),
+            found => found,
+        };
+        found.map_err(|fault| match self.tables {
+            [(table, rows)] if table.is_empty() && rows.find(name).is_ok() => {
                 Fault::new(format!("`{name}` has many values in a group"))
                     .help(format!("list it in `by`, or take a total such as first({name})"))
             }

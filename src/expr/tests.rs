@@ -61,6 +61,9 @@ fn decimals_are_exact_and_keep_their_places() {
         ("-2 / 3", "-0.6666666666666667"),
         ("1 / 30000", "0.00003333333333333333"),
         ("100000000000000000000000000000 / 3", "33333333333333333333333333333.333333333"),
+        ("round(1234567.89 * (1 / 3) * (1 / n), 2)", "58788.95"),
+        ("(1 / 3) * (1 / 3) * (1 / 3)", "0.03703703703703703"),
+        ("CAST(n AS numeric(10))", "7"),
         ("price % 1", "0.50"),
         ("div(price, 0.7)", "3"),
         ("round(1250, -2)", "1300"),
@@ -128,6 +131,7 @@ fn the_standard_spellings_are_understood() {
         ("\"Name\" NOT ILIKE 'a%' -- a comment", "false"),
         ("'5%' LIKE '5!%' ESCAPE '!'", "true"),
         ("NOT n IS NULL AND -n * 2 = -14", "true"),
+        ("(n > 9) IS NULL = false", "true"),
         ("n NOT BETWEEN 1 AND 6 AND n NOT IN (1, 2)", "true"),
         ("date_trunc('week', date) || '/' || date_diff('months', date, '2024-02-29')", "2024-01-29/1"),
         ("date < '2024-01-31 00:01'", "true"),
@@ -151,6 +155,11 @@ fn a_fault_says_what_to_do() {
         ("n +", "expected a value, found the end"),
         ("'abc", "never closes"),
         ("n && n", "write AND"),
+        ("to_char(date, 'yyyy-mm-dd')", "mm and %M are minutes"),
+        ("to_char(date, 'HH:MM:ss')", "minutes are mm"),
+        ("to_char(date, 'HH:mm:SS')", "seconds are ss"),
+        ("to_char(date, 'hh:mm')", "AM or PM"),
+        ("to_char(price, 'FM9990.00')", "not a number format"),
     ]);
 }
 

@@ -1,6 +1,8 @@
 //! Splits a text column into typed fields, by the same rules as a file's records.
 
-use super::convert::Framed;
+use std::borrow::Cow;
+
+use super::convert::{Framed, Traits};
 use super::fields::Shape;
 use super::split::{Split, Splitter, short_cells};
 use crate::batch::{Batch, Column, Dialect, Layout, Purity, Rejects, Text};
@@ -60,14 +62,19 @@ impl CellSplitter {
         let delimiter = self.delimiter.as_ref().unwrap_or(&layout.dialect.delimiter).clone();
         let quote = layout.dialect.quote.filter(|quote| !delimiter.contains(quote));
         let dialect = Dialect { delimiter, quote, trim: layout.dialect.trim, ..Dialect::default() };
-        let (cells, mut found) = (text.take(rows).extents, rejects.sibling());
+        let (traits, mut found) = (Traits::of_values(text, &dialect, self.delimiter.is_none()), rejects.sibling());
+        let cells = if rows.len() == text.extents.len() {
+            Cow::Borrowed(&text.extents)
+        } else {
+            Cow::Owned(text.take(rows).extents)
+        };
         self.split.clear();
         if let (&[delimiter], Some(width)) = (&dialect.delimiter[..], self.shape.width_in_order())
             && text.purity != Purity::Unknown
             && quote.is_none_or(|quote| quote == b'"')
             && let Some(fields) = short_cells(&text.data, &cells, delimiter, width)
         {
-            let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, true);
+            let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, traits);
             let columns = self.shape.specs.iter().zip(fields).map(|(spec, fields)| {
                 framed.column(spec, fields, &mut |at, code, value, message| {
                     found.add(rows[at], code, &spec.name, value, &message())
@@ -77,13 +84,13 @@ impl CellSplitter {
             rejects.absorb(&found, Some);
             return Ok(columns);
         }
-        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells.into_iter(), &mut self.split) {
+        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells.iter().copied(), &mut self.split) {
             return Err(Failure::new(format!(
                 "{}: {excess}",
                 batch.whereabouts(rows[self.split.frames.len()] as usize)
             )));
         }
-        let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, text.purity != Purity::Unknown);
+        let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, traits);
         let frames: Vec<u32> = (0..rows.len() as u32).collect();
         for (frame, _) in (0..).zip(&self.split.frames).filter(|(_, frame)| frame.bad_quote) {
             framed.reject_bad_quote(frame, Some(&self.shape), &mut found);

@@ -8,7 +8,7 @@ use super::fixed;
 use super::scan::Needles;
 use super::split::{self, Frame, Split};
 use crate::batch::spelling::parse_int;
-use crate::batch::{Column, Dialect, Extent, Layout, Purity, Rejects, Text, Type, Values, code};
+use crate::batch::{Column, Decimal, Dialect, Extent, Purity, Rejects, Text, Type, Values, code};
 use crate::diagnostic::quoted;
 
 /// Hears of a faulty field: its row, a code, its text, and a way to make the message.
@@ -28,37 +28,58 @@ pub struct Framed<'a> {
     dialect: &'a Dialect,
     /// Appended to a message that a wrong delimiter could explain.
     advice: &'a str,
-    /// Whether every field is its own value, with nothing to trim or unquote.
+    traits: Traits,
+}
+
+/// What is true of all fields in some text.
+#[derive(Debug, Clone, Copy)]
+pub struct Traits {
+    /// Each is its own value, with nothing to trim or unquote.
     bare: bool,
-    purity: Purity,
+    /// None holds a `"` or a line end.
+    pure: bool,
     /// Known only for fixed width.
-    is_ascii: bool,
+    ascii: bool,
+}
+
+impl Traits {
+    pub fn of_records(data: &[u8], dialect: &Dialect) -> Traits {
+        let bare = split::is_bare(data, dialect);
+        let has_no_quote = (bare && dialect.quote == Some(b'"'))
+            || memchr::memchr2(b'"', dialect.quote.unwrap_or(b'"'), data).is_none();
+        Traits {
+            bare,
+            pure: has_no_quote && dialect.continuation.is_empty(),
+            ascii: dialect.fixed.is_some() && data.is_ascii(),
+        }
+    }
+
+    /// `as_source` says that the values are split just as their records were.
+    pub fn of_values(text: &Text, dialect: &Dialect, as_source: bool) -> Traits {
+        let bare = (as_source && text.purity == Purity::BareLine) || split::is_bare(&text.data, dialect);
+        Traits { bare, pure: text.purity != Purity::Unknown, ascii: false }
+    }
 }
 
 impl<'a> Framed<'a> {
-    /// `is_pure` says that no record holds a `"`, or a line end but its last.
     pub fn new(
         data: &'a Arc<Vec<u8>>,
         split: &'a Split,
         dialect: &'a Dialect,
         advice: &'a str,
-        is_pure: bool,
+        traits: Traits,
     ) -> Framed<'a> {
-        let purity = match dialect.delimiter[..] {
-            _ if !is_pure => Purity::Unknown,
-            [delimiter] if dialect.fixed.is_none() => Purity::Field(delimiter),
-            _ => Purity::Line,
-        };
-        let is_ascii = dialect.fixed.is_some() && data.is_ascii();
-        Framed { data, split, dialect, advice, bare: split::is_bare(data, dialect), purity, is_ascii }
+        Framed { data, split, dialect, advice, traits }
     }
 
-    /// For the records of a file.
-    pub fn of_records(data: &'a Arc<Vec<u8>>, split: &'a Split, layout: &'a Layout) -> Framed<'a> {
-        let Layout { dialect, advice, .. } = layout;
-        let is_pure =
-            dialect.continuation.is_empty() && memchr::memchr2(b'"', dialect.quote.unwrap_or(b'"'), data).is_none();
-        Framed::new(data, split, dialect, advice, is_pure)
+    fn purity(&self, spec: &FieldSpec) -> Purity {
+        match self.dialect.delimiter[..] {
+            _ if !self.traits.pure => Purity::Unknown,
+            _ if self.dialect.fixed.is_some() => Purity::Line,
+            [delimiter] if !spec.is_rest() => Purity::Field(delimiter),
+            _ if self.traits.bare => Purity::BareLine,
+            _ => Purity::Line,
+        }
     }
 
     /// Of a record, if that is fixed.
@@ -69,7 +90,7 @@ impl<'a> Framed<'a> {
     /// Some characters of a record of fixed width.
     #[inline]
     pub fn slice(&self, frame: &Frame, at: &Range<usize>) -> Extent {
-        fixed::slice(self.data, self.split.field(frame, 0), at, self.is_ascii)
+        fixed::slice(self.data, self.split.field(frame, 0), at, self.traits.ascii)
     }
 
     /// What stands where a tag would: at those characters, or in a delimited record in that field.
@@ -82,14 +103,16 @@ impl<'a> Framed<'a> {
         }
     }
 
-    /// One field of each frame, in turn, without spaces and outer quotes.
+    /// The first field of a frame, if that is one byte which needs no closer look.
     #[inline(always)]
-    pub fn values(&self, frames: &[Frame], position: usize) -> impl Iterator<Item = &'a [u8]> {
-        let (data, split, dialect, bare) = (&self.data[..], self.split, self.dialect, self.bare);
-        frames.iter().map(move |frame| {
-            let field = split.field(frame, position);
-            &data[if bare { field } else { split::unwrap(data, field, dialect).0 }.range()]
-        })
+    pub fn leading_byte(&self) -> impl Fn(&Frame) -> Option<u8> {
+        let (data, delimiter) = (&self.data[..], <[u8; 1]>::try_from(&self.dialect.delimiter[..]).ok());
+        move |frame| match *data.get(frame.bytes.start as usize..frame.bytes.start as usize + 2)? {
+            [first, second] if Some([second]) == delimiter && first != second && first.is_ascii_alphanumeric() => {
+                Some(first)
+            }
+            _ => None,
+        }
     }
 
     #[inline]
@@ -101,7 +124,7 @@ impl<'a> Framed<'a> {
     #[inline]
     pub fn value(&self, frame: &Frame, position: usize) -> &'a [u8] {
         let field = self.split.field(frame, position);
-        &self.data[if self.bare { field } else { split::unwrap(self.data, field, self.dialect).0 }.range()]
+        &self.data[if self.traits.bare { field } else { split::unwrap(self.data, field, self.dialect).0 }.range()]
     }
 
     pub fn reject_bad_quote(&self, index: u32, shape: Option<&Shape>, rejects: &mut Rejects<'_>) {
@@ -241,20 +264,20 @@ impl<'a> Framed<'a> {
     /// It shares the source's bytes unless a doubled quote has to be undone.
     fn texts(&self, spec: &FieldSpec, mut extents: Vec<Extent>) -> Text {
         let data = self.data.clone();
-        if self.bare || spec.is_rest() {
-            let purity = if spec.is_rest() && self.purity != Purity::Unknown { Purity::Line } else { self.purity };
+        let purity = self.purity(spec);
+        if self.traits.bare || spec.is_rest() {
             return Text { data, extents, purity };
         }
-        let (quote, mut doubled) = (self.dialect.quote.unwrap_or_default(), Vec::new());
-        let quotes = Needles::new([quote; 4]);
+        let (quote, mut doubled, bytes) = (self.dialect.quote.unwrap_or_default(), Vec::new(), &data[..]);
+        let (quotes, may_be_doubled) = (Needles::new([quote; 4]), self.split.may_have_doubled_quote);
         for (row, extent) in extents.iter_mut().enumerate() {
-            let (inside, was_quoted) = split::unwrap(&data, *extent, self.dialect);
+            let (inside, was_quoted) = split::unwrap(bytes, *extent, self.dialect);
             *extent = inside;
-            if was_quoted && quotes.any_in(&data, inside) {
+            if may_be_doubled && was_quoted && quotes.any_in(bytes, inside) {
                 doubled.push(row);
             }
         }
-        let text = Text { data, extents, purity: self.purity };
+        let text = Text { data, extents, purity };
         if doubled.is_empty() {
             return text;
         }
@@ -322,6 +345,22 @@ fn read_obvious(spec: &FieldSpec, text: &Text, column: &mut Column) -> Vec<usize
                     Some(read) => *int = read,
                     None => doubtful.push(row),
                 }
+            }
+        }
+        Values::Int(days)
+            if column.kind == Type::Date
+                && let Some(picture) = spec.spelling.digits_date() =>
+        {
+            for (row, (day, &extent)) in days.iter_mut().zip(&text.extents).enumerate() {
+                picture.read(&text.data[extent.range()]).map_or_else(|| doubtful.push(row), |read| *day = read);
+            }
+        }
+        Values::Decimal(decimals) if spec.spelling.is_plain() => {
+            let scale = if let Type::Decimal(scale) = column.kind { scale } else { None };
+            for (row, (decimal, &extent)) in decimals.iter_mut().zip(&text.extents).enumerate() {
+                let read = Decimal::parse(&text.data[extent.range()])
+                    .filter(|read| scale.is_none_or(|scale| scale == read.scale()));
+                read.map_or_else(|| doubtful.push(row), |read| *decimal = read);
             }
         }
         _ => {

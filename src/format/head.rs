@@ -112,7 +112,11 @@ impl Head {
             };
         };
         if frame.bad_quote {
-            return Err(at(input, frame.line, &"the header row has a quote that does not close"));
+            return Err(at(
+                input,
+                frame.line,
+                &format!("the header row has a quote that does not close{}", self.layout.advice),
+            ));
         }
         self.names = names.clone();
         self.title = (row > 0 && settings.declared_columns().is_empty()).then(|| sample.rows[0].concat());
@@ -174,7 +178,10 @@ impl Head {
             }
         }
         let Some(first) = missing.first() else { return Ok(positions) };
-        let advice = match (self.encoding_advice(), closest(first, self.names.iter().map(String::as_str))) {
+        let advice = match (
+            self.encoding_advice(),
+            closest(first, self.names.iter().map(String::as_str)).filter(|_| first.len() > 2),
+        ) {
             _ if !self.layout.advice.is_empty() => self.layout.advice.clone(),
             (Some(advice), _) => format!("; {advice}"),
             (_, Some(near)) => format!("; if `{near}` is meant, give the column from = \"{near}\""),

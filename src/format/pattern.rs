@@ -1,5 +1,6 @@
 //! Paths to read, with `*`, `**` and `{captures}`.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -93,8 +94,24 @@ impl Pattern {
 
     /// The folder that holds all that it can match.
     pub fn folder(&self) -> PathBuf {
+        self.fixed_folders().collect()
+    }
+
+    fn fixed_folders(&self) -> impl Iterator<Item = &String> {
         let folders = &self.parts[..self.parts.len().saturating_sub(1)];
-        folders.iter().map_while(|part| if let Part::Literal(name) = part { Some(name) } else { None }).collect()
+        folders.iter().map_while(|part| if let Part::Literal(name) = part { Some(name) } else { None })
+    }
+
+    /// Whether a path below [`Pattern::folder`] would match.
+    pub fn would_match(&self, below: &Path) -> bool {
+        let names: Vec<_> = below.iter().map(|name| name.to_string_lossy()).collect();
+        fits(&self.parts[self.fixed_folders().count()..], &names)
+    }
+
+    /// Whether a wildcard that captures nothing stands in its folders, and whether one stands in its file name.
+    pub fn stars(&self) -> (bool, bool) {
+        let (folders, name) = self.text.rsplit_once('/').unwrap_or(("", &self.text));
+        (folders.contains('*') || name == "**", name.contains('*'))
     }
 
     /// The files that match, in path order. A literal path matches whether or not it exists.
@@ -111,6 +128,17 @@ impl Pattern {
         found.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         found.dedup_by(|a, b| a.path == b.path);
         Ok(found)
+    }
+}
+
+fn fits(parts: &[Part], names: &[Cow<'_, str>]) -> bool {
+    let (Some((part, later)), Some((own, below))) = (parts.split_first(), names.split_first()) else {
+        return parts.is_empty() && names.is_empty();
+    };
+    match part {
+        Part::Literal(name) => name == own && fits(later, below),
+        Part::Wild { name, dotted } => (*dotted || !own.starts_with('.')) && name.is_match(own) && fits(later, below),
+        Part::AnyFolders => fits(later, names) || (!own.starts_with('.') && fits(parts, below)),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use encoding_rs::UTF_8;
 
-use super::convert::Framed;
+use super::convert::{Framed, Traits};
 use super::fields::Shape;
 use super::hierarchy::{SKIPPED, UNKNOWN};
 use super::input::decode;
@@ -18,6 +18,7 @@ pub struct Placed {
     pub text: Arc<Vec<u8>>,
     /// A frame for each of the chunk's records.
     pub split: Split,
+    pub traits: Traits,
     pub chunk: Arc<Chunk>,
     /// The records that are new. The others are headers from earlier chunks, outermost first.
     pub own: Range<u32>,
@@ -38,11 +39,11 @@ impl Placed {
             text = Arc::new(decoded);
         }
         extents.into_iter().for_each(|extent| splitter.one(&text, extent, &mut split));
-        Placed { text, split, chunk, own }
+        Placed { traits: Traits::of_records(&text, &layout.dialect), text, split, chunk, own }
     }
 
     pub fn framed<'a>(&'a self, layout: &'a Layout) -> Framed<'a> {
-        Framed::of_records(&self.text, &self.split, layout)
+        Framed::new(&self.text, &self.split, &layout.dialect, &layout.advice, self.traits)
     }
 
     /// All records, each after its parent.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::MAX_RECORD;
 use super::classify::Classifier;
-use super::convert::Framed;
+use super::convert::{Framed, Traits};
 use super::hierarchy::{SKIPPED, UNKNOWN, Unknown};
 use super::input::Input;
 use super::nest::Nest;
@@ -97,10 +97,10 @@ impl<'a> Reader<'a> {
             parent = group.index;
         }
 
-        let text = Arc::new(text);
+        let (traits, text) = (Traits::of_records(&text, &self.layout.dialect), Arc::new(text));
         let bytes = raw.map_or_else(|| text.clone(), Arc::new);
         if let Some(groups) = &mut self.groups {
-            let framed = Framed::new(&text, &split, &self.layout.dialect, "", false);
+            let framed = Framed::new(&text, &split, &self.layout.dialect, "", traits);
             self.skipped += groups.place(&framed, &mut records, own.end as usize, is_last)?;
             let carry = |index: u32| {
                 let record = records[index as usize];
@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
             self.carried = groups.nest.stack.iter().map(|group| carry(group.index)).collect();
         }
         let chunk = Arc::new(Chunk { files: self.files.clone(), bytes, records, one_file: true });
-        Ok((Placed { text, split, chunk, own }, is_last))
+        Ok((Placed { text, split, traits, chunk, own }, is_last))
     }
 
     /// Takes back a chunk that is done with, to use its room again.

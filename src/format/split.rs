@@ -5,7 +5,8 @@
 //! only before a delimiter or a line end. If it does not, the record ends with the line on which the quote opened,
 //! and framing goes on from the next.
 //!
-//! Text with no quotes, which is most, takes a shorter way. Nothing is copied: a field is an extent that still has its quotes and spaces.
+//! Text whose quotes are all in order, which is most, takes a shorter way.
+//! Nothing is copied: a field is an extent that still has its quotes and spaces.
 
 mod continued;
 mod fixed;
@@ -39,6 +40,7 @@ pub struct Split {
     /// No frame has more fields.
     pub widest: usize,
     pub has_bad_quote: bool,
+    pub may_have_doubled_quote: bool,
 }
 
 /// A record past one of the limits.
@@ -92,7 +94,8 @@ impl Split {
     pub fn clear(&mut self) {
         self.frames.clear();
         self.fields.clear();
-        (self.blank, self.lines, self.widest, self.has_bad_quote) = (0, 0, 0, false);
+        (self.blank, self.lines, self.widest) = (0, 0, 0);
+        (self.has_bad_quote, self.may_have_doubled_quote) = (false, false);
     }
 
     #[inline]
@@ -206,6 +209,7 @@ impl<'a> Splitter<'a> {
                         split.blank += 1;
                     } else {
                         split.push_frame(Extent::new(start, next), first, bad_quote);
+                        self.note_doubled_quote(&text[start..next], split);
                     }
                     split.lines += 1 + inner_lines;
                     start = next;
@@ -227,6 +231,12 @@ impl<'a> Splitter<'a> {
         Ok(start)
     }
 
+    #[inline]
+    fn note_doubled_quote(&self, record: &[u8], split: &mut Split) {
+        let is_doubled = |pair: &[u8]| Some(pair[0]) == self.dialect.quote && pair[0] == pair[1];
+        split.may_have_doubled_quote = split.may_have_doubled_quote || record.windows(2).any(is_doubled);
+    }
+
     /// Frames one value of a column.
     #[inline(never)]
     fn cell(&self, data: &[u8], cell: Extent, split: &mut Split) -> Result<(), Excess> {
@@ -238,6 +248,7 @@ impl<'a> Splitter<'a> {
             Stop::Over(excess) => return Err(excess),
         };
         split.push_frame(cell, first, bad_quote);
+        self.note_doubled_quote(&data[cell.range()], split);
         Ok(())
     }
 
@@ -381,8 +392,18 @@ pub fn is_bare(data: &[u8], dialect: &Dialect) -> bool {
 }
 
 /// A field without its spaces and quotes, and whether it was quoted. Doubled quotes inside it are still doubled.
-#[inline]
+#[inline(always)]
 pub fn unwrap(data: &[u8], field: Extent, dialect: &Dialect) -> (Extent, bool) {
+    match data[field.range()] {
+        [first, .., last] if first == last && Some(first) == dialect.quote => {
+            (Extent { start: field.start + 1, end: field.end - 1 }, true)
+        }
+        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] => (field, false),
+        _ => unwrap_padded(data, field, dialect),
+    }
+}
+
+fn unwrap_padded(data: &[u8], field: Extent, dialect: &Dialect) -> (Extent, bool) {
     let field = if dialect.trim { trim(data, field) } else { field };
     match data[field.range()] {
         [first, .., last] if first == last && Some(first) == dialect.quote => {

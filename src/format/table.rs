@@ -11,7 +11,7 @@ use encoding_rs::UTF_8;
 use super::encoding::Charset;
 use super::fixed::Slot;
 use super::scan::{Needles, padded};
-use crate::batch::spelling::{Spelling, spell_ints};
+use crate::batch::spelling::{Spelling, spell_plain};
 use crate::batch::{Column, Extent, Fixed, Purity, Rejects, Text, Type, Value, Values, code};
 use crate::diagnostic::{Fault, quoted};
 
@@ -135,9 +135,7 @@ impl Table {
     ) -> Cow<'a, Text> {
         let spelt = match &column.values {
             Values::Text(text) => Cow::Borrowed(text),
-            Values::Int(ints) if column.kind == Type::Int && spelling.is_plain() && column.nulls.is_empty() => {
-                Cow::Owned(spell_ints(ints, rows))
-            }
+            _ if spelling.is_plain() => Cow::Owned(spell_plain(column, rows)),
             _ => Cow::Owned(Text::build(column.len(), rows, |row, out| {
                 spelling.write(column.get(row), out).unwrap_or_else(|why| refuse(row, code::BAD_VALUE, why));
             })),

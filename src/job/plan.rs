@@ -8,7 +8,7 @@ use ahash::AHashSet;
 use super::RejectLimit;
 use crate::batch::Files;
 use crate::stage::{Bound, Catalog, REJECT, Source, Target};
-use crate::store::Needs;
+use crate::store::{Inputs, Needs};
 
 pub struct Plan {
     /// The job file.
@@ -17,8 +17,7 @@ pub struct Plan {
     pub stages: Vec<Planned>,
     pub sources: Arc<[Source]>,
     pub files: Files,
-    /// The identities of the files that the run must leave alone.
-    pub inputs: AHashSet<PathBuf>,
+    pub inputs: Inputs,
     /// The folders that it writes in.
     pub folders: Vec<PathBuf>,
     pub targets: Vec<Target>,
@@ -109,7 +108,7 @@ impl Plan {
             stages,
             sources: catalog.sources.into(),
             files: catalog.files.into(),
-            inputs,
+            inputs: Inputs { files: inputs, watched: None },
             folders,
             targets: catalog.targets,
             receipts: Vec::new(),

@@ -101,13 +101,13 @@ impl<'a> Binder<'a> {
     }
 
     /// Notes a path to which the rows of `link` are written.
-    pub fn target(&mut self, path: &At<String>, link: &Link, with_reasons: bool, replaces: bool) -> Option<Template> {
+    pub fn target(&mut self, path: &At<String>, link: &Link, with_reasons: bool, appends: bool) -> Option<Template> {
         let template = self.keep(path.parse(|path| Template::new(path)))?;
         self.catalog.targets.push(Target {
             template: path.with(template.clone()),
             sources: link.sources.clone(),
             with_reasons,
-            replaces,
+            appends,
         });
         Some(template)
     }

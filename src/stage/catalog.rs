@@ -35,8 +35,7 @@ pub struct Target {
     pub template: At<Template>,
     pub sources: Vec<usize>,
     pub with_reasons: bool,
-    /// Whether an older file's content is gone afterwards.
-    pub replaces: bool,
+    pub appends: bool,
 }
 
 /// Files for a source to read in place of those that its path matches.

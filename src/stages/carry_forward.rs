@@ -14,12 +14,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Column, Kind, Place, RecordId, Rejects, code};
+use crate::batch::{Batch, Column, Kind, NO_PARENT, Place, RecordId, Rejects, code};
 use crate::diagnostic::{At, Fault, Outcome, quoted};
 use crate::format::cells::CellSplitter;
 use crate::format::declaration::{Declaration, Surroundings, field_specs};
 use crate::format::fields::Shape;
-use crate::format::hierarchy::{Hierarchy, RecordType, UNKNOWN, Unknown};
+use crate::format::hierarchy::{Hierarchy, RecordType, SKIPPED, UNKNOWN, Unknown};
 use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
 
 /// Splits each header record's `column` into the `carry` columns, puts those on the details below it, and passes only
@@ -140,58 +140,36 @@ struct Carrying {
 impl Stage for Carrying {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
-        let (records, origins, mut rejects) =
-            (&batch.chunk.records[..], &batch.origins[..], Rejects::new(&self.setup.name));
-        let is_sound = |row: u32, kind: Kind| {
-            let record = &records[origins[row as usize] as usize];
-            (record.kind == kind) & (record.place == Place::Sound)
-        };
-        let headers = Batch::rows_where(&batch.rows, |row| is_sound(row, self.header));
+        let (mut rejects, earlier) = (Rejects::new(&self.setup.name), self.open.take());
+        let Sorted { headers, mut details, mut positions } = self.sort_out(&batch);
         let carried = self.splitter.split(&batch, text, &headers, &mut rejects)?;
-
-        // For each record that is a sound header, its position in `carried`. The last entry is for no record.
-        let mut position_of = vec![Column::NO_ROW; records.len() + 1];
-        for (position, &row) in (0..).zip(&headers).filter(|&(_, &row)| !rejects.has(row)) {
-            position_of[origins[row as usize] as usize] = position;
-        }
-        let earlier = self.open.take();
-        let last =
-            headers.last().map(|&row| (batch.record(row as usize).id(), position_of[origins[row as usize] as usize]));
-        self.open = match last {
-            Some((_, Column::NO_ROW)) => None,
-            Some((id, position)) => Some((id, carried.iter().map(|column| column.take(&[position])).collect())),
+        self.open = match headers.last() {
+            Some(&row) if rejects.has(row) => None,
+            Some(&row) => Some((
+                batch.record(row as usize).id(),
+                carried.iter().map(|column| column.take(&[headers.len() as u32 - 1])).collect(),
+            )),
             None => earlier.clone(),
         };
 
         // The details of a header from an earlier batch stand first, and go out as a batch of their own.
-        let (leading, rows) = batch
-            .rows
-            .split_at(headers.first().map_or(batch.rows.len(), |first| batch.rows.partition_point(|row| row < first)));
-        let is_earlier = |index: u32| earlier.as_ref().is_some_and(|(id, _)| records[index as usize].id() == *id);
-        let continued =
-            Batch::rows_where(leading, |row| self.header_of(&batch, row, &mut rejects, is_earlier).is_some());
-
-        // Most details are of the first kind listed, and stand right under their header.
-        let usual = self.details.first().copied().unwrap_or(UNKNOWN);
-        let position = |&row: &u32| {
-            let parent = position_of[(records[origins[row as usize] as usize].parent as usize).min(records.len())];
-            if is_sound(row, usual) { parent } else { Column::NO_ROW }
-        };
-        let mut positions: Vec<u32> = rows.iter().map(position).collect();
-        if positions.iter().filter(|&&position| position == Column::NO_ROW).count() > headers.len() {
-            for (&row, position) in rows
-                .iter()
-                .zip(&mut positions)
-                .filter(|(row, own)| **own == Column::NO_ROW && !is_sound(**row, self.header))
-            {
-                let header =
-                    self.header_of(&batch, row, &mut rejects, |index| position_of[index as usize] != Column::NO_ROW);
-                *position = header.map_or(Column::NO_ROW, |index| position_of[index as usize]);
+        let (leading, rows) =
+            batch.rows.split_at(batch.rows.partition_point(|row| headers.first().is_none_or(|first| row < first)));
+        let all_are_usual = rejects.is_empty() && headers.len() + details.len() == rows.len();
+        let earlier_id = earlier.as_ref().map(|(id, _)| *id);
+        let continued = Batch::rows_where(leading, |row| self.is_detail_of(earlier_id, &batch, row, &mut rejects));
+        if !all_are_usual {
+            let (mut seen, mut header) = (0, None);
+            (details, positions) = (Vec::new(), Vec::new());
+            for &row in rows {
+                if headers.get(seen) == Some(&row) {
+                    (seen, header) = (seen + 1, Some(batch.record(row as usize).id()).filter(|_| !rejects.has(row)));
+                } else if self.is_detail_of(header, &batch, row, &mut rejects) {
+                    details.push(row);
+                    positions.push(seen as u32 - 1);
+                }
             }
         }
-        let mut each = positions.iter();
-        let details = Batch::rows_where(rows, |_| each.next() != Some(&Column::NO_ROW));
-        let positions = Batch::rows_where(&positions, |position| position != Column::NO_ROW);
 
         out.reject_from(&batch, rejects)?;
         if let Some((_, fields)) = &earlier {
@@ -201,35 +179,62 @@ impl Stage for Carrying {
     }
 }
 
+/// A batch's sound headers, and the usual details with the position of each one's header among those.
+struct Sorted {
+    headers: Vec<u32>,
+    details: Vec<u32>,
+    positions: Vec<u32>,
+}
+
 impl Carrying {
-    /// The header of a row, if the row is a detail and `is_sound` says that of its header. Otherwise it is rejected.
-    fn header_of(
-        &self,
-        batch: &Batch,
-        row: u32,
-        rejects: &mut Rejects<'_>,
-        is_sound: impl Fn(u32) -> bool,
-    ) -> Option<u32> {
-        let (index, record) = (batch.origins[row as usize], batch.record(row as usize));
-        let tag = batch.columns[self.tag].text()?.get(row as usize);
-        if record.kind != UNKNOWN && record.kind != self.header && !self.details.contains(&record.kind) {
-            rejects.add(row, code::UNKNOWN_RECORD, "", tag, &format!("the tag {} is not expected here", quoted(tag)));
-            return None;
+    /// A usual detail is of the first kind listed, and stands right under its header. Nothing branches on what a row is.
+    fn sort_out(&self, batch: &Batch) -> Sorted {
+        let (records, origins, usual) =
+            (&batch.chunk.records[..], &batch.origins[..], self.details.first().copied().unwrap_or(UNKNOWN));
+        let [mut headers, mut details, mut positions] = [(); 3].map(|()| vec![0; batch.rows.len()]);
+        let (mut header_count, mut detail_count, mut header) = (0, 0, NO_PARENT - 1);
+        for &row in &batch.rows {
+            let index = origins[row as usize];
+            let record = &records[index as usize];
+            let kind = if record.place == Place::Sound { record.kind } else { SKIPPED };
+            (headers[header_count], details[detail_count], positions[detail_count]) =
+                (row, row, (header_count as u32).wrapping_sub(1));
+            header = std::hint::select_unpredictable(kind == self.header, index, header);
+            header_count += usize::from(kind == self.header);
+            detail_count += usize::from((kind == usual) & (record.parent == header));
         }
-        let header = batch
-            .chunk
-            .enclosing(index, self.header)
-            .filter(|&header| record.place == Place::Sound && is_sound(header));
-        if header.is_none() {
-            self.setup.sources[self.source].hierarchy.as_ref()?.reject_misplaced(
-                &batch.chunk,
-                index,
-                tag,
+        headers.truncate(header_count);
+        details.truncate(detail_count);
+        positions.truncate(detail_count);
+        Sorted { headers, details, positions }
+    }
+
+    /// Whether a row is a detail of `header`, which is the last if that was sound. Otherwise it is rejected.
+    #[inline]
+    fn is_detail_of(&self, header: Option<RecordId>, batch: &Batch, row: u32, rejects: &mut Rejects<'_>) -> bool {
+        let (chunk, index, record) = (&batch.chunk, batch.origins[row as usize], batch.record(row as usize));
+        let is_expected = self.details.contains(&record.kind);
+        if is_expected
+            && record.place == Place::Sound
+            && header.is_some()
+            && chunk.enclosing(index, self.header).map(|own| chunk.record(own).id()) == header
+        {
+            return true;
+        }
+        let tag = batch.columns[self.tag].text().map_or(&[][..], |tags| tags.get(row as usize));
+        match &self.setup.sources[self.source].hierarchy {
+            Some(hierarchy) if is_expected || record.kind == UNKNOWN || record.kind == self.header => {
+                hierarchy.reject_misplaced(chunk, index, tag, row, rejects)
+            }
+            _ => rejects.add(
                 row,
-                rejects,
-            );
+                code::UNKNOWN_RECORD,
+                "",
+                tag,
+                &format!("the tag {} is not expected here", quoted(tag)),
+            ),
         }
-        header
+        false
     }
 
     fn joined(&self, batch: &Batch, details: &[u32], carried: &[Column], positions: &[u32]) -> Batch {

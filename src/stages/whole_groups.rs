@@ -16,8 +16,9 @@ use crate::diagnostic::{At, Fault, Outcome};
 use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage, Wiring};
 use crate::store::{RecordSet, RowQueue};
 
-/// Rejects the other rows of a group that lost a row in any stage above this one, so that the group is delivered or
-/// rejected whole. Rows that `where` left out are not lost. Its rows wait, on disk if need be, until its input ends.
+/// Rejects the other rows of a group that lost a row to a reject on the way to this stage, so that the group is
+/// delivered or rejected whole. Rows that a rule dropped, as `where` does, are not lost, and nor are those on other
+/// branches: to judge several record types together, join their links with a `funnel` first. Its rows wait, on disk if need be, until its input ends.
 ///
 /// ```toml
 /// [[stage]]

@@ -66,6 +66,12 @@ fn owner_of(claim: &Path) -> Option<Owner> {
     serde_json::from_str(&BufReader::new(File::open(claim).ok()?).lines().next()?.ok()?).ok()
 }
 
+/// The journal of the run that has a claim. One with more than a line is that journal, wherever it has been moved.
+fn journal_of(claim: &Path) -> Option<PathBuf> {
+    let is_journal = BufReader::new(File::open(claim).ok()?).lines().nth(1).is_some();
+    owner_of(claim).map(|owner| if is_journal { claim.to_owned() } else { owner.journal })
+}
+
 enum Lock {
     Held(File),
     Busy,
@@ -95,6 +101,8 @@ fn append(mut file: &File, line: &impl Serialize) -> io::Result<()> {
 #[derive(Debug)]
 pub struct Journal {
     path: PathBuf,
+    /// As its claims give it, which differs once its folders have been moved.
+    name: PathBuf,
     file: File,
     targets: Vec<PathBuf>,
     steps: Vec<Step>,
@@ -108,36 +116,41 @@ impl Journal {
             journal.targets.push(target.to_owned());
         }
         let claim = beside(target, CLAIM);
-        let journal = own.as_ref().map_or(&claim, |journal| &journal.path).clone();
+        let name = own.as_ref().map_or(&claim, |journal| &journal.path).clone();
+        let file = Journal::take_over(&claim, &name, shown)?;
+        let written = file.set_len(0).and_then(|()| append(&file, &Owner { version: VERSION, journal: name.clone() }));
+        let started = own.is_none().then(|| append(&file, &Line::Target(target.to_owned()))).transpose();
+        written.and(started).inspect_err(|_| _ = fs::remove_file(&claim)).cannot("write", shown)?;
+        own.get_or_insert(Journal { path: claim, name, file, targets: vec![target.to_owned()], steps: Vec::new() });
+        Ok(())
+    }
+
+    /// Locks a claim for the run whose journal is `own`, having dealt with any dead run that it belongs to.
+    fn take_over(claim: &Path, own: &Path, shown: &Path) -> Outcome<File> {
         let busy = || Failure::new(format!("another run is writing {}; wait for it to end", shown.display()));
-        let file = loop {
-            let file = match lock(&claim, true).cannot("write", shown)? {
+        loop {
+            let file = match lock(claim, true).cannot("write", shown)? {
                 Lock::Held(file) => file,
                 Lock::Busy => return Err(busy()),
                 Lock::Gone => continue,
             };
-            match owner_of(&claim).map(|owner| owner.journal) {
+            match journal_of(claim) {
                 Some(other) if other == claim => Journal::recover(other, file)?,
-                Some(other) if other != journal => match lock(&other, false).cannot("open", &other)? {
+                Some(other) if other != own => match lock(&other, false).cannot("open", &other)? {
                     Lock::Held(dead) => Journal::recover(other, dead)?,
                     Lock::Busy => return Err(busy()),
-                    Lock::Gone => break file,
+                    Lock::Gone => return Ok(file),
                 },
-                _ => break file,
+                _ => return Ok(file),
             }
-        };
-        let written = file.set_len(0).and_then(|()| append(&file, &Owner { version: VERSION, journal }));
-        let started = own.is_none().then(|| append(&file, &Line::Target(target.to_owned()))).transpose();
-        written.and(started).inspect_err(|_| _ = fs::remove_file(&claim)).cannot("write", shown)?;
-        own.get_or_insert(Journal { path: claim, file, targets: vec![target.to_owned()], steps: Vec::new() });
-        Ok(())
+        }
     }
 
     /// Finishes or undoes every dead run that has a claim in `folder`.
     pub fn sweep(folder: &Path) -> Outcome {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().ends_with(CLAIM.as_bytes())
-                && let Some(Owner { journal, .. }) = owner_of(&entry.path())
+                && let Some(journal) = journal_of(&super::identity(&entry.path()))
                 && let Ok(Lock::Held(dead)) = lock(&journal, false)
             {
                 Journal::recover(journal, dead)?;
@@ -147,7 +160,8 @@ impl Journal {
     }
 
     fn recover(path: PathBuf, mut file: File) -> Outcome {
-        if !is_reserved(&path) || owner_of(&path).is_some_and(|owner| owner.version > VERSION) {
+        let owner = owner_of(&path).unwrap_or(Owner { version: VERSION, journal: path.clone() });
+        if !is_reserved(&path) || owner.version > VERSION {
             return Err(Failure::new(format!(
                 "{} is no journal that this version of stagerun can finish",
                 path.display()
@@ -155,7 +169,7 @@ impl Journal {
         }
         file.rewind().cannot("read", &path)?;
         let lines = BufReader::new(&file).split(b'\n').collect::<io::Result<Vec<_>>>().cannot("read", &path)?;
-        let mut dead = Journal { path, file, targets: Vec::new(), steps: Vec::new() };
+        let mut dead = Journal { path, name: owner.journal, file, targets: Vec::new(), steps: Vec::new() };
         // A line that was cut short was never acted on.
         for line in lines.iter().filter_map(|line| serde_json::from_slice(line).ok()) {
             match line {
@@ -163,6 +177,7 @@ impl Journal {
                 Line::Commit(steps) => dead.steps = steps,
             }
         }
+        dead.follow_move();
         let verb = if dead.steps.is_empty() { "undoing" } else { "finishing" };
         tracing::warn!(
             "{verb} a run that was killed while it wrote {}",
@@ -171,8 +186,45 @@ impl Journal {
         dead.close()
     }
 
+    /// If the journal is no longer where it was written, takes what was in the same folders to have moved with it.
+    fn follow_move(&mut self) {
+        let shared = self.path.components().rev().zip(self.name.components().rev()).take_while(|(a, b)| a == b).count();
+        let Some((new, old)) = self.path.ancestors().nth(shared).zip(self.name.ancestors().nth(shared)) else { return };
+        let in_steps = self.steps.iter_mut().flat_map(|step| match step {
+            Step::Archive { target, to } => vec![target, to],
+            Step::Replace { target } | Step::Remove { target } => vec![target],
+        });
+        for path in self.targets.iter_mut().chain(in_steps) {
+            *path = path.strip_prefix(old).map_or(path.clone(), |rest| new.join(rest));
+        }
+    }
+
+    /// A claim is not synced, so after a power cut it may be empty.
+    fn owns(&self, target: &Path) -> bool {
+        let claim = beside(target, CLAIM);
+        owner_of(&claim).map_or_else(|| claim.exists() && !self.steps.is_empty(), |owner| owner.journal == self.name)
+    }
+
     /// After this the run has happened, whatever becomes of the process.
     pub fn commit(&mut self, steps: Vec<Step>) -> Outcome {
+        // Whatever could stop a step must show now, while the run can still fail cleanly.
+        for step in &steps {
+            match step {
+                Step::Archive { to, .. } => {
+                    let folder = to.parent().unwrap_or(to);
+                    fs::create_dir_all(folder)
+                        .and_then(|()| tempfile::tempfile_in(folder))
+                        .cannot("archive rejects in", folder)?;
+                }
+                Step::Replace { target } if !self.owns(target) || !staged_path(target).exists() => {
+                    return Err(Failure::new(format!(
+                        "the hidden files beside {} were removed while the run wrote it",
+                        target.display()
+                    )));
+                }
+                Step::Replace { .. } | Step::Remove { .. } => {}
+            }
+        }
         self.sync_folders();
         let before = self.file.metadata().cannot("write", &self.path)?.len();
         let written = append(&self.file, &Line::Commit(steps.clone())).and_then(|()| self.file.sync_all());
@@ -183,11 +235,10 @@ impl Journal {
 
     /// Does what was committed, if anything, and clears up. After a failure the journal stays for the next run.
     pub fn close(self) -> Outcome {
-        let owns = |target: &Path| owner_of(&beside(target, CLAIM)).is_some_and(|owner| owner.journal == self.path);
         for step in &self.steps {
             let (Step::Archive { target, .. } | Step::Replace { target } | Step::Remove { target }) = step;
             let done = match step {
-                _ if !owns(target) => Ok(()),
+                _ if !self.owns(target) => Ok(()),
                 Step::Archive { to, .. } if to.exists() => Ok(()),
                 Step::Archive { to, .. } => {
                     fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::rename(target, to))
@@ -203,7 +254,7 @@ impl Journal {
             self.sync_folders();
         }
         // The journal is the first target's claim, and goes last.
-        for target in self.targets.iter().rev().filter(|target| owns(target)) {
+        for target in self.targets.iter().rev().filter(|target| self.owns(target)) {
             for path in [staged_path(target), beside(target, CLAIM)] {
                 unless_missing(fs::remove_file(&path)).cannot("remove", &path)?;
             }
@@ -273,6 +324,32 @@ mod tests {
             next.unwrap().close().unwrap();
             assert_eq!(contents(folder.path()), ["new", "new"]);
         }
+    }
+
+    #[test]
+    fn a_committed_run_is_finished_after_a_move_and_with_a_claim_that_is_empty() {
+        let folder = tempfile::tempdir().unwrap();
+        let [old, new] = ["old", "new"].map(|name| folder.path().join(name));
+        fs::create_dir(&old).unwrap();
+        let (mut journal, targets) = staged_run(&old);
+        journal.commit(targets.iter().map(|target| Step::Replace { target: target.clone() }).collect()).unwrap();
+        drop(journal);
+        fs::write(beside(&targets[1], CLAIM), "").unwrap();
+        fs::rename(old, &new).unwrap();
+        Journal::sweep(&new).unwrap();
+        assert_eq!(contents(&new), ["new", "new"]);
+    }
+
+    #[test]
+    fn a_run_that_lost_a_staged_file_does_not_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut journal, targets) = staged_run(folder.path());
+        fs::remove_file(staged_path(&targets[1])).unwrap();
+        assert!(
+            journal.commit(targets.iter().map(|target| Step::Replace { target: target.clone() }).collect()).is_err()
+        );
+        journal.close().unwrap();
+        assert_eq!(contents(folder.path()), ["old", "old"]);
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Numbers distinct keys from 0, in order of first appearance.
 //!
-//! A short key lives in its slot, so finding it touches one cache line. A key's slot is asked for some keys
-//! ahead of its turn, so that the processor has other work while it waits for memory.
+//! A short key lives in its slot, so finding it touches one cache line. Keys are hashed a group at a time, and
+//! each one's slot is asked for some keys ahead of its turn, so that the processor has work while it waits for memory.
 
 use ahash::RandomState;
 
-use crate::batch::{Extent, Text, varint};
+use crate::batch::{Text, varint};
 
 /// The id of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
@@ -13,8 +13,7 @@ pub const ABSENT: u32 = u32::MAX;
 const MAX_INLINE: usize = 11;
 const LONG: u32 = 0xff << 24;
 const AHEAD: usize = 16;
-/// How many keys are added between looks at whether the table must grow.
-const GROUP: usize = 256;
+const GROUP: usize = 128;
 
 /// For each length, the bits of that many bytes.
 const MASKS: [u128; MAX_INLINE + 1] = {
@@ -53,7 +52,8 @@ pub struct KeyTable {
 }
 
 #[inline(always)]
-fn prefetch(slot: &Slot) {
+fn prefetch(slots: &[Slot], probe: &Probe) {
+    let slot = &slots[probe.hash as usize & (slots.len() - 1)];
     #[cfg(target_arch = "x86_64")]
     safe_arch::prefetch_t0(slot);
     #[cfg(not(target_arch = "x86_64"))]
@@ -82,22 +82,29 @@ impl KeyTable {
 
     /// The id of each row's key, or [`ABSENT`].
     pub fn find(&self, keys: &Text, rows: &[u32]) -> Vec<u32> {
-        let mut probes = self.first_probes(keys, rows);
-        let id = |(turn, &row)| self.slots[self.position(self.next_probe(&mut probes, keys, rows, turn), keys, row)].id;
-        rows.iter().enumerate().map(id).collect()
+        let (mut ids, mut probes) = (Vec::with_capacity(rows.len()), [Probe::default(); GROUP + AHEAD]);
+        let slots = &self.slots[..];
+        for rows in rows.chunks(GROUP) {
+            self.prepare(keys, rows, &mut probes);
+            ids.extend(rows.iter().zip(&probes).zip(&probes[AHEAD..]).map(|((&row, probe), later)| {
+                prefetch(slots, later);
+                slots[self.position(slots, probe, keys, row)].id
+            }));
+        }
+        ids
     }
 
     /// The id of each row's key, adding those that are new.
     pub fn intern(&mut self, keys: &Text, rows: &[u32]) -> Vec<u32> {
-        let mut ids = Vec::with_capacity(rows.len());
+        let (mut ids, mut probes) = (Vec::with_capacity(rows.len()), [Probe::default(); GROUP + AHEAD]);
         for rows in rows.chunks(GROUP) {
             if 2 * (self.count() + GROUP) > self.slots.len() {
                 self.grow();
             }
-            let mut probes = self.first_probes(keys, rows);
-            for (turn, &row) in rows.iter().enumerate() {
-                let probe = self.next_probe(&mut probes, keys, rows, turn);
-                let position = self.position(probe, keys, row);
+            self.prepare(keys, rows, &mut probes);
+            for ((&row, probe), later) in rows.iter().zip(&probes).zip(&probes[AHEAD..]) {
+                prefetch(&self.slots, later);
+                let position = self.position(&self.slots, probe, keys, row);
                 if self.slots[position].id == ABSENT {
                     let low = if probe.high < LONG { probe.low } else { self.long_keys.len() as u64 };
                     if probe.high >= LONG {
@@ -112,39 +119,27 @@ impl KeyTable {
         ids
     }
 
-    fn first_probes(&self, keys: &Text, rows: &[u32]) -> [Probe; AHEAD] {
-        std::array::from_fn(|turn| {
-            rows.get(turn).map_or(Probe::default(), |&row| self.probe(&keys.data, keys.extents[row as usize]))
-        })
-    }
-
-    #[inline(always)]
-    fn next_probe(&self, probes: &mut [Probe; AHEAD], keys: &Text, rows: &[u32], turn: usize) -> Probe {
-        let own = probes[turn % AHEAD];
-        if let Some(&row) = rows.get(turn + AHEAD) {
-            let later = self.probe(&keys.data, keys.extents[row as usize]);
-            prefetch(&self.slots[later.hash as usize & (self.slots.len() - 1)]);
-            probes[turn % AHEAD] = later;
+    #[inline]
+    fn prepare(&self, keys: &Text, rows: &[u32], probes: &mut [Probe]) {
+        let (data, extents) = (&keys.data[..], &keys.extents[..]);
+        for (probe, &row) in probes.iter_mut().zip(rows) {
+            let (start, length) = (extents[row as usize].start as usize, extents[row as usize].len());
+            match (data.get(start..start + 16).and_then(<[u8]>::first_chunk), MASKS.get(length)) {
+                (Some(&block), Some(mask)) => *probe = self.inline_probe(u128::from_le_bytes(block) & mask, length),
+                _ => self.other_probe(&data[start..start + length], probe),
+            }
         }
-        own
-    }
-
-    #[inline(always)]
-    fn probe(&self, data: &[u8], key: Extent) -> Probe {
-        match (data[key.start as usize..].first_chunk(), MASKS.get(key.len())) {
-            (Some(&block), Some(mask)) => self.inline_probe(u128::from_le_bytes(block) & mask, key.len()),
-            _ => self.other_probe(&data[key.range()]),
-        }
+        probes[..AHEAD].iter().for_each(|probe| prefetch(&self.slots, probe));
     }
 
     #[inline(never)]
-    fn other_probe(&self, key: &[u8]) -> Probe {
-        match key.len() {
+    fn other_probe(&self, key: &[u8], probe: &mut Probe) {
+        *probe = match key.len() {
             ..=MAX_INLINE => {
                 self.inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len())
             }
             _ => self.long_probe(key),
-        }
+        };
     }
 
     #[inline(always)]
@@ -174,11 +169,11 @@ impl KeyTable {
 
     /// The slot that holds the key, or the empty one where it belongs.
     #[inline(always)]
-    fn position(&self, probe: Probe, keys: &Text, row: u32) -> usize {
-        let mask = self.slots.len() - 1;
+    fn position(&self, slots: &[Slot], probe: &Probe, keys: &Text, row: u32) -> usize {
+        let mask = slots.len() - 1;
         let mut position = probe.hash as usize & mask;
         loop {
-            let slot = self.slots[position];
+            let slot = slots[position];
             let same = || {
                 if probe.high < LONG { slot.low == probe.low } else { self.long_key(slot) == keys.get(row as usize) }
             };

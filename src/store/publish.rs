@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::journal::{self, Journal, Step, staged_path};
 use crate::diagnostic::{Failure, IoContext, Outcome};
+use crate::format::pattern::Pattern;
 use crate::format::{STANDARD_STREAM, compression};
 
 pub const REASONS_SUFFIX: &str = ".reasons.csv";
@@ -58,8 +59,26 @@ struct State {
 
 #[derive(Debug)]
 pub struct Publisher {
-    inputs: AHashSet<PathBuf>,
+    inputs: Inputs,
     state: Mutex<State>,
+}
+
+/// The files that a run must not replace.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    /// By their identities.
+    pub files: AHashSet<PathBuf>,
+    /// And any that this matches, which are those of later runs.
+    pub watched: Option<Pattern>,
+}
+
+impl Inputs {
+    fn contains(&self, target: &Path) -> bool {
+        let matches = |pattern: &Pattern| {
+            target.strip_prefix(identity(&pattern.folder())).is_ok_and(|below| pattern.would_match(below))
+        };
+        self.files.contains(target) || self.watched.as_ref().is_some_and(matches)
+    }
 }
 
 /// A claimed target.
@@ -106,8 +125,7 @@ pub(super) fn is_same_file(file: &File, path: &Path) -> bool {
 }
 
 impl Publisher {
-    /// `inputs` are the identities of the files that the run must not replace.
-    pub fn new(inputs: AHashSet<PathBuf>) -> Publisher {
+    pub fn new(inputs: Inputs) -> Publisher {
         Publisher { inputs, state: Mutex::default() }
     }
 

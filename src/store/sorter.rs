@@ -104,12 +104,15 @@ impl Sorter {
     fn end_run(&mut self) -> Outcome {
         let (entries, mut writer) = (&self.entries, RunWriter::new(self.run_bytes));
         let key = |slot: &Slot| &entries[entry_at(entries, slot.start as usize).0];
-        self.slots.sort_by(|a, b| {
+        let order = |a: &Slot, b: &Slot| {
             a.prefix.cmp(&b.prefix).then_with(|| match a.key_length.max(b.key_length) as usize <= PREFIX_BYTES {
                 true => a.key_length.cmp(&b.key_length),
                 false => key(a).cmp(key(b)),
             })
-        });
+        };
+        if !sort_if_nearly_sorted(&mut self.slots, order) {
+            self.slots.sort_by(order);
+        }
         let (Some(first), Some(last)) = (self.slots.first(), self.slots.last()) else { return Ok(()) };
         if *key(first) >= *self.last_key {
             writer.run = self.runs.pop().unwrap_or_default();
@@ -149,6 +152,22 @@ impl Sorter {
         }
         Ok(Sorted { merge: Merge::new(runs.into_iter(), &mut spool)?, spool, _held: held })
     }
+}
+
+/// A stable insertion sort, which gives up once items have had to move more than a few places on average.
+fn sort_if_nearly_sorted(slots: &mut [Slot], order: impl Fn(&Slot, &Slot) -> Ordering) -> bool {
+    let mut moves = 0;
+    for next in 1..slots.len() {
+        let mut place = next;
+        while place > 0 && order(&slots[place - 1], &slots[place]).is_gt() {
+            slots.swap(place - 1, place);
+            (place, moves) = (place - 1, moves + 1);
+        }
+        if moves > 2 * next + 64 {
+            return false;
+        }
+    }
+    true
 }
 
 struct RunWriter {

@@ -112,10 +112,26 @@ fn a_name_is_processed_again_only_with_other_content() {
 }
 
 #[test]
+fn watch_writes_no_file_that_it_would_watch_and_shares_no_receipts() {
+    let (sandbox, job) = (
+        Sandbox::new(),
+        "stage = [{ name = 'a', type = 'read', path = 'in/*.csv' }, { name = 'b', type = 'write', path = 'in/{k}.csv' }]",
+    );
+    sandbox
+        .write("job.toml", job)
+        .write("other/job.toml", job)
+        .write("in/a.csv", "k\nb\n")
+        .write("in/b.csv", "k\nprecious\n");
+    assert!(sandbox.expect(1, "watch job.toml --once --settle 0").contains("one of the job's inputs"));
+    assert_eq!(sandbox.read("in/b.csv"), "k\nprecious\n");
+    assert!(sandbox.expect(1, "watch other/job.toml --once --settle 0").contains("its own --state-dir"));
+}
+
+#[test]
 fn a_receipt_of_version_1_is_understood() {
     let sandbox = Sandbox::new();
     deliver(&sandbox, 0, "n\n1\n");
-    let receipt = r#"{"version":1,"file":"a_20240101_000.csv","processed":[{"bytes":4,"modified":[0,0],"sha256":"6ff2d84956e507dade83da732a88aa6fa02712d03af8c515633f674de9fd42bd"}]}"#;
+    let receipt = r#"{"version":1,"file":"a_20240101_000.csv","processed":[{"bytes":4,"modified":[0,0],"inode":1,"sha256":"6ff2d84956e507dade83da732a88aa6fa02712d03af8c515633f674de9fd42bd"}]}"#;
     sandbox.write("state/93939d2aa6ff546a80e8d10c21c259dd.json", receipt);
     sandbox.expect(0, &format!("{WATCH} --once --state-dir state"));
     assert!(!sandbox.path("out").exists());

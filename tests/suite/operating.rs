@@ -163,3 +163,12 @@ fn the_summary_can_be_silenced_or_be_json() {
         assert_eq!(events.last().unwrap()["level"], if exit == 0 { "INFO" } else { "ERROR" });
     }
 }
+
+#[test]
+fn a_secret_from_the_environment_is_in_no_message_reason_or_report() {
+    let sandbox = with_older_output();
+    let stage = r#"{ name = "salted", type = "transform", variables = ["${env:S} AS k"], select = ["CAST(k || n AS int) AS n"] },"#;
+    sandbox.write("job.toml", JOB.replace("{ name = \"output\"", &format!("{stage} {{ name = \"output\"")));
+    let said = sandbox.shell(0, "S=hunter2 stagerun run job.toml --report report.json; cat report.json out/*");
+    assert!(said.contains("${env:S}") && !said.contains("hunter2"), "{said}");
+}

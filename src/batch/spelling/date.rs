@@ -146,14 +146,35 @@ impl DateFormat {
             matches!(item, Item::Number { unit: Unit::Month | Unit::DayOfYear, .. } | Item::MonthName { .. })
         }) {
             Err(Fault::new("it has no month").help("the month is MM or %m; mm and %M are minutes"))
-        } else if has(|item| matches!(item, Item::Number { unit: Unit::Hour12, .. }))
-            != has(|item| *item == Item::Meridiem)
-        {
-            Err(Fault::new("an hour of 1 to 12 and AM or PM need each other")
-                .help("write `HH` or `%H`, or else `hh a` or `%I %p`"))
         } else {
             Ok(())
         }
+    }
+
+    /// Refuses the slips that other tools' pictures lead to, which would give plausible nonsense.
+    pub fn check_sense(&self) -> Result<(), Fault> {
+        let has = |wanted: &[Unit]| {
+            self.items.iter().any(|(item, _)| matches!(item, Item::Number { unit, .. } if wanted.contains(unit)))
+        };
+        let is_unit = |item: &Item, wanted: Unit| matches!(item, Item::Number { unit, .. } if *unit == wanted);
+        let month_as_minutes =
+            self.items.windows(2).any(|pair| pair[0].0 == Item::Literal(b':') && is_unit(&pair[1].0, Unit::Month));
+        let has_fraction = self.items.iter().any(|(item, _)| matches!(item, Item::Fraction(_)));
+        let (fault, help) = if has(&[Unit::Minute])
+            && has(&[Unit::Year, Unit::ShortYear(1969), Unit::ShortYear(2000), Unit::Day])
+            && !has(&[Unit::Hour, Unit::Hour12])
+        {
+            ("it has minutes and no hour", "the month is MM or %m; mm and %M are minutes")
+        } else if month_as_minutes && !has(&[Unit::Minute]) && has(&[Unit::Hour, Unit::Hour12]) {
+            ("it has the month after the hour", "minutes are mm or %M")
+        } else if has_fraction && has(&[Unit::Minute]) && !has(&[Unit::Second]) {
+            ("it has a fraction and no seconds", "seconds are ss; S is a digit of their fraction")
+        } else if has(&[Unit::Hour12]) != self.items.iter().any(|(item, _)| *item == Item::Meridiem) {
+            ("an hour of 1 to 12 and AM or PM need each other", "write `HH` or `%H`, or else `hh a` or `%I %p`")
+        } else {
+            return Ok(());
+        };
+        Err(Fault::new(fault).help(help))
     }
 
     #[inline]
@@ -238,6 +259,48 @@ impl DateFormat {
     }
 }
 
+/// A date format of only a year, a month and a day in digits, for values that have all their digits.
+#[derive(Debug, Clone)]
+pub struct DigitsDate {
+    length: usize,
+    /// Where the year, the month and the day start.
+    starts: [usize; 3],
+    literals: Vec<(usize, u8)>,
+}
+
+impl DigitsDate {
+    /// Of the plain spelling, with no format.
+    pub fn of(format: Option<&DateFormat>) -> Option<DigitsDate> {
+        let (mut length, mut starts, mut literals) = (0, [None; 3], Vec::new());
+        for &(item, _) in &format.or(PLAIN_DATES.first())?.items {
+            match item {
+                Item::Literal(byte) if !byte.is_ascii_digit() => literals.push((length, byte)),
+                Item::Number { unit, .. } => {
+                    let place = [Unit::Year, Unit::Month, Unit::Day].iter().position(|&own| own == unit)?;
+                    starts[place].replace(length).is_none().then_some(())?;
+                }
+                _ => return None,
+            }
+            length += if let Item::Number { unit, .. } = item { unit.width() } else { 1 };
+        }
+        Some(DigitsDate { length, starts: [starts[0]?, starts[1]?, starts[2]?], literals })
+    }
+
+    /// `None` leaves the value to the format itself.
+    #[inline]
+    pub fn read(&self, text: &[u8]) -> Option<i64> {
+        if text.len() != self.length || self.literals.iter().any(|&(at, byte)| text[at] != byte) {
+            return None;
+        }
+        let pair = |at: usize| {
+            let [tens, ones] = text.get(at..)?.first_chunk::<2>()?.map(|byte| i64::from(byte.wrapping_sub(b'0')));
+            (tens < 10 && ones < 10).then_some(10 * tens + ones)
+        };
+        let [year, month, day] = self.starts;
+        calendar::days_of(100 * pair(year)? + pair(year + 2)?, pair(month)?, pair(day)?)
+    }
+}
+
 #[inline]
 fn take_digits(text: &mut &[u8], fewest: usize, most: usize) -> Option<i64> {
     let (mut number, mut count) = (0, 0);
@@ -299,9 +362,8 @@ fn write_fraction(micros: i64, out: &mut Vec<u8>) {
 
 #[inline]
 pub fn write_iso_date(days: i64, out: &mut Vec<u8>) {
-    let date = calendar::date_of(days);
-    let year = i64::from(date.year());
-    let [[a, b], [c, d], [e, f], [g, h]] = [year / 100, year % 100, date.month().into(), date.day().into()].map(pair);
+    let [year, month, day] = calendar::parts_of(days).map(i64::from);
+    let [[a, b], [c, d], [e, f], [g, h]] = [pair(year / 100), pair(year % 100), pair(month), pair(day)];
     out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
 }
 

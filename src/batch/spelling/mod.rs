@@ -5,9 +5,9 @@ mod date_picture;
 mod number;
 mod plain;
 
-use self::date::DateFormat;
+use self::date::{DateFormat, DigitsDate};
 use self::number::NumberFormat;
-pub use self::plain::{parse_int, spell_ints, write_int, write_plain};
+pub use self::plain::{parse_int, spell_plain, write_int, write_plain};
 use super::calendar::DAY;
 use super::{Decimal, Type, Value};
 use crate::diagnostic::Fault;
@@ -42,7 +42,11 @@ impl Spelling {
     pub fn new(kind: Type, picture: &str) -> Result<Spelling, Fault> {
         let format = match kind {
             _ if kind.is_number() => Format::Number(NumberFormat::new(picture)?),
-            _ if kind.is_time() => Format::Date(DateFormat::new(picture)?),
+            _ if kind.is_time() => {
+                let format = DateFormat::new(picture)?;
+                format.check_sense().map_err(|fault| fault.inside(format!("format `{picture}`")))?;
+                Format::Date(format)
+            }
             _ => {
                 let fault = Fault::new(format!("a column of type {kind} takes no format"));
                 return Err(fault.help("formats are for numbers, dates and timestamps; give the column such a type"));
@@ -78,6 +82,15 @@ impl Spelling {
 
     pub fn is_plain(&self) -> bool {
         self.format.is_none()
+    }
+
+    /// A quick way to read most of its dates, if there is one.
+    pub fn digits_date(&self) -> Option<DigitsDate> {
+        match &self.format {
+            Some((_, Format::Date(format))) => DigitsDate::of(Some(format)),
+            Some(_) => None,
+            None => DigitsDate::of(None),
+        }
     }
 
     /// `None` if `text` is no value of the type, or could be held only by rounding it.
@@ -138,6 +151,11 @@ impl Spelling {
             Some((picture, _)) => format!("is not {noun} in the format {picture}"),
             None if proposals.is_empty() && self.kind.is_time() => {
                 format!("is not {noun}; write it year first, as in 2024-12-31, or set the column's format")
+            }
+            None if plain::parse_float(text).is_some() => {
+                format!(
+                    "is not {noun} in plain spelling; a spreadsheet may have cut its digits, so save it in full or read it as float"
+                )
             }
             None if proposals.is_empty() => format!("is not {noun}"),
             None => format!(

@@ -76,6 +76,9 @@ impl NumberFormat {
                 .help("write a picture such as `0.00`, `$#,##0.00`, `#.##0,00` or `USD 0.##`")
         };
         let characters = unquote(picture)?;
+        if characters.iter().any(|&(character, quoted)| !quoted && matches!(character, '1'..='9')) {
+            return Err(malformed());
+        }
         let mut sides = characters.split(|&each| each == (';', false)).map(|side| divide(side).ok_or_else(malformed));
         let (positive, body) = sides.next().ok_or_else(malformed)??;
         let negative = sides.next().transpose()?.map(|(affixes, _)| affixes);

@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::date;
-use crate::batch::{Decimal, Extent, Text, Type, Value};
+use crate::batch::decimal::write_digits;
+use crate::batch::{Column, Decimal, Extent, Text, Type, Value, Values};
 
 /// Reads `4`, `+4`, `04` and `4.0`, but not `4.000`.
 #[inline]
@@ -60,12 +61,26 @@ pub fn write_int(int: i64, out: &mut Vec<u8>) {
             out.extend_from_slice(digits);
             out.truncate(end);
         }
+        None if (0..100_000_000).contains(&int) => write_digits(int as u32, 1, 0, out),
         None => out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes()),
     }
 }
 
+/// The rows of a column as text, each type in a loop of its own.
+pub fn spell_plain(column: &Column, rows: &[u32]) -> Text {
+    match (&column.values, column.kind) {
+        _ if !column.nulls.is_empty() => Text::build(column.len(), rows, |row, out| column.write_plain(row, out)),
+        (Values::Int(ints), Type::Int) => spell_ints(ints, rows),
+        (Values::Int(days), Type::Date) => {
+            Text::build(days.len(), rows, |row, out| date::write_iso_date(days[row], out))
+        }
+        (Values::Decimal(decimals), _) => Text::build(decimals.len(), rows, |row, out| decimals[row].write(out)),
+        _ => Text::build(column.len(), rows, |row, out| column.write_plain(row, out)),
+    }
+}
+
 /// A column of ints as text. While all are small, that is a matter of pointing into a table.
-pub fn spell_ints(ints: &[i64], rows: &[u32]) -> Text {
+fn spell_ints(ints: &[i64], rows: &[u32]) -> Text {
     static TABLE: LazyLock<Arc<Vec<u8>>> = LazyLock::new(|| {
         let digits = |int: u32| [int / 1000, int / 100, int / 10, int].map(|digit| b'0' + (digit % 10) as u8);
         // Room at the end lets the last values be copied by the block too.

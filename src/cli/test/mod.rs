@@ -28,6 +28,9 @@ pub fn test(args: &TestArgs) -> Ending {
     let ran = find(&args.path).and_then(|paths| paths.iter().try_for_each(|path| run_file(path, args, &mut score)));
     match ran {
         Err(failure) => tracing::error!("{failure}"),
+        Ok(()) if score.passed + score.failed + score.updated == 0 && !args.only.is_empty() => {
+            tracing::error!("no case's name holds \"{}\"", args.only);
+        }
         Ok(()) if score.passed + score.failed + score.updated == 0 => {
             tracing::error!("found no case in {}; cases are kept in files named *{SUFFIX}", args.path.display());
         }
@@ -43,7 +46,9 @@ pub fn test(args: &TestArgs) -> Ending {
 }
 
 fn find(path: &Path) -> Outcome<Vec<PathBuf>> {
-    if !path.is_dir() {
+    if path.is_file() && !path.to_string_lossy().ends_with(SUFFIX) {
+        return Err(Failure::new(format!("{} is no file of cases; those are named *{SUFFIX}", path.display())));
+    } else if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
     let pattern = Pattern::new(&format!("**/*{SUFFIX}")).map_err(|fault| Failure::new(fault.to_string()))?;

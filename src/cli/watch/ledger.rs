@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::batch::Stamp;
-use crate::diagnostic::{Failure, IoContext, Outcome};
+use crate::diagnostic::{Failure, IoContext, Outcome, hex};
 use crate::format::pattern::Pattern;
-use crate::store::Publisher;
+use crate::store::{Publisher, identity};
 
 const VERSION: u32 = 1;
 
@@ -57,6 +57,18 @@ impl Ledger {
             fs::TryLockError::WouldBlock => Failure::new(format!("another watch is using {}", folder.display())),
             fs::TryLockError::Error(error) => Failure::new(format!("cannot lock {}: {error}", folder.display())),
         })?;
+        // A job that has been moved is still the same job.
+        let (note, job) = (folder.join("job"), identity(job));
+        if let Some(other) =
+            fs::read_to_string(&note).ok().map(PathBuf::from).filter(|other| *other != job && other.exists())
+        {
+            return Err(Failure::new(format!(
+                "{} has the receipts of {}; give this job its own --state-dir",
+                folder.display(),
+                other.display()
+            )));
+        }
+        fs::write(&note, job.as_os_str().as_encoded_bytes()).cannot("write", &note)?;
         let ledger = Ledger { watched, folder, _lock: lock };
         ledger.recover().map(|()| ledger)
     }
@@ -80,26 +92,40 @@ impl Ledger {
     }
 
     /// Whether it is known, without reading it, to be processed.
-    pub fn has(&self, path: &Path, stamp: Stamp) -> Outcome<bool> {
-        Ok(self.receipt(path)?.1.processed.iter().any(|content| content.stamp == stamp))
+    pub fn has(&self, path: &Path, stamp: Stamp) -> bool {
+        self.receipt(path).is_ok_and(|(_, receipt)| receipt.processed.iter().any(|content| content.stamp == stamp))
     }
 
     /// The same bytes sent again are not new. Nor is a file that only grew, whose first rows would come out twice.
     pub fn judge(&self, path: &Path, stamp: Stamp) -> Outcome<Verdict> {
         let (own, mut receipt) = self.receipt(path)?;
         let sha256 = digest(path, stamp.bytes).cannot("read", path)?;
-        if receipt.processed.iter().any(|content| content.sha256 == sha256) {
+        if let Some(same) = receipt.processed.iter_mut().find(|content| content.sha256 == sha256) {
+            // This only spares the next look the reading, so it may fail.
+            same.stamp = stamp;
+            let staged = self.folder.join("restamped");
+            _ = File::create(&staged)
+                .and_then(|file| serde_json::to_writer(&file, &receipt).map_err(io::Error::from).and(file.sync_all()))
+                .and_then(|()| fs::rename(staged, own));
             return Ok(Verdict::Processed);
         }
-        if let Some(last) = receipt.processed.last().filter(|last| (1..stamp.bytes).contains(&last.stamp.bytes))
-            && digest(path, last.stamp.bytes).cannot("read", path)? == last.sha256
-        {
+        let is_start = |earlier: &&Content| {
+            (1..stamp.bytes).contains(&earlier.stamp.bytes)
+                && digest(path, earlier.stamp.bytes).is_ok_and(|own| own == earlier.sha256)
+        };
+        if let Some(last) = receipt.processed.iter().find(is_start) {
             return Err(Failure::new(format!(
                 "{} has grown since its first {} bytes were processed; put the new records in a file of another name, \
                  and give slow senders a longer --settle",
                 path.display(),
                 last.stamp.bytes
             )));
+        }
+        if !receipt.processed.is_empty() {
+            tracing::warn!(
+                "{} was processed before with other content, and all its rows are delivered again",
+                path.display()
+            );
         }
         receipt.processed.push(Content { stamp, sha256 });
         let json = serde_json::to_vec(&receipt).map_err(io::Error::from).cannot("write", &own)?;
@@ -113,8 +139,4 @@ fn digest(path: &Path, length: u64) -> io::Result<String> {
         hasher.update(&block[..count]);
     }
     Ok(hex(&hasher.finalize()))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -5,10 +5,10 @@
 
 mod ledger;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 
 use self::ledger::{Ledger, Verdict};
 use super::args::WatchArgs;
@@ -16,11 +16,10 @@ use super::console::Console;
 use super::progress;
 use super::{Ending, failed, run};
 use crate::batch::Stamp;
-use crate::diagnostic::{Failure, Fault, Faults, Outcome, listed};
+use crate::diagnostic::{Fault, Faults, Outcome, counted, listed};
 use crate::format::pattern::{Match, Pattern};
 use crate::job::{self, Request};
 use crate::stage::{Source, Substitute, Target};
-use crate::store::identity;
 
 /// A file may have failed for a cause that passes, such as a full disk.
 const RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -34,8 +33,15 @@ pub fn watch(args: &WatchArgs, console: &Console) -> Ending {
     let (Some(survey), Some(source)) = (&survey, source) else { return Ending::Faulty };
     progress::catch_signals();
     let watched = Ledger::open(args.state_dir.as_deref(), &survey.job, &source.pattern).and_then(|ledger| {
-        let (sightings, written) = Default::default();
-        let watcher = Watcher { args, console, source, ledger, sightings, written, ending: Ending::Finished };
+        let watcher = Watcher {
+            args,
+            console,
+            source,
+            ledger,
+            sightings: AHashMap::new(),
+            has_run: false,
+            ending: Ending::Finished,
+        };
         if args.once { watcher.once() } else { watcher.until_stopped() }
     });
     watched.unwrap_or_else(failed)
@@ -68,8 +74,7 @@ struct Watcher<'a> {
     source: &'a Source,
     ledger: Ledger,
     sightings: AHashMap<PathBuf, Sighting>,
-    /// The identities of the outputs so far.
-    written: AHashSet<PathBuf>,
+    has_run: bool,
     /// The worst so far.
     ending: Ending,
 }
@@ -85,6 +90,9 @@ impl Watcher<'_> {
             tracing::info!("{} is still growing, and is left for the next run", path.display());
         }
         ready.iter().try_for_each(|found| self.take_up(found))?;
+        if !self.has_run {
+            tracing::info!("Nothing new among {}.", counted(self.sightings.len() as u64, "file"));
+        }
         Ok(if progress::is_interrupted() { Ending::Failed } else { self.ending })
     }
 
@@ -104,13 +112,7 @@ impl Watcher<'_> {
             let Some(stamp) = Stamp::of(&found.path) else { continue };
             let sighting = match earlier.remove(&found.path).filter(|sighting| sighting.stamp == stamp) {
                 Some(unchanged) => unchanged,
-                None if self.written.contains(&identity(&found.path)) => {
-                    return Err(Failure::new(format!(
-                        "the job's output {} is among the watched files; write it elsewhere",
-                        found.path.display()
-                    )));
-                }
-                None if self.ledger.has(&found.path, stamp)? => Sighting { stamp, due: None },
+                None if self.ledger.has(&found.path, stamp) => Sighting { stamp, due: None },
                 None => Sighting { stamp, due: Some(Instant::now() + self.args.settle) },
             };
             ready.extend(sighting.due.is_some_and(|due| due <= Instant::now()).then(|| found.clone()));
@@ -151,26 +153,27 @@ impl Watcher<'_> {
             Ok(plan) => plan,
             Err(ending) => return ending,
         };
-        if let Some(target) =
-            plan.targets.iter().find(|target| self.written.is_empty() && is_shared(target, &self.source.pattern))
-        {
-            let path = &target.template.text;
+        let is_first = !std::mem::replace(&mut self.has_run, true);
+        for target in plan.targets.iter().filter(|target| is_first && is_shared(target, &self.source.pattern)) {
+            let (path, or) =
+                (&target.template.text, if target.with_reasons { "" } else { ", or use mode = \"append\"" });
             tracing::warn!(
-                "a file may replace what an earlier one wrote to {path}; use mode = \"append\", or {{@name}} in the path"
+                "a file may displace what an earlier one wrote to {path}; tell them apart with {{@name}} or captures{or}"
             );
         }
         plan.receipts.push(receipt);
-        let (ending, report) = run::execute(plan, &self.args.run, self.console);
-        self.written.extend(report.outputs.iter().map(|output| identity(Path::new(&output.path))));
-        ending
+        plan.inputs.watched = Some(self.source.pattern.value.clone());
+        run::execute(plan, &self.args.run, self.console).0
     }
 }
 
-/// Whether two of the files that `pattern` matches could replace each other's results.
+/// Whether two of the files that `pattern` matches could take each other's place in an output.
 fn is_shared(target: &Target, pattern: &Pattern) -> bool {
     let has = |name: &str| target.template.placeholders.iter().any(|own| own.eq_ignore_ascii_case(name));
-    let is_told_apart = has("@name") || (!pattern.text.contains('*') && pattern.captures.iter().all(|name| has(name)));
-    target.replaces && !target.template.is_standard_output() && !is_told_apart
+    let ((folder_star, name_star), file_name) = (pattern.stars(), pattern.text.rsplit('/').next().unwrap_or_default());
+    let is_known = |capture: &String| has(capture) || (has("@name") && file_name.contains(&format!("{{{capture}")));
+    let is_told_apart = !folder_star && (has("@name") || !name_star) && pattern.captures.iter().all(is_known);
+    !target.appends && !target.template.is_standard_output() && !is_told_apart
 }
 
 fn pause(time: Duration) {

@@ -13,7 +13,7 @@ use super::formula::Source;
 use super::kernel::Kernel;
 use super::tree::{Application, Expr};
 use crate::batch::{Type, Value};
-use crate::diagnostic::Fault;
+use crate::diagnostic::{Fault, closest};
 
 pub struct Function {
     /// All that it answers to.
@@ -41,7 +41,9 @@ pub fn find(name: &str) -> Result<&'static Function, Fault> {
     let all = || FAMILIES.iter().flat_map(|(_, functions)| *functions);
     all().find(|function| function.names.contains(&name)).ok_or_else(|| {
         let names = all().skip(operators::FUNCTIONS.len()).flat_map(|function| function.names.iter().copied());
-        Fault::unknown("function", name, names)
+        let near = closest(name, names).filter(|_| name.len() > 3).map(|near| format!("did you mean `{near}`? "));
+        Fault::new(format!("unknown function `{name}`"))
+            .help(near.unwrap_or_default() + "docs/functions.md lists them all")
     })
 }
 

@@ -86,6 +86,24 @@ pub const FUNCTIONS: &[Function] = &[
         },
     },
     Function {
+        names: &["sqrt", "ln", "exp"],
+        usage: "sqrt(x), ln(x), exp(x)",
+        about: "the square root, natural logarithm or exponential, as a float",
+        example: ["sqrt(2.25)", "1.5"],
+        bind: |call| {
+            let function = match call.name {
+                "sqrt" => f64::sqrt,
+                "ln" => f64::ln,
+                _ => f64::exp,
+            };
+            let apply = by_row(move |only| match only.get(0) {
+                Value::Float(float) => Ok(Value::Float(finite(function(float))?)),
+                other => Ok(other),
+            });
+            call.taking(&[Takes::Number], 0)?.widening(0, Type::Float)?.strict(Type::Float, apply)
+        },
+    },
+    Function {
         names: &["sum_items"],
         usage: "sum_items(text, separator)",
         about: "the sum of the plain numbers in a list, leaving out empty items",
@@ -219,7 +237,10 @@ fn days(mut call: Invocation<'_>, subtracts: bool) -> Bound {
 
 pub fn product(call: Invocation<'_>) -> Bound {
     let ints = binary(|a: i64, b| a.checked_mul(b).ok_or(INT_OVERFLOW));
-    let decimals = binary(|a: Decimal, b| a.multiply(b).ok_or(DECIMAL_OVERFLOW));
+    let has_free_places = call.arguments.iter().any(|side| side.kind == Type::Decimal(None));
+    let decimals = binary(move |a: Decimal, b| {
+        if has_free_places { a.multiply_quotients(b) } else { a.multiply(b) }.ok_or(DECIMAL_OVERFLOW)
+    });
     arithmetic(call, ints, decimals, |a, b| Ok(a * b), |a, b| a + b)
 }
 

@@ -19,7 +19,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function {
         names: &["*"],
         usage: "a * b",
-        about: "product, with the decimal places of both",
+        about: "product, with the decimal places of both. One that has a rounded quotient in it is rounded likewise",
         example: ["3 * 0.10", "0.30"],
         bind: numbers::product,
     },
@@ -123,8 +123,10 @@ fn logic(mut call: Invocation<'_>) -> Bound {
 }
 
 fn compare(call: Invocation<'_>) -> Bound {
-    let accepted = ['<', '=', '>'].map(|sign| i64::from(call.name.contains(sign)));
-    let verdict = move |order: Ordering| accepted[(order as isize + 1) as usize];
+    let (if_less, if_equal, if_greater) = (call.name.contains('<'), call.name.contains('='), call.name.contains('>'));
+    let verdict = move |order: Ordering| {
+        i64::from((if_less & order.is_lt()) | (if_equal & order.is_eq()) | (if_greater & order.is_gt()))
+    };
     let call = call.comparing()?;
     let kernel = match call.kind(0) {
         Type::Int | Type::Bool | Type::Date | Type::Timestamp => binary(move |a: i64, b| Ok(verdict(a.cmp(&b)))),

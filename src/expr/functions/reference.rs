@@ -20,7 +20,8 @@ fn every_example_gives_its_result_and_the_page_is_current() {
         for function in functions {
             let [example, result] = function.example;
             assert_eq!(result_of(example), result, "{example}");
-            let is_shown = |name: &&&str| function.usage.to_lowercase().contains(**name);
+            let is_shown =
+                |name: &&&str| function.usage.to_lowercase().split([' ', '(', ')', ',']).any(|word| word == **name);
             let others: Vec<String> =
                 function.names.iter().filter(|name| !is_shown(name)).map(|name| format!(" Also `{name}`.")).collect();
             let cells = [

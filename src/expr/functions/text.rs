@@ -3,8 +3,9 @@
 use md5::{Digest, Md5};
 use sha2::Sha256;
 
-use super::{Bound, Function, Invocation, Takes};
+use super::{Bound, Function, Invocation, Takes, truth};
 use crate::batch::{Type, Value};
+use crate::diagnostic::hex;
 use crate::expr::kernel::{Arguments, Error, by_row, check_length, writing};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -109,6 +110,9 @@ pub const FUNCTIONS: &[Function] = &[
                 let missing = usize::try_from(all.int(1).saturating_sub(length(text)))
                     .map_err(|_| "the value is longer than the width; cut it with left if that is meant")?;
                 check_length(missing)?;
+                if fill.is_empty() {
+                    return Err("the fill is empty".into());
+                }
                 let padding: String = fill.chars().cycle().take(missing).collect();
                 out.extend(if is_left {
                     padding.bytes().chain(text.bytes())
@@ -178,6 +182,21 @@ pub const FUNCTIONS: &[Function] = &[
                 Ok(Value::Int(text.find(part).map_or(0, |at| length(&text[..at]) + 1)))
             });
             call.taking(&[Takes::Text; 2], 0)?.strict(Type::Int, find)
+        },
+    },
+    Function {
+        names: &["starts_with", "ends_with", "contains"],
+        usage: "starts_with(text, part), ends_with, contains",
+        about: "whether `part` stands at the start, at the end, or anywhere",
+        example: ["ends_with('B254', '54')", "true"],
+        bind: |call| {
+            let test: fn(&str, &str) -> bool = match call.name {
+                "starts_with" => |text, part| text.starts_with(part),
+                "ends_with" => |text, part| text.ends_with(part),
+                _ => |text, part| text.contains(part),
+            };
+            call.taking(&[Takes::Text; 2], 0)?
+                .strict(Type::Bool, by_row(move |both| Ok(truth(test(both.text(0), both.text(1))))))
         },
     },
     Function {
@@ -270,8 +289,7 @@ fn join(all: Arguments<'_>, first: usize, separator: &[u8], out: &mut Vec<u8>) -
 
 fn digest<D: Digest>(call: Invocation<'_>) -> Bound {
     new_text(call, &[Takes::Spelt], 0, |only, out| {
-        let digits = |byte: &u8| [byte >> 4, byte & 15].map(|half| b"0123456789abcdef"[usize::from(half)]);
-        out.extend(D::digest(only.bytes(0)).iter().flat_map(digits));
+        out.extend(hex(&D::digest(only.bytes(0))).bytes());
         Ok(())
     })
 }

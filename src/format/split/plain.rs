@@ -1,4 +1,4 @@
-//! The short way for text with no quotes. Fields and lines come straight from the bits of the scan, so nothing
+//! The short way for ordinary text. Fields and lines come straight from the bits of the scan, so nothing
 //! branches on what a mark is. Whatever this cannot take, it leaves to the state machine.
 
 use super::{Excess, Frame, Split, Splitter};
@@ -11,7 +11,7 @@ const MAX_WINDOW: usize = 1 << 20;
 const MIN_WINDOW: usize = 16;
 
 impl Splitter<'_> {
-    /// Frames the whole lines from `start` up to `limit` or the first quote, and gives the offset after them.
+    /// Frames the whole lines from `start` up to `limit` or the first that has an unusual quote, and gives the offset after them.
     pub(super) fn plain_lines(&self, text: &[u8], start: usize, limit: usize, split: &mut Split) -> usize {
         let Some(window) = text
             .get(start..limit.min(start + MAX_WINDOW))
@@ -19,12 +19,15 @@ impl Splitter<'_> {
         else {
             return start;
         };
-        let window =
-            &window[..self.dialect.quote.and_then(|quote| memchr::memchr(quote, window)).unwrap_or(window.len())];
         let window = &window[..memchr::memrchr(b'\n', window).map_or(0, |last| last + 1)];
-        let crs = memchr::memchr_iter(b'\r', window).count();
         let (old_frames, old_fields) = (split.frames.len(), split.fields.len());
-        let (lines, widest, may_have_blank) = self.frame(text, start, window.len(), split);
+        let (lines, widest, may_have_blank) =
+            match self.dialect.quote.filter(|&quote| memchr::memchr(quote, window).is_some()) {
+                Some(quote) => self.frame(text, start, window.len(), Some(Quotes::new(quote)), split),
+                None => self.frame(text, start, window.len(), None, split),
+            };
+        let window = &text[start..split.frames[old_frames..].last().map_or(start, |last| last.bytes.end as usize)];
+        let crs = memchr::memchr_iter(b'\r', window).count();
 
         let mut crlfs = 0;
         for frame in split.frames[old_frames..].iter().take_while(|_| crs > 0) {
@@ -74,7 +77,15 @@ impl Splitter<'_> {
     }
 
     /// Frames `length` bytes, which end in LF. Gives their lines, the most fields in one, and whether any may be blank.
-    fn frame(&self, text: &[u8], start: usize, length: usize, split: &mut Split) -> (u32, usize, bool) {
+    #[inline(always)]
+    fn frame(
+        &self,
+        text: &[u8],
+        start: usize,
+        length: usize,
+        mut quotes: Option<Quotes>,
+        split: &mut Split,
+    ) -> (u32, usize, bool) {
         let (delimiter, (blocks, tail)) = (self.dialect.delimiter[0], text[start..start + length].as_chunks::<64>());
         let (mut field, mut first) = (start as u32, split.fields.len() as u32);
         // For each line, the number of fields up to its end. The masks on indices spare the bounds checks.
@@ -83,6 +94,10 @@ impl Splitter<'_> {
             let inside = u64::MAX.checked_shr((base + 64).saturating_sub((start + length) as u32)).unwrap_or(0);
             let (line_ends, before) = (bits_of(block, b'\n'), split.fields.len() as u32);
             let (mut marks, mut fields, mut lines) = ((line_ends | bits_of(block, delimiter)) & inside, 0, 0);
+            if let Some(quotes) = &mut quotes {
+                let Some(outside) = quotes.pass(block, marks, line_ends) else { break };
+                marks = outside;
+            }
             while marks != 0 {
                 let bit = take_lowest(&mut marks) as u32;
                 found[fields % 64] = Extent { start: std::mem::replace(&mut field, base + bit + 1), end: base + bit };
@@ -93,6 +108,8 @@ impl Splitter<'_> {
             append(&mut split.fields, &found, fields);
             append(&mut ends, &found_ends, lines);
         }
+        split.fields.truncate(ends.last().map_or(first, |&end| end) as usize);
+        split.may_have_doubled_quote |= quotes.is_some_and(|quotes| quotes.doubled != 0);
         let (fields, mut record, mut widest, mut may_have_blank) = (&split.fields[..], start as u32, 0, false);
         let doubtful: [bool; 256] = std::array::from_fn(|byte| self.may_be_blank(byte as u8));
         split.frames.extend(ends.iter().zip(split.lines..).map(|(&end, line)| {
@@ -103,6 +120,37 @@ impl Splitter<'_> {
             frame
         }));
         (ends.len() as u32, widest as usize, may_have_blank)
+    }
+}
+
+/// Follows quotes from block to block. Each field is a bit that says what the last byte of the block before was.
+struct Quotes {
+    quote: u8,
+    inside: u64,
+    separator: u64,
+    closing: u64,
+    doubled: u64,
+}
+
+impl Quotes {
+    fn new(quote: u8) -> Quotes {
+        Quotes { quote, inside: 0, separator: 1, closing: 0, doubled: 0 }
+    }
+
+    /// Those of `marks` that are outside quotes. `None` unless each quote opens at the start of a field and closes at
+    /// its end on the same line, or is one of a doubled pair.
+    #[inline(always)]
+    fn pass(&mut self, block: &[u8; 64], marks: u64, line_ends: u64) -> Option<u64> {
+        let quotes = bits_of(block, self.quote);
+        let inside =
+            [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ (bits << shift)) ^ self.inside.wrapping_neg();
+        let (opening, closing, outside) = (quotes & inside, quotes & !inside, marks & !inside);
+        let (after_separator, after_closing) = (outside << 1 | self.separator, closing << 1 | self.closing);
+        let misplaced = (opening & !(after_separator | after_closing))
+            | (after_closing & !(outside | opening | bits_of(block, b'\r')));
+        self.doubled |= opening & after_closing;
+        (self.inside, self.separator, self.closing) = (inside >> 63, outside >> 63, closing >> 63);
+        (misplaced | (line_ends & inside) == 0).then_some(outside)
     }
 }
 

@@ -87,6 +87,14 @@ proptest! {
     }
 
     #[test]
+    fn the_same_holds_for_long_runs_of_quotes_that_are_nearly_in_order(
+        text in "((\"[a,]{0,9}(\"\")?\"|[a-c ]{0,3}),){0,12}(\"x\"(\n|\r\n|\n|,)){1,40}(\"|\"\n\"|\r| )?(\"[a,]{0,30}\"(,|\n)){0,12}",
+        dialect in dialects(),
+    ) {
+        prop_assert_eq!(fast(&text, &dialect, 1000), plain(&text, &dialect));
+    }
+
+    #[test]
     fn what_the_csv_crate_writes_is_read_back(
         rows in prop::collection::vec(prop::collection::vec("[a-cé,\" \r\n]{0,6}x[a,\" ]{0,3}", 1..5), 0..12),
         crlf in any::<bool>(),

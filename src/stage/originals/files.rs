@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::reasons::{self, ReasonRows};
+use super::reasons;
 use crate::batch::{Layout, Record};
 use crate::diagnostic::Outcome;
 use crate::format::encoding::{Charset, count_lines};
@@ -16,7 +16,6 @@ pub struct Files {
     /// For each input file of the run: where its records go, until that is opened.
     paths: Vec<Option<PathBuf>>,
     open: Vec<Option<Open>>,
-    reasons: ReasonRows,
     /// The last record written, and the line on which it starts.
     last: (Record, u64),
 }
@@ -52,8 +51,8 @@ impl Open {
 impl Files {
     /// With `at_once`, the files are made even if they get no records.
     pub fn new(setup: &Setup, role: Role, paths: Vec<Option<PathBuf>>, at_once: bool) -> Outcome<Files> {
-        let (open, outputs, reasons) = (paths.iter().map(|_| None).collect(), setup.outputs(), ReasonRows::new());
-        let mut files = Files { setup: setup.clone(), outputs, role, paths, open, reasons, last: (Record::NONE, 0) };
+        let (open, outputs) = (paths.iter().map(|_| None).collect(), setup.outputs());
+        let mut files = Files { setup: setup.clone(), outputs, role, paths, open, last: (Record::NONE, 0) };
         (0..files.paths.len()).filter(|_| at_once).try_for_each(|index| files.open(index))?;
         Ok(files)
     }
@@ -89,7 +88,7 @@ impl Files {
             return Ok(());
         };
         let file = &self.setup.files[record.file as usize];
-        self.outputs.write(output, |out| self.reasons.write(line, file, record.line, packed, out))
+        self.outputs.write(output, |out| reasons::write(line, file, record.line, packed, out))
     }
 
     /// Ends the files. An input that gave no records has no file, so an older one is withdrawn.

@@ -25,7 +25,7 @@ pub struct OriginalsPlan {
 impl OriginalsPlan {
     pub fn bind(binder: &mut Binder<'_>, path: &At<String>, archive: bool, link: &Link) -> Option<OriginalsPlan> {
         binder.require_records(link);
-        let template = binder.target(path, link, link.schema.rejected, !(link.schema.rejected && archive))?;
+        let template = binder.target(path, link, link.schema.rejected, false)?;
         for source in link.sources.iter().map(|&source| &binder.catalog.sources[source]) {
             let known = || source.pattern.captures.iter().map(String::as_str).chain(["@name"]);
             for name in template.placeholders.iter().filter(|name| !known().any(|own| own.eq_ignore_ascii_case(name))) {

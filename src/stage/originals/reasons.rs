@@ -1,60 +1,34 @@
 //! The file of reasons that stands beside a reject file.
 
-use std::cell::RefCell;
-use std::io;
-
+use crate::batch::spelling::write_int;
 use crate::batch::{SourceFile, reasons_in};
+use crate::format::table::enclose;
 
 pub const HEADER: &[u8] = b"reject_line,source_file,source_line,stage,code,field,value,message\n";
 
-/// Formats rows of a reasons file.
-pub struct ReasonRows {
-    writer: csv::Writer<Formatted>,
-    row: csv::ByteRecord,
+/// Appends a row for each reason of one record, and gives their number.
+pub fn write(reject_line: u64, file: &SourceFile, source_line: u64, packed: &[u8], out: &mut Vec<u8>) -> u64 {
+    let mut rows = 0;
+    for reason in reasons_in(packed) {
+        write_int(reject_line as i64, out);
+        put_cell(file.label.as_bytes(), out);
+        out.push(b',');
+        write_int(source_line as i64, out);
+        reason.parts().into_iter().for_each(|part| put_cell(part, out));
+        out.push(b'\n');
+        rows += 1;
+    }
+    rows
 }
 
-/// A buffer that can be emptied while the CSV writer owns it.
-#[derive(Default)]
-struct Formatted(RefCell<Vec<u8>>);
-
-impl io::Write for Formatted {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.get_mut().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl ReasonRows {
-    pub fn new() -> ReasonRows {
-        ReasonRows { writer: csv::Writer::from_writer(Formatted::default()), row: csv::ByteRecord::new() }
-    }
-
-    pub fn write(
-        &mut self,
-        reject_line: u64,
-        file: &SourceFile,
-        source_line: u64,
-        packed: &[u8],
-        out: &mut Vec<u8>,
-    ) -> u64 {
-        let (mut numbers, mut rows) = ([itoa::Buffer::new(); 2], 0);
-        let [first, second] = &mut numbers;
-        let place = [first.format(reject_line), &file.label, second.format(source_line)].map(str::as_bytes);
-        for reason in reasons_in(packed) {
-            self.row.clear();
-            for cell in place.into_iter().chain(reason.parts()) {
-                if is_formula(cell) { self.row.push_field(&[b"'", cell].concat()) } else { self.row.push_field(cell) }
-            }
-            // Rows of one width, written to memory, cannot fail.
-            _ = self.writer.write_byte_record(&self.row);
-            rows += 1;
-        }
-        _ = self.writer.flush();
-        out.append(&mut self.writer.get_ref().0.borrow_mut());
-        rows
+#[inline]
+fn put_cell(cell: &[u8], out: &mut Vec<u8>) {
+    out.push(b',');
+    let escaped = is_formula(cell).then(|| [b"'", cell].concat());
+    let cell = escaped.as_deref().unwrap_or(cell);
+    match cell.iter().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
+        true => enclose(cell, b'"', out),
+        false => out.extend_from_slice(cell),
     }
 }
 

@@ -136,6 +136,26 @@ impl Config for Lookup {
         };
         let keys: Vec<Pair> = self.on.iter().filter_map(|text| binder.keep(key(text))).collect();
         let bounds = self.range.as_ref().and_then(|range| binder.keep(bounds(range, &input.schema, &reference.schema)));
+        if let Some((range, bounds)) = self.range.as_ref().zip(bounds.as_ref()) {
+            let ends_at_midnight = bounds.from.kind == Type::Timestamp
+                && !bounds.to_is_excluded
+                && bounds.to.is_some_and(|to| reference.schema.field(to).kind == Type::Date);
+            if bounds.from.kind.is_text() {
+                binder.fault(
+                    range
+                        .fault("this range is of text, in which \"9\" comes after \"10\"")
+                        .help("declare the columns' types")
+                        .warning(),
+                );
+            } else if ends_at_midnight {
+                binder.fault(
+                    range
+                        .fault("a date in `to` stands for the start of that day")
+                        .help("cast the value to date, or use `before`")
+                        .warning(),
+                );
+            }
+        }
         let understood = keys.len() == self.on.len() && bounds.is_some() == self.range.is_some();
 
         let matched: Vec<ColumnRef> = keys

@@ -56,14 +56,13 @@ impl Stage for Probing {
                 .collect();
         }
         if self.plan.take.is_empty() && self.plan.has_one_row_a_key() {
-            let (mut found, mut missing) = (batch.rows.clone(), vec![0; ids.len()]);
-            let mut hits = 0;
-            for (turn, (&row, &id)) in batch.rows.iter().zip(&ids).enumerate() {
-                (found[hits], missing[turn - hits]) = (row, row);
-                hits += usize::from(id != ABSENT);
+            let (mut found, mut missing, mut start) = (Vec::with_capacity(ids.len()), Vec::new(), 0);
+            for at in (0..ids.len()).filter(|&at| ids[at] == ABSENT) {
+                found.extend_from_slice(&batch.rows[start..at]);
+                missing.push(batch.rows[at]);
+                start = at + 1;
             }
-            found.truncate(hits);
-            missing.truncate(ids.len() - hits);
+            found.extend_from_slice(&batch.rows[start..]);
             self.miss(&batch, &sought, &missing, out)?;
             return out.send(0, if self.plan.missing == Missing::Keep { batch } else { batch.select(found) });
         }

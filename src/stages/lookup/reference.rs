@@ -22,8 +22,9 @@ pub struct Reference {
     /// Otherwise all entries by key and then by lower bound, and where each key's begin.
     several: Vec<(u32, Entry)>,
     starts: Vec<usize>,
-    /// For each of `several`, the entry with the highest upper bound among those of its key so far.
-    furthest: Vec<Entry>,
+    /// For each of `several`, the nearest before it of its key that has a higher upper bound, counted from 1 within the
+    /// key, or 0. A search goes back by these past ranges that end too soon.
+    wider: Vec<u32>,
 }
 
 /// One side's key columns, in the types in which they are compared.
@@ -131,10 +132,13 @@ impl Reference {
         self.starts.push(0);
         for own in several.chunk_by(|a, b| a.0 == b.0) {
             self.starts.push(self.starts[self.starts.len() - 1] + own.len());
-            let mut furthest = own[0].1;
-            for &(_, entry) in own.iter().filter(|_| plan.bounds.is_some()) {
-                furthest = if self.bounds(entry).1 > self.bounds(furthest).1 { entry } else { furthest };
-                self.furthest.push(furthest);
+            let start = self.wider.len();
+            for (position, &(_, entry)) in own.iter().enumerate().filter(|_| plan.bounds.is_some()) {
+                let mut wider = position;
+                while wider > 0 && self.bounds(own[wider - 1].1).1 <= self.bounds(entry).1 {
+                    wider = self.wider[start + wider - 1] as usize;
+                }
+                self.wider.push(wider as u32);
             }
         }
         self.several = several;
@@ -171,13 +175,12 @@ impl Reference {
             if bounds.to_is_excluded { self.bounds(entry).1 > value } else { self.bounds(entry).1 >= value }
         };
         let latest = begun.last().map(|&(_, entry)| self.bounds(entry).0);
-        for (position, &(_, entry)) in begun.iter().enumerate().rev() {
-            if !reaches(self.furthest[start + position])
-                || (bounds.to.is_none() && Some(self.bounds(entry).0) != latest)
-            {
-                break;
-            }
+        let mut left = begun.len();
+        while let Some(&(_, entry)) =
+            begun[..left].last().filter(|own| bounds.to.is_some() || Some(self.bounds(own.1).0) == latest)
+        {
             found.extend(reaches(entry).then_some(entry));
+            left = if reaches(entry) { left - 1 } else { self.wider[start + left - 1] as usize };
         }
         found.sort_unstable();
     }

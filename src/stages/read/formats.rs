@@ -1,8 +1,8 @@
 //! The `formats` key: a JSON file that gives each sender's files their own dialect and columns.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ahash::AHashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -52,7 +52,7 @@ pub struct Formats {
     path: PathBuf,
     capture: usize,
     /// By the capture's value in lower case. `None` if there is no such file, which `check` can do without.
-    entries: Option<AHashMap<String, Settings>>,
+    entries: Option<BTreeMap<String, Settings>>,
 }
 
 impl Formats {
@@ -84,9 +84,9 @@ impl Formats {
     }
 }
 
-fn read(path: &Path, key: &str, base: &Settings, faults: &mut Faults) -> Option<AHashMap<String, Settings>> {
+fn read(path: &Path, key: &str, base: &Settings, faults: &mut Faults) -> Option<BTreeMap<String, Settings>> {
     let (document, mut found, mut entries) =
-        (read_text(path, "formats file", faults)?, Faults::default(), AHashMap::new());
+        (read_text(path, "formats file", faults)?, Faults::default(), BTreeMap::new());
     let nodes = match found.keep(parse_json(&document.text)) {
         Some(At { value: Item::List(nodes), .. }) => nodes,
         other => {
@@ -132,6 +132,9 @@ fn settings(node: &Node, key: &str, base: &Settings, faults: &mut Faults) -> Opt
     }
     if let Some(text) = &entry.enclosure {
         settings.dialect.quote = faults.keep(declaration::quote_for(Some(text), &settings.dialect.delimiter)).flatten();
+    }
+    if settings.dialect.quote.is_some_and(|quote| settings.dialect.delimiter.contains(&quote)) {
+        faults.add(node.fault("the separator and the enclosure must differ"));
     }
     settings.skip_lines = entry.skip_lines.unwrap_or(base.skip_lines);
     settings.header = entry.named_columns.unwrap_or(base.header);

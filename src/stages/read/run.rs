@@ -43,6 +43,15 @@ impl Reading {
             let path = &catalog.files[index].path;
             let mut input = Input::open(path, self.settings.encoding, Arc::new(AtomicU64::new(0)))?;
             let head = Head::read(&mut input, &self.settings, None)?;
+            if !seen.is_empty()
+                && !head.names.is_empty()
+                && head.names.iter().all(|name| !seen.contains(&name.to_lowercase()))
+            {
+                tracing::warn!(
+                    "{} shares no column with the files before it; does it lack its header row?",
+                    path.display()
+                );
+            }
             specs.extend(
                 head.own_names(&input)?
                     .iter()

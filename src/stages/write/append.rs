@@ -92,7 +92,7 @@ impl Arrangement {
             (0..own.len()).filter(|&column| !order.contains(&Some(column))).map(|column| &own[column].0).collect();
         if !lacking.is_empty() {
             return Err(format!(
-                "its header row lacks {}; it has {}{}",
+                "its header row lacks {}; it has {}{}. Add the new columns to that row, or move the file away",
                 listed(&lacking),
                 listed(&head.names),
                 head.layout.advice

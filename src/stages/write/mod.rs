@@ -113,7 +113,7 @@ impl Config for Write {
             line_end: line_end.unwrap_or("\n"),
             columns: Vec::new(),
         };
-        let template = binder.target(&self.path, input, false, self.mode == Mode::Replace);
+        let template = binder.target(&self.path, input, false, self.mode == Mode::Append);
         self.check_keys(template.as_ref(), fixed, binder);
         if let Some(record) = &self.record {
             let (plan, path) = (records::Plan::bind(record, table, fixed, binder)?, template?.fixed()?);
