@@ -23,6 +23,10 @@ mod job;
 
 mod runtime;
 
+mod replay;
+
+mod review;
+
 mod cli;
 
 pub use cli::main;

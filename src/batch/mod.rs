@@ -6,6 +6,7 @@ mod column;
 mod decimal;
 mod origin;
 mod reasons;
+mod replay;
 mod rows;
 mod schema;
 pub mod spelling;
@@ -20,6 +21,7 @@ pub use origin::{
     Chunk, Dialect, Encoding, Files, Fixed, Kind, Layout, NO_PARENT, Place, Record, RecordId, SourceFile, Stamp,
 };
 pub use reasons::{Reason, Rejects, code, reasons_in, unite_reasons};
+pub use replay::{Mark, Replay, fingerprint};
 pub use rows::Batch;
 pub use schema::{ColumnRef, Field, Meta, Schema};
 pub use text::{Extent, Purity, Text};

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::Extent;
+use super::{Extent, Replay};
 
 pub type Encoding = &'static encoding_rs::Encoding;
 
@@ -29,6 +29,8 @@ pub struct SourceFile {
     pub rank: u32,
     /// What the captures in the source's path matched.
     pub captures: Vec<(String, String)>,
+    /// Set if `path` is a reject file, which stands for the file that `label` names.
+    pub replay: Option<Arc<Replay>>,
     /// As it was found. A file that differs once it is read has changed in between.
     pub stamp: Option<Stamp>,
     /// Set when the file is opened, before any of its rows exist.
@@ -36,6 +38,12 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    /// The line that a record had in the file that it first came from.
+    #[inline]
+    pub fn source_line(&self, line: u64) -> u64 {
+        self.replay.as_ref().map_or(line, |replay| replay.mark(line).source_line)
+    }
+
     pub fn layout(&self) -> &Layout {
         self.layout.get_or_init(Layout::default)
     }
@@ -72,6 +80,8 @@ pub struct Dialect {
     pub continuation: Vec<u8>,
     /// With this, a record is one field, in which the columns are found by position.
     pub fixed: Option<Fixed>,
+    /// As in [`Replay`]. Two such lines must not be taken for one record with a long quoted field.
+    pub broken_quotes: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,7 +106,7 @@ impl Fixed {
 
 impl Default for Dialect {
     fn default() -> Dialect {
-        let (terminator, continuation, fixed) = Default::default();
+        let (terminator, continuation, fixed, broken_quotes) = Default::default();
         Dialect {
             delimiter: b",".to_vec(),
             quote: Some(b'"'),
@@ -105,6 +115,7 @@ impl Default for Dialect {
             terminator,
             continuation,
             fixed,
+            broken_quotes,
         }
     }
 }
@@ -205,6 +216,11 @@ impl Chunk {
     #[inline]
     pub fn file_of(&self, record: &Record) -> Option<&SourceFile> {
         self.files.get(record.file as usize).filter(|_| record.line > 0)
+    }
+
+    #[inline]
+    pub fn source_line(&self, record: &Record) -> u64 {
+        self.file_of(record).map_or(record.line, |file| file.source_line(record.line))
     }
 
     /// 0 if it has no parent.

@@ -94,7 +94,7 @@ impl Batch {
     /// `orders.txt line 3`, for messages.
     pub fn whereabouts(&self, row: usize) -> String {
         match self.file(row) {
-            Some(file) => format!("{} line {}", file.label, self.record(row).line),
+            Some(file) => format!("{} line {}", file.label, file.source_line(self.record(row).line)),
             None => "a computed row".to_owned(),
         }
     }
@@ -112,9 +112,10 @@ impl Batch {
         Arc::new(match meta {
             Meta::File => self.file_column(|file| &file.label),
             Meta::Name => self.file_column(|file| &file.name),
-            Meta::Line => {
-                Column::from_ints(Type::Int, (0..self.positions()).map(|row| self.record(row).line as i64).collect())
-            }
+            Meta::Line => Column::from_ints(
+                Type::Int,
+                (0..self.positions()).map(|row| self.chunk.source_line(self.record(row)) as i64).collect(),
+            ),
             Meta::Stage => self.reason_column(|reason| reason.stage),
             Meta::Code => self.reason_column(|reason| reason.code),
             Meta::Field => self.reason_column(|reason| reason.field),

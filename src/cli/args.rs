@@ -17,6 +17,8 @@ Examples:
   stagerun --params prod.toml                 Run the job that a parameter file names
   stagerun run job.toml -p input=march.txt    Run a job, setting one parameter
   stagerun check --params prod.toml           Find every fault without running
+  stagerun review --params prod.toml --serve  Mend the rejects on a page
+  stagerun replay --params prod.toml          Deliver the rejects that now pass
   stagerun graph job.toml --format dot        Draw a job
   stagerun watch job.toml --once              Run a job for each file that is new
   stagerun test stages                        Run the cases kept beside the jobs
@@ -53,6 +55,10 @@ pub enum Command {
         #[arg(long, value_enum, default_value = "mermaid")]
         format: GraphFormat,
     },
+    /// Show a job's rejects by cause and by record, in the terminal or on a page
+    Review(ReviewArgs),
+    /// Run a job on its reject files, and deliver the rows that now pass
+    Replay(ReplayArgs),
     /// Run a job once for each new file that its source's path matches
     Watch(WatchArgs),
     /// Run the cases in *.test.toml files, and show how results differ from them
@@ -76,7 +82,7 @@ pub struct JobArgs {
     pub now: Option<i64>,
 }
 
-#[derive(Debug, Clone, Args)]
+#[derive(Debug, Clone, Parser)]
 pub struct RunArgs {
     #[command(flatten)]
     pub job: JobArgs,
@@ -101,6 +107,65 @@ pub struct RunArgs {
     batch_bytes: usize,
     #[arg(long, hide = true, default_value_t = 3, env = "STAGERUN_CHANNEL_CAPACITY")]
     channel_capacity: u8,
+}
+
+#[derive(Debug, Clone, Args)]
+pub struct RejectFiles {
+    /// A reject file to take in place of the job's own, such as an archived one
+    #[arg(long = "rejects", value_name = "FILE")]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct ReviewArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub rejects: RejectFiles,
+    /// Only records with a reason of this code
+    #[arg(long)]
+    pub code: Option<String>,
+    /// Only records that this stage rejected
+    #[arg(long)]
+    pub stage: Option<String>,
+    /// Only the reject files whose path, or whose source's path, holds this
+    #[arg(long, value_name = "TEXT")]
+    pub file: Option<String>,
+    /// Only records that hold this, or whose headers or messages do
+    #[arg(long, value_name = "TEXT")]
+    pub search: Option<String>,
+    /// The most records to show [default: 40, on a page 1000, in JSON all]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Print JSON
+    #[arg(long, group = "form")]
+    pub json: bool,
+    /// Write one page that needs nothing else
+    #[arg(long, value_name = "FILE", group = "form")]
+    pub html: Option<PathBuf>,
+    /// Serve a page on which to mend, discard and replay
+    #[arg(long, group = "form", conflicts_with_all = ["code", "stage", "file", "search", "limit"])]
+    pub serve: bool,
+    /// The port on 127.0.0.1 to serve on [default: any that is free]
+    #[arg(long, default_value_t = 0, hide_default_value = true, requires = "serve")]
+    pub port: u16,
+}
+
+#[derive(Debug, Args)]
+pub struct ReplayArgs {
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    pub rejects: RejectFiles,
+    /// Show what would pass, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Replay a job that aggregates or dedupes, or that can deliver part of a rejected record
+    #[arg(long)]
+    pub partial: bool,
+    /// Accept groups whose own trailers are missing or do not add up
+    #[arg(long)]
+    pub accept_controls: bool,
 }
 
 #[derive(Debug, Args)]
@@ -191,6 +256,11 @@ impl JobArgs {
 }
 
 impl RunArgs {
+    /// With every other flag at its default.
+    pub fn of(job: JobArgs) -> RunArgs {
+        RunArgs { job, ..RunArgs::parse_from(["stagerun"]) }
+    }
+
     pub fn request(&self) -> Request {
         Request { max_rejects: self.max_rejects, report: self.report.clone(), ..self.job.request() }
     }

@@ -4,7 +4,7 @@ use super::args::{GraphFormat, JobArgs};
 use super::console::Console;
 use super::{Ending, graph, print, summary};
 use crate::diagnostic::{Faults, counted};
-use crate::job::{self, Plan, Planned, Refusal};
+use crate::job::{self, Plan, Planned, Refusal, hazards};
 use crate::stage::Reach;
 
 pub fn prepare(args: &JobArgs, console: &Console) -> Result<Plan, Ending> {
@@ -28,6 +28,15 @@ pub fn check(args: &JobArgs, console: &Console) -> Ending {
     let mut rows = vec![["Link", "Works", "Columns"].map(str::to_owned)];
     rows.extend(plan.stages.iter().flat_map(links));
     tracing::debug!("{}\n", summary::aligned(&rows, 0..0).join("\n"));
+    if let Some(stage) =
+        hazards::splitting(&plan.stages).filter(|_| plan.targets.iter().any(|target| target.with_reasons))
+    {
+        tracing::warn!(
+            "a record can be both delivered and rejected, since `{}` sees only some of its rows, so `replay` will need --partial; \
+   to avoid that, put a whole_groups stage before the outputs",
+            stage.name
+        );
+    }
     tracing::info!("{} is sound: {}.", plan.name, counted(plan.stages.len() as u64, "stage"));
     Ending::Finished
 }

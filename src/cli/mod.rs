@@ -5,6 +5,7 @@ mod console;
 mod graph;
 mod inspect;
 mod progress;
+mod rejects;
 mod run;
 mod summary;
 mod test;
@@ -38,6 +39,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Graph { job, format } => inspect::graph(&job, format, &console),
+        Command::Review(args) => rejects::review(&args, &console),
+        Command::Replay(args) => rejects::replay(&args, &console),
         Command::Watch(args) => watch::watch(&args, &console),
         Command::Test(args) => test::test(&args),
         Command::Completions { shell } => {

@@ -15,7 +15,7 @@ use crate::runtime::{self, Report, Status};
 use crate::store::{identity, is_stream};
 
 pub fn run(args: &RunArgs, console: &Console) -> Ending {
-    prepare(&args.request(), args, console).map_or_else(|ending| ending, |plan| execute(plan, args, console).0)
+    prepare(&args.request(), args, console).map_or_else(|ending| ending, |plan| execute(plan, args, console))
 }
 
 /// If there is no plan, the operator has been told why.
@@ -31,17 +31,15 @@ pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<P
     prepared.map_err(|refusal| match refusal {
         Refusal::Failed(failure) => conclude(&Report::unstarted(failure.to_string()), args, console),
         Refusal::Faulty | Refusal::ReportClashes => {
-            let errors: Vec<String> =
-                faults.iter().filter(|fault| !fault.is_warning()).map(ToString::to_string).collect();
-            save(&Report::unstarted(errors.join("\n")), args);
+            save(&Report::unstarted(faults.summary()), args);
             Ending::Faulty
         }
     })
 }
 
-pub fn execute(plan: Plan, args: &RunArgs, console: &Console) -> (Ending, Report) {
+pub fn execute(plan: Plan, args: &RunArgs, console: &Console) -> Ending {
     let report = runtime::run(plan, &args.options(), &mut Progress::new(console.is_interactive()));
-    (conclude(&report, args, console), report)
+    conclude(&report, args, console)
 }
 
 /// Tells the operator how a run went.
@@ -67,20 +65,24 @@ fn stage_beside(target: &Path) -> io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(".stagerun-report").make_in(folder, |path| File::create_new(path))
 }
 
-fn save(report: &Report, args: &RunArgs) {
-    let Some(path) = &args.report else { return };
-    let write = || {
-        let json = serde_json::to_string_pretty(report)? + "\n";
-        if path == Path::new(STANDARD_STREAM) {
-            return io::stdout().write_all(json.as_bytes());
-        } else if is_stream(path) {
-            return File::options().append(true).open(path)?.write_all(json.as_bytes());
-        }
-        let (target, mut staged) = (identity(path), stage_beside(&identity(path))?);
-        staged.write_all(json.as_bytes())?;
-        staged.persist(target).map(drop).map_err(|failed| failed.error)
-    };
-    if let Err(failure) = write().cannot("write", path) {
+pub fn save(report: &Report, args: &RunArgs) {
+    let json = || serde_json::to_string_pretty(report).unwrap_or_default() + "\n";
+    if let Some(Err(failure)) = args.report.as_ref().map(|path| write_whole(path, json().as_bytes())) {
         tracing::error!("{failure}");
     }
+}
+
+/// Writes a file that is no output of the job, so that nobody sees half of it.
+pub fn write_whole(path: &Path, content: &[u8]) -> Outcome {
+    let write = || {
+        if path == Path::new(STANDARD_STREAM) {
+            return io::stdout().write_all(content);
+        } else if is_stream(path) {
+            return File::options().append(true).open(path)?.write_all(content);
+        }
+        let (target, mut staged) = (identity(path), stage_beside(&identity(path))?);
+        staged.write_all(content)?;
+        staged.persist(target).map(drop).map_err(|failed| failed.error)
+    };
+    write().cannot("write", path)
 }

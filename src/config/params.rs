@@ -1,6 +1,6 @@
 //! The values of a job's parameters, and filling `${name}` and `${env:NAME}` into text.
 
-use crate::diagnostic::{Fault, keep_secret, sounds_secret};
+use crate::diagnostic::{Fault, keep_if_secret};
 
 #[derive(Debug, Clone, Default)]
 pub struct Params {
@@ -15,9 +15,7 @@ impl Params {
         if let Some(variable) = name.strip_prefix("env:") {
             let value = std::env::var(variable)
                 .map_err(|_| Fault::new(format!("the environment variable `{variable}` is not set")))?;
-            if sounds_secret(variable) {
-                keep_secret(&value, &format!("${{{name}}}"));
-            }
+            keep_if_secret(name, &value);
             return Ok(value);
         }
         match self.values.iter().find(|(own, _)| own == name) {

@@ -135,6 +135,11 @@ impl Faults {
         self.iter().filter(|fault| !fault.is_warning).count()
     }
 
+    /// The errors, each on a line.
+    pub fn summary(&self) -> String {
+        self.iter().filter(|fault| !fault.is_warning).map(ToString::to_string).collect::<Vec<_>>().join("\n")
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Fault> {
         self.0.iter()
     }

@@ -10,5 +10,5 @@ mod wording;
 pub use failure::{Failure, IoContext, Outcome};
 pub use fault::{Document, Fault, Faults};
 pub use located::{At, LOCATED, Span};
-pub use secrets::{keep_secret, masked, sounds_secret};
+pub use secrets::{is_secret, keep_if_secret, keep_secret, masked};
 pub use wording::{closest, counted, grouped, hex, listed, quoted};

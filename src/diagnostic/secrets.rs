@@ -5,7 +5,8 @@ use std::sync::{PoisonError, RwLock};
 
 /// Masking a shorter value would garble messages and hide nothing.
 const MIN_LENGTH: usize = 4;
-const TELLTALES: [&str; 9] = ["PASS", "SECRET", "TOKEN", "KEY", "SALT", "CREDENTIAL", "AUTH", "URL", "DSN"];
+const TELLTALES: [&str; 10] =
+    ["PASSW", "PASSPHRASE", "_PASS_", "_PWD_", "SECRET", "TOKEN", "_SALT_", "CREDENTIAL", "API_KEY", "ACCESS_KEY"];
 
 static SECRETS: RwLock<Vec<(String, String)>> = RwLock::new(Vec::new());
 
@@ -16,9 +17,27 @@ pub fn keep_secret(value: &str, shown_as: &str) {
     }
 }
 
-/// Whether the name of a variable or parameter says that its value is a secret.
-pub fn sounds_secret(name: &str) -> bool {
-    TELLTALES.iter().any(|word| name.to_ascii_uppercase().contains(word))
+fn sounds_secret(name: &str) -> bool {
+    let words = format!("_{}_", name.trim_start_matches("env:").to_ascii_uppercase());
+    TELLTALES.iter().any(|word| words.contains(word)) && words != "_PWD_"
+}
+
+/// Notes a variable or parameter whose name says that it is a secret, and the password in any URL.
+pub fn keep_if_secret(name: &str, value: &str) {
+    if sounds_secret(name) {
+        keep_secret(value, &format!("${{{name}}}"));
+    }
+    url_password(value).into_iter().for_each(|password| keep_secret(password, "***"));
+}
+
+fn url_password(text: &str) -> Option<&str> {
+    let (credentials, _) = text.split_once("://")?.1.rsplit_once('@')?;
+    credentials.split_once(':').map(|(_, password)| password)
+}
+
+/// Whether a parameter must not be stored.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    sounds_secret(name) || url_password(value).is_some() || masked(value) != value
 }
 
 pub fn masked(text: &str) -> Cow<'_, str> {

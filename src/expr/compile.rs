@@ -30,7 +30,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
         let root = compiler.compile(syntax)?;
         let text = sql.excerpt(&syntax.part);
         let root = finish(root, &text).map_err(|fault| sql.place(fault, &syntax.part))?;
-        Ok(Formula::new(root, compiler.sources, text))
+        Ok(Formula::new(root, compiler.sources, text, may_fail(syntax)))
     }
 
     fn compile(&mut self, syntax: &Syntax) -> Result<Expr, Fault> {
@@ -117,6 +117,15 @@ impl<'a, 'p> Compiler<'a, 'p> {
         let subject = has_subject.then(|| tests.next()).flatten().map(Box::new);
         let otherwise = Box::new(results.pop().unwrap_or_else(null));
         Ok(Expr { kind, op: Op::Case { subject, branches: tests.zip(results).map(Into::into).collect(), otherwise } })
+    }
+}
+
+fn may_fail(syntax: &Syntax) -> bool {
+    match &syntax.form {
+        Form::Call(call) if call.name == "try" => false,
+        Form::Call(call) if functions::may_fail(&call.name) => true,
+        Form::Cast { lenient: false, value, .. } if !matches!(value.form, Form::Text(_)) => true,
+        form => form.children().into_iter().any(may_fail),
     }
 }
 

@@ -24,6 +24,7 @@ pub struct Formula {
     sources: Vec<Source>,
     /// As it is written.
     pub text: String,
+    pub may_fail: bool,
 }
 
 /// Why a row has no result.
@@ -35,8 +36,8 @@ pub struct Mishap {
 }
 
 impl Formula {
-    pub(super) fn new(root: Expr, sources: Vec<Source>, text: String) -> Formula {
-        Formula { root, sources, text }
+    pub(super) fn new(root: Expr, sources: Vec<Source>, text: String, may_fail: bool) -> Formula {
+        Formula { root, sources, text, may_fail }
     }
 
     pub fn kind(&self) -> Type {

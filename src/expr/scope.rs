@@ -233,8 +233,8 @@ impl Projection {
         }
     }
 
-    pub fn has_state(&self) -> bool {
-        self.steps.iter().any(|(_, _, formula)| formula.has_state())
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.steps.iter().map(|(_, _, formula)| formula)
     }
 
     /// The output's columns, for the rows that have not been rejected.

@@ -73,15 +73,15 @@ impl Variables {
         (variables.formulas.len().min(variables.values.len()) == parsed.len()).then_some(variables)
     }
 
-    fn looks_back(&self) -> bool {
+    pub fn looks_back(&self) -> bool {
         let is_later = |own: usize, column| matches!(column, ColumnRef::Data(position) if position >= own);
         (self.first..)
             .zip(&self.formulas)
             .any(|(own, formula)| formula.columns().any(|(column, _)| is_later(own, column)))
     }
 
-    pub fn has_state(&self) -> bool {
-        self.looks_back() || self.formulas.iter().any(Formula::has_state)
+    pub fn formulas(&self) -> &[Formula] {
+        &self.formulas
     }
 
     /// Adds their columns. A row at which one fails is rejected, and leaves them all as they were.

@@ -1,5 +1,6 @@
 //! gzip and zstd, chosen by a file's extension.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
@@ -18,6 +19,17 @@ pub fn unpack(path: &Path, stream: impl Read + Send + 'static) -> io::Result<Box
     } else {
         Box::new(stream)
     })
+}
+
+pub fn is_empty_file(path: &Path) -> io::Result<bool> {
+    Ok(matches!(unpack(path, File::open(path)?)?.read(&mut [0]), Ok(0)))
+}
+
+/// `out.csv.gz` as `out` and `.csv.gz`.
+pub fn split_extensions(name: &str) -> (&str, &str) {
+    let dot = |name: &str| name.rfind('.').filter(|&dot| dot > 0);
+    let is_packed = ["gz", "zst"].iter().any(|own| has_extension(Path::new(name), own));
+    name.split_at(dot(name).map_or(name.len(), |last| dot(&name[..last]).filter(|_| is_packed).unwrap_or(last)))
 }
 
 pub enum Packer<W: Write> {

@@ -247,7 +247,7 @@ impl Total {
             }
         }
         for index in unreadable.into_iter().chain(errors.rows().map(|row| batch.origins[row as usize])) {
-            if let (Some(slot), line) = (slot_of(index), batch.chunk.record(index).line) {
+            if let (Some(slot), line) = (slot_of(index), batch.chunk.source_line(batch.chunk.record(index))) {
                 sums[slot].spoilt_by = Some(sums[slot].spoilt_by.map_or(line, |other| other.min(line)));
             }
         }

@@ -192,7 +192,7 @@ impl Hierarchy {
             ),
             Place::Sound => {
                 let parent = chunk.lineage(index).nth(1).map_or(record, |parent| chunk.record(parent));
-                let (header, line) = (self.get(parent.kind).label(), parent.line);
+                let (header, line) = (self.get(parent.kind).label(), chunk.source_line(parent));
                 (code::PARENT_REJECTED, format!("its {header} record on line {line} was rejected; mend that one"))
             }
         };

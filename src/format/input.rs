@@ -23,6 +23,8 @@ pub struct Input {
     path: PathBuf,
     pub encoding: Encoding,
     pub bom: Vec<u8>,
+    /// The raw bytes so far, the byte order mark included.
+    pub consumed: usize,
     raw: Window,
     decoded: Option<Decoded>,
 }
@@ -74,7 +76,14 @@ impl Input {
         let (encoding, bom_length) = encoding_rs::Encoding::for_bom(raw.bytes()).unwrap_or((declared, 0));
         let bom = raw.bytes()[..bom_length].to_vec();
         raw.start += bom_length;
-        Ok(Input { path: path.to_owned(), encoding, bom, raw, decoded: (encoding != UTF_8).then(Decoded::default) })
+        Ok(Input {
+            path: path.to_owned(),
+            encoding,
+            bom,
+            consumed: bom_length,
+            raw,
+            decoded: (encoding != UTF_8).then(Decoded::default),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -148,7 +157,7 @@ impl Input {
             }
             decoded.raw_done -= raw_length;
         }
-        self.raw.start += raw_length;
+        (self.raw.start, self.consumed) = (self.raw.start + raw_length, self.consumed + raw_length);
         &self.raw.buffer[self.raw.start - raw_length..self.raw.start]
     }
 }

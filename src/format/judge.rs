@@ -11,7 +11,7 @@ use super::layouts::{Layouts, OnMismatch};
 use super::nest::{Breach, BreachKind, Nest};
 use super::placed::Placed;
 use super::rows::Typed;
-use crate::batch::{Kind, Place, Record, Rejects, code};
+use crate::batch::{Kind, Mark, Place, Record, Rejects, SourceFile, code};
 use crate::diagnostic::{Failure, Outcome, counted, quoted};
 
 /// The most mismatches in one file that get a warning of their own.
@@ -33,7 +33,7 @@ pub type Rulings = BTreeMap<u64, Vec<Ruling>>;
 
 pub struct Judge<'a> {
     layouts: &'a Layouts,
-    label: &'a str,
+    file: &'a SourceFile,
     /// For each type of trailer.
     sums: Vec<Sums>,
     /// Those on groups that some waiting chunk has records of.
@@ -43,10 +43,10 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(layouts: &'a Layouts, label: &'a str) -> Judge<'a> {
+    pub fn new(layouts: &'a Layouts, file: &'a SourceFile) -> Judge<'a> {
         Judge {
             layouts,
-            label,
+            file,
             sums: vec![Sums::default(); layouts.types.len()],
             rulings: Rulings::new(),
             warnings: 0,
@@ -75,6 +75,9 @@ impl<'a> Judge<'a> {
         for Breach { header, kind } in nest.breaches.drain(..) {
             let header = placed.chunk.record(header);
             match kind {
+                // The rest of such a group has been delivered.
+                BreachKind::Count { of, count }
+                    if self.mark(header).is_context && count < self.layouts.hierarchy.get(of).fewest => {}
                 BreachKind::Count { of, count } => {
                     let message = self.miscounted("this record's group", of, count);
                     self.rule(header.line, Ruling::on(header.line, code::WRONG_COUNT, message));
@@ -97,6 +100,15 @@ impl<'a> Judge<'a> {
         self.spread_faults(placed, &typed.rejects);
         self.log_companions(placed, &failed, &cutters, log);
         if is_last { self.end(nest) } else { Ok(()) }
+    }
+
+    fn mark(&self, record: &Record) -> Mark {
+        self.file.replay.as_ref().map_or(Mark::default(), |replay| replay.mark(record.line))
+    }
+
+    fn policy(&self, trailer: Kind) -> OnMismatch {
+        let is_accepted = self.file.replay.as_ref().is_some_and(|replay| replay.accepts_controls);
+        if is_accepted { OnMismatch::Warn } else { self.layouts.get(trailer).on_mismatch }
     }
 
     fn rule(&mut self, group: u64, ruling: Ruling) {
@@ -122,6 +134,8 @@ impl<'a> Judge<'a> {
                 (0..).zip(&computed.trailers).filter(|&(_, &trailer)| !stated.is_null(trailer as usize))
             {
                 let finding = match why_not.get(&row) {
+                    // What stagerun computed for a reject file says nothing of the records once they are mended.
+                    _ if self.mark(placed.chunk.record(records.indices[trailer as usize])).is_computed => continue,
                     Some(why) => format!("which cannot be checked: {why}"),
                     None if agree(trailer, row) => continue,
                     None => format!("but {} is {}", check.formula.text, quoted(&values.plain(row as usize))),
@@ -135,8 +149,8 @@ impl<'a> Judge<'a> {
                 );
                 let ruling =
                     Ruling { field: name.clone(), value: String::from_utf8_lossy(&value).into_owned(), ..ruling };
-                failed[index as usize] |= own.on_mismatch != OnMismatch::Warn;
-                found.push((placed.chunk.parent_line(record), own.on_mismatch, ruling));
+                failed[index as usize] |= self.policy(kind) != OnMismatch::Warn;
+                found.push((placed.chunk.parent_line(record), self.policy(kind), ruling));
             }
         }
         Ok(())
@@ -154,13 +168,10 @@ impl<'a> Judge<'a> {
             hierarchy.get(trailer).label(),
             cut_by.map_or("so the file may be cut short".to_owned(), |record| format!(
                 "which is before line {}",
-                record.line
+                self.file.source_line(record.line)
             ))
         );
-        (
-            self.layouts.get(trailer).on_mismatch,
-            Ruling::on(header.map_or(0, |header| header.line), code::MISSING_TRAILER, message),
-        )
+        (self.policy(trailer), Ruling::on(header.map_or(0, |header| header.line), code::MISSING_TRAILER, message))
     }
 
     fn miscounted(&self, whole: &str, kind: Kind, count: u64) -> String {
@@ -173,8 +184,13 @@ impl<'a> Judge<'a> {
     }
 
     fn apply_policy(&mut self, group: u64, policy: OnMismatch, ruling: Ruling) -> Outcome {
-        let place =
-            || if ruling.line > 0 { format!("{} line {}", self.label, ruling.line) } else { self.label.to_owned() };
+        let place = || {
+            if ruling.line > 0 {
+                format!("{} line {}", self.file.label, self.file.source_line(ruling.line))
+            } else {
+                self.file.label.clone()
+            }
+        };
         match policy {
             OnMismatch::Reject => self.rule(group, ruling),
             OnMismatch::Fail => return Err(Failure::new(format!("{}: {}", place(), ruling.message))),
@@ -224,12 +240,13 @@ impl<'a> Judge<'a> {
     /// A type with no parent has no group to reject.
     fn end(&self, nest: &Nest<'_>) -> Outcome {
         if self.warnings > MAX_WARNINGS {
-            tracing::warn!("{}: {} in all", self.label, counted(self.warnings, "such warning"));
+            tracing::warn!("{}: {} in all", self.file.label, counted(self.warnings, "such warning"));
         }
         let mut roots =
             self.layouts.hierarchy.kinds().filter(|&kind| self.layouts.hierarchy.get(kind).parent.is_none());
-        let miscount = roots.find_map(|kind| nest.miscount(kind).map(|count| self.miscounted(self.label, kind, count)));
-        miscount.map_or(Ok(()), |message| Err(Failure::new(message)))
+        let miscount =
+            roots.find_map(|kind| nest.miscount(kind).map(|count| self.miscounted(&self.file.label, kind, count)));
+        miscount.filter(|_| self.file.replay.is_none()).map_or(Ok(()), |message| Err(Failure::new(message)))
     }
 
     /// Rejects the records of a chunk whose groups are ruled against. Chunks must come in order.
@@ -257,8 +274,16 @@ impl<'a> Judge<'a> {
                 rejects.add(index, &own.code, &own.field, own.value.as_bytes(), &own.message);
             }
             if !rejects.has(index) {
-                let whole = if group == 0 { "the file".to_owned() } else { format!("the group from line {group}") };
-                let at_fault = if cause.line == 0 { "its trailer".to_owned() } else { format!("line {}", cause.line) };
+                let whole = if group == 0 {
+                    "the file".to_owned()
+                } else {
+                    format!("the group from line {}", self.file.source_line(group))
+                };
+                let at_fault = if cause.line == 0 {
+                    "its trailer".to_owned()
+                } else {
+                    format!("line {}", self.file.source_line(cause.line))
+                };
                 rejects.add(
                     index,
                     code::GROUP_REJECTED,

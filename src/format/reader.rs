@@ -116,6 +116,11 @@ impl<'a> Reader<'a> {
         Ok((Placed { text, split, traits, chunk, own }, is_last))
     }
 
+    /// Where in the file the next chunk starts.
+    pub fn offset(&self) -> usize {
+        self.input.consumed
+    }
+
     /// Takes back a chunk that is done with, to use its room again.
     pub fn recycle(&mut self, placed: Placed) {
         self.spare = placed.split;

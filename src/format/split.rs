@@ -15,7 +15,7 @@ mod plain;
 pub use self::plain::short_cells;
 use super::scan::{Marks, Needles};
 use super::{MAX_FIELDS, MAX_RECORD};
-use crate::batch::{Dialect, Extent};
+use crate::batch::{Dialect, Extent, fingerprint};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Frame {
@@ -201,7 +201,21 @@ impl<'a> Splitter<'a> {
         let mut marks = Marks::<64>::new(&self.needles, text, start, text.len());
         while start < limit.min(text.len()) {
             let first = split.fields.len();
-            match self.record::<64, true>(text, start, at_end, &mut marks, &mut split.fields) {
+            let mut stop = self.record::<64, true>(text, start, at_end, &mut marks, &mut split.fields);
+            if let Stop::Line { next, inner_lines: 1.., .. } = stop
+                && let Some(end) = self.broken_quote_in(text, start, next)
+            {
+                split.fields.truncate(first);
+                stop = self.record::<64, true>(
+                    &text[..end],
+                    start,
+                    true,
+                    &mut Marks::new(&self.needles, text, start, end),
+                    &mut split.fields,
+                );
+                marks.seek(end);
+            }
+            match stop {
                 Stop::Line { next, .. } if next - start > MAX_RECORD => return Err(Excess::Bytes),
                 Stop::Line { next, inner_lines, bad_quote } => {
                     if self.is_blank(text, start, &split.fields[first..]) {
@@ -229,6 +243,14 @@ impl<'a> Splitter<'a> {
             }
         }
         Ok(start)
+    }
+
+    /// The end of some first lines of a record, if they are known to be a record with a quote that does not close.
+    fn broken_quote_in(&self, text: &[u8], start: usize, end: usize) -> Option<usize> {
+        let known = Some(&self.dialect.broken_quotes).filter(|known| !known.is_empty())?;
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &text[start..end]).map(|at| start + at + 1);
+        let mut ends = ends.filter(|&at| at < end && !text[at - 1..].starts_with(b"\r\n")).take(100);
+        ends.find(|&at| known.binary_search(&fingerprint(&text[start..at])).is_ok())
     }
 
     #[inline]

@@ -68,6 +68,14 @@ impl Table {
         refusal.map_or(Ok(out), Err)
     }
 
+    /// Whether some values could be more than it can hold.
+    pub fn may_refuse(&self) -> bool {
+        let is_limited = matches!(self.syntax, Syntax::Fixed { .. } | Syntax::Delimited { quote: None, .. });
+        let is_number_picture =
+            |(_, spelling): &(String, Spelling)| spelling.kind().is_number() && !spelling.is_plain();
+        is_limited || self.charset.encoding.output_encoding() != UTF_8 || self.columns.iter().any(is_number_picture)
+    }
+
     /// Checks that no two columns of fixed width share a position.
     pub fn check_slots(&self) -> Result<(), Fault> {
         let Syntax::Fixed { slots, .. } = &self.syntax else { return Ok(()) };

@@ -53,6 +53,11 @@ impl Template {
         self.placeholders.is_empty().then(|| PathBuf::from(&self.literals[0]))
     }
 
+    /// A path to read that matches all that this can give.
+    pub fn as_pattern(&self) -> String {
+        self.literals.join("*").replace("**", "*")
+    }
+
     pub fn is_standard_output(&self) -> bool {
         self.text == STANDARD_STREAM
     }

@@ -17,7 +17,13 @@ pub struct Clashes {
 }
 
 pub fn check(catalog: &Catalog, job_files: &[PathBuf], report: Option<&Path>, faults: &mut Faults) -> Clashes {
-    let read = catalog.files.iter().map(|file| &file.path).chain(job_files).chain(&catalog.other_inputs);
+    let read = catalog
+        .files
+        .iter()
+        .filter(|file| file.replay.is_none())
+        .map(|file| &file.path)
+        .chain(job_files)
+        .chain(&catalog.other_inputs);
     let inputs: AHashSet<PathBuf> = read.filter(|path| !is_stream(path)).map(|path| identity(path)).collect();
     let mut written = AHashSet::new();
     for target in &catalog.targets {

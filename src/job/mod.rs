@@ -1,12 +1,14 @@
 //! From files and flags to a [`Plan`]: parameters are settled, stages parsed, links wired, and every stage bound.
 
 mod clashes;
+pub mod hazards;
 mod limit;
 mod parameters;
 mod parse;
 mod plan;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use limit::RejectLimit;
@@ -16,7 +18,7 @@ use self::clashes::Clashes;
 use self::parameters::Job;
 use self::wire::Wired;
 use crate::diagnostic::{Failure, Faults};
-use crate::stage::{Catalog, Substitute};
+use crate::stage::{Catalog, Provenance, Substitute};
 
 /// What the user typed.
 #[derive(Debug, Clone, Default)]
@@ -30,6 +32,8 @@ pub struct Request {
     /// A file that the command writes besides the job's own.
     pub report: Option<PathBuf>,
     pub substitutes: Vec<Substitute>,
+    /// The parameters of an earlier run, which win over all but `assignments`.
+    pub remembered: BTreeMap<String, String>,
 }
 
 /// Why there is no plan.
@@ -43,33 +47,59 @@ pub enum Refusal {
     Failed(Failure),
 }
 
-/// What can be said of a job whose files may not be there yet.
+impl Refusal {
+    /// For a caller that has no way to show faults.
+    pub fn failure(self, faults: &Faults) -> Failure {
+        if let Refusal::Failed(failure) = self { failure } else { Failure::new(faults.summary()) }
+    }
+}
+
+/// What can be said of a job whose files may not be there.
 pub struct Survey {
     pub job: PathBuf,
+    pub provenance: Provenance,
     pub catalog: Catalog,
+    pub stages: Vec<Planned>,
+    /// If not, some source's columns are unknown, and stages that use them are missing.
+    pub is_complete: bool,
+}
+
+impl Survey {
+    /// Whether a lookup's reference has rows of a source.
+    pub fn is_reference(&self, source: &str) -> bool {
+        let references =
+            self.stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.reading == Reading::Reference);
+        references
+            .flat_map(|input| &self.stages[input.stage].bound.ports[input.port].link.sources)
+            .any(|&own| self.catalog.sources[own].name == source)
+    }
 }
 
 /// Finds every fault that it can in one pass. Warnings do not stand in the way of a plan.
 pub fn prepare(request: &Request, faults: &mut Faults) -> Result<Plan, Refusal> {
-    let (job, wired, clashes) = bind(request, faults).ok_or(Refusal::Faulty)?;
+    let (job, wired, clashes) = bind(request, false, faults).ok_or(Refusal::Faulty)?;
     match wired.failure {
         _ if clashes.report => Err(Refusal::ReportClashes),
         _ if faults.errors() > 0 => Err(Refusal::Faulty),
         Some(failure) => Err(Refusal::Failed(failure)),
-        None => Ok(Plan::new(job.document.name.clone(), wired.stages, wired.catalog, clashes.inputs, job.max_rejects)),
+        None => Ok(Plan::new(&job, wired.stages, wired.catalog, clashes.inputs)),
     }
 }
 
-/// `None` after a fault.
+/// `None` after a fault, unless that may come of a source's unknown columns.
 pub fn survey(request: &Request, faults: &mut Faults) -> Option<Survey> {
-    let (job, wired, _) = bind(request, faults).filter(|_| faults.errors() == 0)?;
-    Some(Survey { job: job.document.name.clone().into(), catalog: wired.catalog })
+    let mut found = Faults::default();
+    let bound = bind(request, true, &mut found);
+    let is_complete = bound.as_ref().is_none_or(|(_, wired, _)| wired.failure.is_none());
+    found.iter().filter(|_| is_complete).for_each(|fault| faults.add(fault.clone()));
+    let (job, Wired { stages, catalog, .. }, _) = bound.filter(|_| faults.errors() == 0)?;
+    Some(Survey { job: job.document.name.clone().into(), provenance: job.provenance(), catalog, stages, is_complete })
 }
 
-fn bind(request: &Request, faults: &mut Faults) -> Option<(Job, Wired, Clashes)> {
+fn bind(request: &Request, is_survey: bool, faults: &mut Faults) -> Option<(Job, Wired, Clashes)> {
     let (job, mut found) = (parameters::settle(request, faults)?, Faults::default());
     let declared = parse::stages(&job.root, &job.params, &mut found);
-    let catalog = Catalog { substitutes: request.substitutes.clone(), ..Catalog::default() };
+    let catalog = Catalog { substitutes: request.substitutes.clone(), is_survey, ..Catalog::default() };
     let wired = wire::bind(declared, catalog, &job.params, &mut found);
     let clashes = clashes::check(&wired.catalog, &job.files, request.report.as_deref(), &mut found);
     faults.adopt(found, &job.document);

@@ -4,11 +4,14 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 use super::{RejectLimit, Request};
 use crate::batch::calendar;
 use crate::config::{self, Item, Node, Params, read_document};
-use crate::diagnostic::{At, Document, Fault, Faults, Span};
+use crate::diagnostic::{At, Document, Fault, Faults, Span, hex, is_secret, keep_if_secret};
+use crate::stage::Provenance;
+use crate::store::identity;
 
 pub struct Job {
     pub document: Arc<Document>,
@@ -17,6 +20,14 @@ pub struct Job {
     pub max_rejects: Option<RejectLimit>,
     /// The job and parameter files.
     pub files: Vec<PathBuf>,
+}
+
+impl Job {
+    pub fn provenance(&self) -> Provenance {
+        let params = self.params.values.iter().filter(|(name, value)| !is_secret(name, value)).cloned().collect();
+        let (job, digest) = (identity(Path::new(&self.document.name)), hex(&Sha256::digest(&self.document.text)));
+        Provenance { job, digest, params, now: self.params.now }
+    }
 }
 
 /// A parameter file, apart from its `[params]` table.
@@ -61,11 +72,6 @@ pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
         faults.adopt(found, &document);
         files.push(path);
     }
-    given.extend(request.assignments.iter().map(|(name, value)| Setting {
-        name: name.clone(),
-        value: Some(value.clone()),
-        place: None,
-    }));
     let Some(path) = request.job.clone().or(job_path) else {
         if faults.errors() == 0 {
             faults.add(
@@ -79,6 +85,11 @@ pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
     let mut found = Faults::default();
     let mut declared = settings(&root, &document, true, &mut found);
     faults.adopt(found, &document);
+    let literal =
+        |name: &String, value: &String| Setting { name: name.clone(), value: Some(value.clone()), place: None };
+    let is_declared = |(name, _): &(&String, &String)| declared.iter().any(|own| own.name == **name);
+    given.extend(request.remembered.iter().filter(is_declared).map(|(name, value)| literal(name, value)));
+    given.extend(request.assignments.iter().map(|(name, value)| literal(name, value)));
     for setting in given {
         match declared.iter().position(|own| own.name == setting.name) {
             Some(position) => declared[position] = setting,
@@ -92,7 +103,9 @@ pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
     // A parameter that has no value stands for itself, so that checking goes on.
     let value =
         |setting: &Setting| faults.keep(resolve(setting, &declared, &mut Vec::new())).unwrap_or(setting.name.clone());
-    let values = declared.iter().map(|setting| setting.name.clone()).zip(declared.iter().map(value)).collect();
+    let values: Vec<(String, String)> =
+        declared.iter().map(|setting| setting.name.clone()).zip(declared.iter().map(value)).collect();
+    values.iter().for_each(|(name, value)| keep_if_secret(name, value));
     let params = Params { values, now: request.now.unwrap_or_else(calendar::now) };
     files.push(path);
     Some(Job { document, root, params, max_rejects: request.max_rejects.or(max_rejects), files })

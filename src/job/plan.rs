@@ -6,13 +6,17 @@ use std::sync::Arc;
 use ahash::AHashSet;
 
 use super::RejectLimit;
+use super::parameters::Job;
 use crate::batch::Files;
-use crate::stage::{Bound, Catalog, REJECT, Source, Target};
-use crate::store::{Inputs, Needs};
+use crate::stage::{Bound, Catalog, Inquiry, Provenance, REJECT, Source, Target};
+use crate::store::{Inputs, Needs, Publishing};
 
 pub struct Plan {
     /// The job file.
     pub name: String,
+    pub provenance: Provenance,
+    pub publishing: Publishing,
+    pub inquiry: Option<Arc<Inquiry>>,
     /// Each stands after those that it reads.
     pub stages: Vec<Planned>,
     pub sources: Arc<[Source]>,
@@ -86,13 +90,7 @@ impl Planned {
 }
 
 impl Plan {
-    pub fn new(
-        name: String,
-        stages: Vec<Planned>,
-        mut catalog: Catalog,
-        inputs: AHashSet<PathBuf>,
-        max_rejects: Option<RejectLimit>,
-    ) -> Plan {
+    pub(super) fn new(job: &Job, stages: Vec<Planned>, mut catalog: Catalog, inputs: AHashSet<PathBuf>) -> Plan {
         let mut labels: Vec<String> = catalog.files.iter().map(|file| file.label.clone()).collect();
         labels.sort_unstable();
         catalog
@@ -104,7 +102,10 @@ impl Plan {
         folders.sort_unstable();
         folders.dedup();
         Plan {
-            name,
+            name: job.document.name.clone(),
+            provenance: job.provenance(),
+            publishing: Publishing::InPlace,
+            inquiry: None,
             stages,
             sources: catalog.sources.into(),
             files: catalog.files.into(),
@@ -112,7 +113,7 @@ impl Plan {
             folders,
             targets: catalog.targets,
             receipts: Vec::new(),
-            max_rejects,
+            max_rejects: job.max_rejects,
         }
     }
 

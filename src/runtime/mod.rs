@@ -25,9 +25,9 @@ pub use self::report::{Report, Status};
 use self::tally::Tally;
 use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
-use crate::job::Plan;
-use crate::stage::{Setup, Stage};
-use crate::store::{Log, Needs, Publisher, Role, Store};
+use crate::job::{Plan, Planned};
+use crate::stage::{Count, Out, Run, Setup, Stage};
+use crate::store::{Log, Needs, Publisher, Publishing, Role, Store};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -46,6 +46,15 @@ pub trait Observer {
     fn progress(&mut self, bytes_read: u64, total: Option<u64>) -> Outcome;
 }
 
+/// For a run that nobody waits on.
+pub struct Unobserved;
+
+impl Observer for Unobserved {
+    fn progress(&mut self, _: u64, _: Option<u64>) -> Outcome {
+        Ok(())
+    }
+}
+
 enum Message {
     Rows(Batch),
     End,
@@ -61,7 +70,9 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
         sources: plan.sources.clone(),
         companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
         store,
-        publisher: Arc::new(Publisher::new(std::mem::take(&mut plan.inputs))),
+        publisher: Arc::new(Publisher::new(std::mem::take(&mut plan.inputs), plan.publishing)),
+        provenance: Arc::new(plan.provenance.clone()),
+        inquiry: plan.inquiry.clone(),
         bytes_read: Arc::new(AtomicU64::new(0)),
         needs: Needs { values: true, originals: true },
     };
@@ -72,7 +83,9 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
     let breach = limit.and_then(|limit| {
         limit.breach(report.sources.iter().map(|(name, own)| (name.as_str(), own.records, own.rejected)))
     });
-    match ended.and_then(|()| shared.publisher.commit(breach.is_none())) {
+    let links = report.links.iter().map(|link| (format!("{}>{}", link.from, link.to), link.rows)).collect();
+    let run = Run { delivered: breach.is_none(), links };
+    match ended.and_then(|()| shared.publisher.commit(run.delivered, &run.ending())) {
         Ok(published) => {
             report.status = if breach.is_some() { Status::TooManyRejects } else { Status::Finished };
             (report.outputs, report.error) = (published, breach);
@@ -92,7 +105,10 @@ fn input_bytes(plan: &Plan) -> Option<u64> {
 
 /// Starts every stage, so that a missing input or a busy output shows at once, and then gives each its thread.
 fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> Outcome<Receiver<Outcome>> {
-    plan.folders.iter().try_for_each(|folder| Publisher::recover(folder))?;
+    plan.folders
+        .iter()
+        .filter(|_| plan.publishing != Publishing::Nothing)
+        .try_for_each(|folder| Publisher::recover(folder))?;
     let mut receipts = shared.outputs();
     for (path, content) in &plan.receipts {
         receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
@@ -111,7 +127,10 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
             stage.inputs.iter().map(|input| outlets[input.stage].connect(input.port, options.channel_capacity));
         inlets.push(Inlet::new(&plan, index, receivers.collect(), &setups[index]));
     }
-    let names: Vec<String> = plan.stages.iter().map(|stage| stage.name.clone()).collect();
+    let is_replay = plan.files.iter().any(|file| file.replay.is_some());
+    let takes_only_new = |stage: &Planned| is_replay && stage.bound.delivers;
+    let names: Vec<(String, bool)> =
+        plan.stages.iter().map(|stage| (stage.name.clone(), takes_only_new(stage))).collect();
     let stages = plan
         .stages
         .into_iter()
@@ -120,10 +139,10 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
         .collect::<Outcome<Vec<_>>>()?;
 
     let (done, results) = crossbeam_channel::unbounded();
-    for (((name, stage), inlet), outlet) in names.into_iter().zip(stages).zip(inlets).zip(outlets) {
+    for ((((name, only_new), stage), inlet), outlet) in names.into_iter().zip(stages).zip(inlets).zip(outlets) {
         let (done, thread) = (done.clone(), std::thread::Builder::new().name(name.clone()));
         let work = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| drive(stage, inlet, outlet)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| drive(stage, inlet, outlet, only_new)));
             tracing::debug!("stage `{name}` has ended");
             _ = done.send(outcome.unwrap_or_else(|_| {
                 Err(Failure::new(format!("stage `{name}` met a bug in stagerun; please report it")))
@@ -134,12 +153,24 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
     Ok(results)
 }
 
-fn drive(mut stage: Box<dyn Stage>, mut inlet: Inlet, mut outlet: Outlet) -> Outcome {
-    while let Some((port, batch)) = inlet.next()? {
+fn drive(mut stage: Box<dyn Stage>, mut inlet: Inlet, mut outlet: Outlet, only_new: bool) -> Outcome {
+    while let Some((port, mut batch)) = inlet.next()? {
+        if only_new {
+            let before = batch.rows.len();
+            batch.rows = Batch::rows_where(&batch.rows, |row| is_new(&batch, row as usize));
+            outlet.count(Count::Dropped, (before - batch.rows.len()) as u64);
+        }
         stage.push(port, batch, &mut outlet)?;
     }
     stage.end(&mut outlet)?;
     outlet.end()
+}
+
+/// Whether a replay is to deliver a row. Those of context records, and of sources that are read whole, went out before.
+fn is_new(batch: &Batch, row: usize) -> bool {
+    batch
+        .file(row)
+        .is_none_or(|file| file.replay.as_ref().is_some_and(|replay| !replay.mark(batch.record(row).line).is_context))
 }
 
 fn wait(results: &Receiver<Outcome>, mut tick: impl FnMut() -> Outcome) -> Outcome {

@@ -61,7 +61,7 @@ impl Outlet {
                     .collect(),
                 reject_port: stage.reject_port(),
                 fate,
-                may_reject_twice,
+                may_reject_twice: may_reject_twice || plan.inquiry.is_some(),
                 source_names: plan.sources.iter().map(|source| source.name.clone()).collect(),
                 tally: tally.clone(),
             }

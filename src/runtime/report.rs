@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::tally::Tally;
 use crate::job::{Input, Plan, Planned, Reading};
 use crate::stage::{Count, Setup};
-use crate::store::Published;
+use crate::store::{Published, RecordSet};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +33,9 @@ pub struct Report {
     pub links: Vec<LinkReport>,
     pub reasons: Vec<ReasonCount>,
     pub outputs: Vec<Published>,
+    /// Complete only for a run with an inquiry.
+    #[serde(skip)]
+    pub rejected_records: RecordSet,
 }
 
 #[derive(Debug, Serialize)]
@@ -95,6 +98,11 @@ impl Report {
         Report { version: Report::VERSION, error: Some(error), ..Report::default() }
     }
 
+    /// For a run that had nothing to do.
+    pub fn empty() -> Report {
+        Report { version: Report::VERSION, status: Status::Finished, ..Report::default() }
+    }
+
     pub fn has_rejects(&self) -> bool {
         !self.reasons.is_empty()
     }
@@ -154,6 +162,7 @@ impl Outline {
             job: Some(self.job.clone()),
             spilled_bytes: setup.store.spilled_bytes.load(Relaxed),
             reasons: tally.reasons(),
+            rejected_records: tally.take_rejected_records(),
             ..Report::default()
         };
         for (index, stage) in stages {

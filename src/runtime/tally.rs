@@ -13,7 +13,7 @@ pub struct Tally {
     pub stages: Vec<StageTally>,
     /// For each source, its records that have a reason of their own.
     pub rejected: Vec<AtomicU64>,
-    /// Only those that could be counted twice.
+    /// Only those that could be counted twice, unless a review asks for all.
     counted_records: Mutex<RecordSet>,
 }
 
@@ -70,6 +70,10 @@ impl Tally {
             }
         }
         self.rejected.iter().zip(records).for_each(|(rejected, more)| _ = rejected.fetch_add(more, Relaxed));
+    }
+
+    pub fn take_rejected_records(&self) -> RecordSet {
+        std::mem::take(&mut lock(&self.counted_records))
     }
 
     /// The commonest first.

@@ -111,6 +111,12 @@ pub struct Bound {
     pub any_order: bool,
     /// Whether one record can come out as several rows.
     pub repeats: bool,
+    /// Whether several rows can come out as one.
+    pub merges: bool,
+    /// Whether its rows leave the job as results.
+    pub delivers: bool,
+    /// Whether it can reject a row, with the settings that it has.
+    pub may_reject: bool,
     /// What the stage itself looks at.
     pub needs: Needs,
     pub start: Start,
@@ -125,6 +131,9 @@ impl Bound {
             reach,
             any_order: false,
             repeats: false,
+            merges: false,
+            delivers: false,
+            may_reject: false,
             needs: Needs { values: true, originals: false },
             start,
         }
@@ -145,7 +154,19 @@ impl Bound {
     pub fn rejecting(self, input: &Link) -> Bound {
         let mut link = input.clone();
         link.schema.rejected = true;
-        self.port(REJECT, link, IfUnread::Ignore)
+        Bound { may_reject: true, ..self.port(REJECT, link, IfUnread::Ignore) }
+    }
+
+    pub fn rejecting_only_if(self, may_reject: bool) -> Bound {
+        Bound { may_reject, ..self }
+    }
+
+    pub fn merging(self) -> Bound {
+        Bound { merges: true, ..self }
+    }
+
+    pub fn delivering(self, delivers: bool) -> Bound {
+        Bound { delivers, ..self }
     }
 
     /// Takes batches from whichever port has one. The stage must give the same result however they interleave.

@@ -1,33 +1,13 @@
 //! The files that a job reads and writes, gathered while its stages are bound.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Link;
-use crate::batch::{Kind, SourceFile, Stamp};
+use super::{Link, Source};
+use crate::batch::{Replay, SourceFile, Stamp};
 use crate::diagnostic::At;
-use crate::format::hierarchy::{Hierarchy, Unknown};
-use crate::format::layouts::Layouts;
-use crate::format::pattern::{Match, Pattern};
+use crate::format::pattern::Match;
 use crate::format::template::Template;
-
-/// A `read` stage, as far as others need to know it.
-#[derive(Clone)]
-pub struct Source {
-    pub name: String,
-    pub pattern: At<Pattern>,
-    /// Its part of [`Catalog::files`].
-    pub files: Range<usize>,
-    /// From its own `record`, or from a `carry_forward` further down. Either way the reader builds the groups, so that
-    /// a record rejected on the way still has its parents.
-    pub hierarchy: Option<Hierarchy>,
-    pub unknown: Unknown,
-    /// From its own `record`.
-    pub layouts: Option<Arc<Layouts>>,
-    /// The record types and `carry_forward` stages by which its groups are known.
-    pub groups: Vec<(String, Kind)>,
-}
 
 /// A path that a stage writes.
 #[derive(Debug, Clone)]
@@ -42,7 +22,25 @@ pub struct Target {
 #[derive(Debug, Clone)]
 pub struct Substitute {
     pub source: String,
-    pub files: Vec<(Option<Stamp>, Match)>,
+    pub files: Vec<Found>,
+}
+
+/// A file for a source to read. The fields are those of [`SourceFile`].
+#[derive(Debug, Clone)]
+pub struct Found {
+    pub at: Match,
+    pub label: String,
+    pub name: String,
+    pub stamp: Option<Stamp>,
+    pub replay: Option<Arc<Replay>>,
+}
+
+impl Found {
+    pub fn new(at: Match, stamp: Option<Stamp>) -> Found {
+        let (label, name) =
+            (at.path.display().to_string(), at.path.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        Found { at, label, name, stamp, replay: None }
+    }
 }
 
 #[derive(Default)]
@@ -53,6 +51,8 @@ pub struct Catalog {
     /// Files that stages read besides their sources.
     pub other_inputs: Vec<PathBuf>,
     pub substitutes: Vec<Substitute>,
+    /// Whether binding is to go on past a source whose columns cannot be found.
+    pub is_survey: bool,
 }
 
 impl Catalog {

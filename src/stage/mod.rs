@@ -3,15 +3,23 @@
 mod binder;
 mod bound;
 mod catalog;
+mod inquiry;
 mod originals;
+mod source;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use binder::{Binder, Config, Wiring, split_alias};
 pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach};
-pub use catalog::{Catalog, Source, Substitute, Target};
-pub use originals::{OriginalFiles, OriginalsPlan};
+pub use catalog::{Catalog, Found, Substitute, Target};
+pub use inquiry::{Inquiry, Question};
+pub use originals::{Entry, OriginalFiles, OriginalsPlan, Run, State, is_formula};
+pub use source::Source;
+
+use serde::{Deserialize, Serialize};
 
 use crate::batch::{Batch, Files, Rejects, Type};
 use crate::diagnostic::Outcome;
@@ -64,6 +72,17 @@ impl Count {
     pub const KINDS: usize = Count::Written as usize + 1;
 }
 
+/// The job and the values that a run is made of.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Provenance {
+    pub job: PathBuf,
+    /// The SHA-256 of the job's text.
+    pub digest: String,
+    /// All but secrets.
+    pub params: BTreeMap<String, String>,
+    pub now: i64,
+}
+
 /// What a stage is given when the run starts.
 #[derive(Clone)]
 pub struct Setup {
@@ -73,6 +92,8 @@ pub struct Setup {
     pub store: Arc<Store>,
     pub publisher: Arc<Publisher>,
     pub bytes_read: Arc<AtomicU64>,
+    pub provenance: Arc<Provenance>,
+    pub inquiry: Option<Arc<Inquiry>>,
     /// What this stage and those after it look at.
     pub needs: Needs,
     /// For each source, the records that are written whenever their group is.

@@ -58,11 +58,12 @@ impl Config for Rebuild {
             (link.schema.rejected, link.computed) = (true, false);
         }
         let plan = OriginalsPlan::bind(binder, &self.path, self.archive, &link)?;
+        let delivers = !link.schema.rejected;
         let start = |setup: Setup| {
             let (codec, sorter) = (setup.codec(Vec::new()), Sorter::new(&setup.store));
             Ok(Rebuilding { files: plan.start(&setup)?, sources: link.sources, codec, sorter, row: Vec::new(), setup })
         };
-        Some(Bound::new(Reach::Everything, start).in_any_order().needing_originals())
+        Some(Bound::new(Reach::Everything, start).in_any_order().needing_originals().delivering(delivers))
     }
 }
 

@@ -64,12 +64,13 @@ impl Config for Route {
             self.routes.iter().filter_map(|way| binder.keep(scope.condition(&way.when))).collect();
 
         let reach = Reach::of_rows(conditions.iter().any(Formula::has_state));
+        let may_fail = conditions.iter().any(|own| own.may_fail);
         let mut bound = Bound::new(reach, move |setup| Ok(Routing { setup, conditions, first_match }));
         let ports: Vec<&str> = names.iter().map(|name| name.as_str()).chain([OTHER]).collect();
         for (name, discarded) in ports.iter().zip(binder.discarded(&self.discard, &ports, "route")) {
             bound = bound.port(name, input.clone(), if discarded { IfUnread::Drop } else { IfUnread::Fault });
         }
-        Some(bound.rejecting(input).repeating(!first_match && names.len() > 1))
+        Some(bound.rejecting(input).rejecting_only_if(may_fail).repeating(!first_match && names.len() > 1))
     }
 }
 

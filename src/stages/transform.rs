@@ -55,10 +55,12 @@ impl Config for Transform {
             projection.put_unless_named(position, field);
         }
 
-        let has_state = variables.has_state() || projection.has_state() || filter.iter().any(Formula::has_state);
+        let formulas = || variables.formulas().iter().chain(&filter).chain(projection.formulas());
+        let (has_state, may_fail) =
+            (variables.looks_back() || formulas().any(Formula::has_state), formulas().any(|own| own.may_fail));
         let link = input.with_fields(projection.fields.clone());
         let start = |setup| Ok(Transforming { setup, variables, filter, projection });
-        Some(Bound::new(Reach::of_rows(has_state), start).output(link).rejecting(input))
+        Some(Bound::new(Reach::of_rows(has_state), start).output(link).rejecting(input).rejecting_only_if(may_fail))
     }
 }
 

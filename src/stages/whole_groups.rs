@@ -96,7 +96,10 @@ impl Stage for Holding {
                     let message = match head.id() == batch.record(row as usize).id() {
                         true => "another part of this record or its group was rejected; mend that".to_owned(),
                         false => {
-                            format!("another record of the group on line {} was rejected; mend that one", head.line)
+                            format!(
+                                "another record of the group on line {} was rejected; mend that one",
+                                batch.chunk.source_line(head)
+                            )
                         }
                     };
                     rejects.add(row, code::GROUP_REJECTED, "", b"", &message);

@@ -37,7 +37,11 @@ impl Config for WriteOriginal {
             binder.fault(fault.help("sort by @file and @line first, or use a rebuild stage"));
         }
         let plan = OriginalsPlan::bind(binder, &self.path, self.archive, binder.input())?;
-        Some(Bound::new(Reach::Row, |setup| plan.start(&setup).map(Writing)).needing_originals())
+        Some(
+            Bound::new(Reach::Row, |setup| plan.start(&setup).map(Writing))
+                .needing_originals()
+                .delivering(!input.schema.rejected),
+        )
     }
 }
 

@@ -29,6 +29,11 @@ pub fn sort_keys(batch: &Batch, keys: &[SortKey]) -> Text {
                 let rank = |row| batch.file(row).map_or(-1, |file| file.rank.into());
                 Arc::new(Column::from_ints(Type::Int, (0..batch.positions()).map(rank).collect()))
             }
+            // A replayed record that was added has no line in the source, and its place is what counts.
+            ColumnRef::Meta(Meta::Line) => Arc::new(Column::from_ints(
+                Type::Int,
+                (0..batch.positions()).map(|row| batch.record(row).line as i64).collect(),
+            )),
             column => batch.column(column),
         })
         .collect();

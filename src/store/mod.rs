@@ -18,7 +18,10 @@ pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
 pub use key_table::{ABSENT, KeyTable};
 pub use log::{Cursor, Log};
 pub use outputs::{OutputId, Outputs};
-pub use publish::{Inputs, Published, Publisher, REASONS_SUFFIX, Role, identity, is_stream, with_suffix};
+pub use publish::{
+    AUDIT_SUFFIX, Inputs, Published, Publisher, Publishing, REASONS_SUFFIX, Role, SIDE_SUFFIXES, STATE_SUFFIX,
+    identity, is_stream, with_suffix,
+};
 pub use record_set::RecordSet;
 pub use sorter::{Sorted, Sorter};
 pub use spool::{Block, RowQueue, Spool};

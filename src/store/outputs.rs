@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::publish::Claim;
 use super::spool::{Block, Spool};
-use super::{Publisher, Role, Store, is_stream};
+use super::{Publisher, Publishing, Role, Store, is_stream};
 use crate::diagnostic::{IoContext, Outcome};
 use crate::format::STANDARD_STREAM;
 use crate::format::compression::Packer;
@@ -30,6 +30,7 @@ struct Output {
     buffer: Vec<u8>,
     waiting: Vec<Block>,
     rows: u64,
+    is_withdrawn: bool,
 }
 
 pub struct Outputs {
@@ -54,9 +55,17 @@ impl Outputs {
     }
 
     pub fn open(&mut self, path: &Path, role: Role) -> Outcome<OutputId> {
+        let path = if self.publisher.publishing == Publishing::Nothing { Path::new("/dev/null") } else { path };
         let claim = if is_stream(path) { None } else { Some(self.publisher.claim(path, role)?) };
-        let mut output =
-            Output { path: path.to_owned(), claim, file: None, buffer: Vec::new(), waiting: Vec::new(), rows: 0 };
+        let mut output = Output {
+            path: path.to_owned(),
+            claim,
+            file: None,
+            buffer: Vec::new(),
+            waiting: Vec::new(),
+            rows: 0,
+            is_withdrawn: false,
+        };
         // Opening a pipe waits for its reader, so that is left until there is something to write.
         if self.outputs.len() < MAX_OPEN && claim.is_some() {
             output.file = Some(output.take_file(&self.publisher)?);
@@ -91,6 +100,11 @@ impl Outputs {
         })
     }
 
+    /// Says that there is to be no such file after all.
+    pub fn withdraw(&mut self, id: OutputId) {
+        self.outputs[id.0].is_withdrawn = true;
+    }
+
     fn spill(&mut self) -> Outcome {
         for output in self.outputs.iter_mut().skip(MAX_OPEN).filter(|output| !output.buffer.is_empty()) {
             output.waiting.push(self.spool.put(&std::mem::take(&mut output.buffer))?);
@@ -101,7 +115,7 @@ impl Outputs {
 
     /// Writes what is left, and waits until the disk has it.
     pub fn finish(&mut self) -> Outcome {
-        for mut output in self.outputs.drain(..) {
+        for mut output in self.outputs.drain(..).filter(|output| !output.is_withdrawn) {
             let mut file = output.take_file(&self.publisher)?;
             for block in std::mem::take(&mut output.waiting) {
                 file.write_all(&self.spool.take(block)?).cannot("write", output.shown())?;

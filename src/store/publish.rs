@@ -1,7 +1,7 @@
 //! A run's output files: written beside their targets, and put in place together or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,6 +15,18 @@ use crate::format::pattern::Pattern;
 use crate::format::{STANDARD_STREAM, compression};
 
 pub const REASONS_SUFFIX: &str = ".reasons.csv";
+pub const STATE_SUFFIX: &str = ".state.json";
+pub const AUDIT_SUFFIX: &str = ".audit.jsonl";
+pub const SIDE_SUFFIXES: [&str; 3] = [REASONS_SUFFIX, STATE_SUFFIX, AUDIT_SUFFIX];
+
+/// Where a run's results go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Publishing {
+    InPlace,
+    /// To a new name beside each output, as a replay's do. Reject files are still replaced.
+    Beside,
+    Nothing,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -25,6 +37,10 @@ pub enum Role {
     Rejects,
     /// The same, and an older file that is still pending moves to `archive/`.
     ArchivedRejects,
+    /// A table of rejected rows, which is published as reject files are, and is never replaced by a replay.
+    RejectedRows,
+    /// A reject file's state, which lacks its ending until the run is committed.
+    State,
 }
 
 /// A file that a run put in place.
@@ -35,6 +51,8 @@ pub struct Published {
     /// Where the older file went.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archived: Option<String>,
+    #[serde(skip)]
+    pub is_data: bool,
 }
 
 #[derive(Debug)]
@@ -60,6 +78,7 @@ struct State {
 #[derive(Debug)]
 pub struct Publisher {
     inputs: Inputs,
+    pub publishing: Publishing,
     state: Mutex<State>,
 }
 
@@ -125,8 +144,17 @@ pub(super) fn is_same_file(file: &File, path: &Path) -> bool {
 }
 
 impl Publisher {
-    pub fn new(inputs: Inputs) -> Publisher {
-        Publisher { inputs, state: Mutex::default() }
+    pub fn new(inputs: Inputs, publishing: Publishing) -> Publisher {
+        Publisher { inputs, publishing, state: Mutex::default() }
+    }
+
+    /// Whether an output takes the place of the file at its path.
+    pub fn replaces(&self, role: Role) -> bool {
+        match self.publishing {
+            Publishing::InPlace => true,
+            Publishing::Beside => !matches!(role, Role::Data | Role::RejectedRows),
+            Publishing::Nothing => false,
+        }
     }
 
     /// A stage that is still running after the run has ended gets no further.
@@ -143,6 +171,7 @@ impl Publisher {
 
     /// Makes `path` this run's, and makes its folders.
     pub fn claim(&self, path: &Path, role: Role) -> Outcome<Claim> {
+        let path = &if self.replaces(role) { path.to_owned() } else { replay_path(path) };
         let (target, mut state) = (identity(path), self.state()?);
         let folded = target.to_string_lossy().to_lowercase();
         let refusal = match &target {
@@ -164,6 +193,9 @@ impl Publisher {
             fs::create_dir_all(innermost).cannot("make the folder of", path)?;
         }
         Journal::claim(&mut state.journal, &target, path)?;
+        if !self.replaces(role) && target.exists() {
+            return Err(Failure::new(format!("another replay has just written {}; try again", path.display())));
+        }
         state.targets.insert(target.clone());
         state.folded.insert(folded);
         state.entries.push(Entry { shown: path.to_owned(), target, role, rows: None });
@@ -184,43 +216,31 @@ impl Publisher {
 
     /// Says that the new content is on disk.
     pub fn complete(&self, claim: Claim, rows: u64) -> Outcome {
-        self.state()?.entries[claim.0].rows = Some(rows);
+        let entry = &mut self.state()?.entries[claim.0];
+        entry.rows = Some(rows).filter(|&rows| rows > 0 || self.replaces(entry.role));
         Ok(())
     }
 
-    /// Publishes the reject files and, `with_data`, all others.
-    pub fn commit(&self, with_data: bool) -> Outcome<Vec<Published>> {
+    /// Publishes the reject files and, `with_data`, all others. State files get their `ending`.
+    pub fn commit(&self, with_data: bool, ending: &[u8]) -> Outcome<Vec<Published>> {
         let mut state = self.state()?;
-        let (mut steps, mut published) = (Vec::new(), Vec::new());
+        let (mut archiving, mut steps, mut published) = (Vec::new(), Vec::new(), Vec::new());
         let mut entries: Vec<&Entry> = state
             .entries
             .iter()
             .filter(|entry| with_data || !matches!(entry.role, Role::Data | Role::Receipt))
             .collect();
         entries.sort_by_key(|entry| (entry.role != Role::Data, &entry.shown));
-        let mut archiving = Vec::new();
         for entry in entries {
-            let (target, mut archived) = (entry.target.clone(), None);
-            if entry.role == Role::ArchivedRejects && is_pending(entry).cannot("read", &entry.shown)? {
-                let to = archive_path(&target);
-                archived = Some(
-                    entry
-                        .shown
-                        .with_file_name("archive")
-                        .join(to.file_name().unwrap_or_default())
-                        .display()
-                        .to_string(),
-                );
-                let reasons = identity(&with_suffix(&entry.shown, REASONS_SUFFIX));
-                archiving.push(Step::Archive { target: reasons, to: with_suffix(&to, REASONS_SUFFIX) });
-                archiving.push(Step::Archive { target: target.clone(), to });
+            let (target, archived) = (entry.target.clone(), entry.archive(&mut archiving)?);
+            if entry.role == Role::State && entry.rows.is_some() {
+                let file = File::options().append(true).open(staged_path(&target));
+                file.and_then(|mut file| file.write_all(ending).and_then(|()| file.sync_all()))
+                    .cannot("write", &entry.shown)?;
             }
-            if entry.role != Role::Receipt && (entry.rows.is_some() || archived.is_some()) {
-                published.push(Published {
-                    path: entry.shown.display().to_string(),
-                    rows: entry.rows.unwrap_or(0),
-                    archived,
-                });
+            if !matches!(entry.role, Role::Receipt | Role::State) && (entry.rows.is_some() || archived.is_some()) {
+                let (path, rows) = (entry.shown.display().to_string(), entry.rows.unwrap_or(0));
+                published.push(Published { path, rows, archived, is_data: entry.role == Role::Data });
             }
             steps.push(if entry.rows.is_some() { Step::Replace { target } } else { Step::Remove { target } });
         }
@@ -249,16 +269,38 @@ impl State {
     }
 }
 
-/// Whether the older file has records that the new one would destroy.
-fn is_pending(entry: &Entry) -> io::Result<bool> {
-    let older = match File::open(&entry.target) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-        older => older?,
-    };
-    if matches!(compression::unpack(&entry.shown, older)?.read(&mut [0]), Ok(0)) {
-        return Ok(false);
+impl Entry {
+    /// Adds the steps that move an older file that is still pending, and gives where it goes.
+    fn archive(&self, steps: &mut Vec<Step>) -> Outcome<Option<String>> {
+        if self.role != Role::ArchivedRejects || !self.is_pending().cannot("read", &self.shown)? {
+            return Ok(None);
+        }
+        let to = archive_path(&self.target);
+        let shown = self.shown.with_file_name("archive").join(to.file_name().unwrap_or_default());
+        let side = |suffix| Step::Archive {
+            target: identity(&with_suffix(&self.shown, suffix)),
+            to: with_suffix(&to, suffix),
+        };
+        steps.extend([side(REASONS_SUFFIX), side(STATE_SUFFIX)]);
+        steps.push(Step::Archive { target: self.target.clone(), to });
+        Ok(Some(shown.display().to_string()))
     }
-    Ok(entry.rows.is_none() || !same_content(&entry.target, &staged_path(&entry.target))?)
+
+    /// Whether the older file has records that the new one would destroy.
+    fn is_pending(&self) -> io::Result<bool> {
+        let has_records = self.target.try_exists()? && !compression::is_empty_file(&self.shown)?;
+        Ok(has_records && (self.rows.is_none() || !same_content(&self.target, &staged_path(&self.target))?))
+    }
+}
+
+/// `orders.replay-1.csv`, or the next such name that is free.
+fn replay_path(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let (stem, extensions) = compression::split_extensions(&name);
+    (1..)
+        .map(|number| path.with_file_name(format!("{stem}.replay-{number}{extensions}")))
+        .find(|path| !path.exists())
+        .unwrap_or_default()
 }
 
 fn same_content(a: &Path, b: &Path) -> io::Result<bool> {

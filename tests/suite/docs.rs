@@ -6,7 +6,13 @@ use crate::sandbox::{PROJECT, Sandbox};
 
 fn pages() -> Vec<(String, String)> {
     let mut names = vec!["README.md".to_owned()];
-    names.extend(Sandbox::new().list(&format!("{PROJECT}/docs")).iter().map(|name| format!("docs/{name}")));
+    names.extend(
+        Sandbox::new()
+            .list(&format!("{PROJECT}/docs"))
+            .iter()
+            .filter(|name| name.ends_with(".md"))
+            .map(|name| format!("docs/{name}")),
+    );
     names.into_iter().map(|name| (fs::read_to_string(format!("{PROJECT}/{name}")).unwrap(), name)).collect()
 }
 

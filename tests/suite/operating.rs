@@ -15,7 +15,7 @@ stage = [
   { name = "rejects", type = "rebuild", rejects_of = "input", path = "out/bad.csv" },
 ]"#;
 
-const PUBLISHED: [&str; 3] = ["bad.csv", "bad.csv.reasons.csv", "clean.csv"];
+const PUBLISHED: [&str; 4] = ["bad.csv", "bad.csv.reasons.csv", "bad.csv.state.json", "clean.csv"];
 
 fn with_older_output() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -132,10 +132,13 @@ fn rejects_are_archived_with_their_reasons_only_when_they_would_be_lost() {
     sandbox.shell(0, "for value in y z; do printf 'n\\n%s\\n' $value > in.csv; stagerun run job.toml; done");
     let archived = sandbox.list("out/archive");
     let mut contents: Vec<String> =
-        archived.iter().step_by(2).map(|name| sandbox.read(&format!("out/archive/{name}"))).collect();
+        archived.iter().step_by(3).map(|name| sandbox.read(&format!("out/archive/{name}"))).collect();
     contents.sort();
     assert_eq!(contents, ["n\nx\n", "n\ny\n"]);
-    assert!(archived.chunks(2).all(|pair| pair[1] == format!("{}.reasons.csv", pair[0])), "{archived:?}");
+    assert!(
+        archived.chunks(3).all(|own| own[1..] == [".reasons.csv", ".state.json"].map(|side| own[0].clone() + side)),
+        "{archived:?}"
+    );
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::case::{Case, CaseFile, Content};
 use super::compare::spell_reasons;
 use super::trial::Trial;
 use crate::diagnostic::{Failure, IoContext, Outcome};
-use crate::store::REASONS_SUFFIX;
+use crate::store::{REASONS_SUFFIX, STATE_SUFFIX};
 
 /// Whether the results could be taken. Those of a run that ended in another way than expected are not.
 pub fn accept(path: &Path, position: usize, case: &Case, trial: &Trial) -> Outcome<bool> {
@@ -23,8 +23,11 @@ pub fn accept(path: &Path, position: usize, case: &Case, trial: &Trial) -> Outco
 
     let (mut expect, mut reasons) = (case.expect.clone(), case.reasons.clone());
     if case.expects_nothing() {
-        for name in
-            trial.find("**").iter().map(|path| path.display().to_string()).filter(|name| !case.files.contains_key(name))
+        for name in trial
+            .find("**")
+            .iter()
+            .map(|path| path.display().to_string())
+            .filter(|name| !case.files.contains_key(name) && !name.ends_with(STATE_SUFFIX))
         {
             match name.strip_suffix(REASONS_SUFFIX) {
                 Some(rejects) => _ = reasons.insert(rejects.to_owned(), Vec::new()),

@@ -19,7 +19,7 @@ use crate::batch::Stamp;
 use crate::diagnostic::{Fault, Faults, Outcome, counted, listed};
 use crate::format::pattern::{Match, Pattern};
 use crate::job::{self, Request};
-use crate::stage::{Source, Substitute, Target};
+use crate::stage::{Found, Source, Substitute, Target};
 
 /// A file may have failed for a cause that passes, such as a full disk.
 const RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -147,7 +147,8 @@ impl Watcher<'_> {
 
     fn process(&mut self, found: &Match, stamp: Stamp, receipt: (PathBuf, Vec<u8>)) -> Ending {
         tracing::info!("Processing {}", found.path.display());
-        let substitute = Substitute { source: self.source.name.clone(), files: vec![(Some(stamp), found.clone())] };
+        let substitute =
+            Substitute { source: self.source.name.clone(), files: vec![Found::new(found.clone(), Some(stamp))] };
         let request = Request { substitutes: vec![substitute], ..self.args.run.request() };
         let mut plan = match run::prepare(&request, &self.args.run, self.console) {
             Ok(plan) => plan,
@@ -163,7 +164,7 @@ impl Watcher<'_> {
         }
         plan.receipts.push(receipt);
         plan.inputs.watched = Some(self.source.pattern.value.clone());
-        run::execute(plan, &self.args.run, self.console).0
+        run::execute(plan, &self.args.run, self.console)
     }
 }
 

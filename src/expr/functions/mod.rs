@@ -37,6 +37,14 @@ const FAMILIES: [(&str, &[Function]); 6] = [
     ("Dates and times", dates::FUNCTIONS),
 ];
 
+/// Whether some rows may fail in a call. It errs on the side of yes.
+pub fn may_fail(name: &str) -> bool {
+    const TOTAL: &str = "= <> < <= > >= is in between and or not || like ilike regexp_like regexp_extract coalesce ifnull nvl nullif if \
+        iif row_number lag trim ltrim rtrim upper lower initcap length left right split_part position strpos concat concat_ws md5 \
+        sha256 starts_with ends_with contains year month day current_date current_timestamp";
+    !TOTAL.split_whitespace().any(|own| own == name)
+}
+
 pub fn find(name: &str) -> Result<&'static Function, Fault> {
     let all = || FAMILIES.iter().flat_map(|(_, functions)| *functions);
     all().find(|function| function.names.contains(&name)).ok_or_else(|| {

@@ -1,11 +1,15 @@
-//! Puts records' bytes in their files, below the source's top lines, and counts the lines for the reasons.
+//! Puts records' bytes in their files, below the source's top lines. A reject file also gets its reasons and its state.
 
 use std::path::{Path, PathBuf};
 
+use encoding_rs::UTF_8;
+
 use super::reasons;
-use crate::batch::{Layout, Record};
+use super::state::{Entry, State};
+use crate::batch::{Layout, Mark, Record, code, fingerprint, reasons_in};
 use crate::diagnostic::Outcome;
 use crate::format::encoding::{Charset, count_lines};
+use crate::format::input::decode;
 use crate::stage::Setup;
 use crate::store::{OutputId, Outputs, REASONS_SUFFIX, Role, is_stream, with_suffix};
 
@@ -13,21 +17,39 @@ pub struct Files {
     setup: Setup,
     outputs: Outputs,
     role: Role,
+    /// Whether a file is there even if it gets no records.
+    is_always_made: bool,
     /// For each input file of the run: where its records go, until that is opened.
     paths: Vec<Option<PathBuf>>,
     open: Vec<Option<Open>>,
-    /// The last record written, and the line on which it starts.
-    last: (Record, u64),
+    last: Option<Last>,
 }
 
 struct Open {
     records: OutputId,
-    reasons: Option<OutputId>,
+    sides: Option<Sides>,
     count: u64,
     /// The line on which the next record starts, or 0 before the first.
     line: u64,
     /// The last record was the last of its file, and had no line end.
     unended: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Sides {
+    reasons: OutputId,
+    state: OutputId,
+}
+
+/// The last record of a reject file, which may yet get reasons.
+struct Last {
+    file: usize,
+    sides: Sides,
+    /// The line on which it starts there.
+    line: u64,
+    is_first: bool,
+    was_context: bool,
+    entry: Entry,
 }
 
 impl Open {
@@ -49,50 +71,93 @@ impl Open {
 }
 
 impl Files {
-    /// With `at_once`, the files are made even if they get no records.
-    pub fn new(setup: &Setup, role: Role, paths: Vec<Option<PathBuf>>, at_once: bool) -> Outcome<Files> {
+    /// A file that is being replayed is claimed before it is read, so that no two replays deliver its rows.
+    pub fn new(setup: &Setup, role: Role, paths: Vec<Option<PathBuf>>, is_always_made: bool) -> Outcome<Files> {
         let (open, outputs) = (paths.iter().map(|_| None).collect(), setup.outputs());
-        let mut files = Files { setup: setup.clone(), outputs, role, paths, open, last: (Record::NONE, 0) };
-        (0..files.paths.len()).filter(|_| at_once).try_for_each(|index| files.open(index))?;
+        let mut files = Files { setup: setup.clone(), outputs, role, is_always_made, paths, open, last: None };
+        let is_due = |&index: &usize| is_always_made || (role != Role::Data && setup.files[index].replay.is_some());
+        (0..files.paths.len()).filter(is_due).try_for_each(|index| files.open(index))?;
         Ok(files)
     }
 
-    fn reasons_path(&self, path: &Path) -> Option<PathBuf> {
-        (self.role != Role::Data && !is_stream(path)).then(|| with_suffix(path, REASONS_SUFFIX))
+    fn side_paths(&self, path: &Path) -> Option<[PathBuf; 2]> {
+        (self.role != Role::Data && !is_stream(path))
+            .then(|| [with_suffix(path, REASONS_SUFFIX), State::path_for(path)])
     }
 
     #[inline]
     fn open(&mut self, index: usize) -> Outcome {
         let Some(path) = self.paths[index].take() else { return Ok(()) };
-        let records = self.outputs.open(&path, self.role)?;
-        let reasons = self.reasons_path(&path).map(|path| self.outputs.open(&path, Role::Rejects)).transpose()?;
-        reasons.map_or(Ok(()), |reasons| self.outputs.put(reasons, reasons::HEADER))?;
-        self.open[index] = Some(Open { records, reasons, count: 0, line: 0, unended: false });
+        // What a replay leaves is all that is pending, so there is nothing to archive.
+        let is_replayed = self.role != Role::Data && self.setup.files[index].replay.is_some();
+        let records = self.outputs.open(&path, if is_replayed { Role::Rejects } else { self.role })?;
+        let sides = self.side_paths(&path).map(|[reasons, state]| {
+            let sides = Sides {
+                reasons: self.outputs.open(&reasons, Role::Rejects)?,
+                state: self.outputs.open(&state, Role::State)?,
+            };
+            self.outputs.put(sides.reasons, reasons::HEADER).map(|()| sides)
+        });
+        self.open[index] = Some(Open { records, sides: sides.transpose()?, count: 0, line: 0, unended: false });
         Ok(())
     }
 
-    pub fn write(&mut self, record: &Record, bytes: &[u8]) -> Outcome {
+    pub fn write(&mut self, record: &Record, bytes: &[u8], is_computed: bool) -> Outcome {
         let index = record.file as usize;
+        self.note_last()?;
         self.open(index)?;
-        let (Some(open), layout) = (&mut self.open[index], self.setup.files[index].layout()) else { return Ok(()) };
+        let (Some(open), file) = (&mut self.open[index], &self.setup.files[index]) else { return Ok(()) };
+        let mut line = 0;
         self.outputs.write(open.records, |out| {
-            self.last = (*record, open.append(bytes, layout, out));
+            line = open.append(bytes, file.layout(), out);
             1
-        })
+        })?;
+        self.last = open.sides.map(|sides| {
+            let mut text = Vec::new();
+            if file.layout().encoding != UTF_8 {
+                decode(file.layout().encoding, bytes, &mut text);
+            }
+            let before = file
+                .replay
+                .as_ref()
+                .map_or(Mark { source_line: record.line, ..Mark::default() }, |replay| replay.mark(record.line));
+            let mark = Mark { is_context: true, is_computed, ..before };
+            let entry = Entry {
+                mark,
+                has_broken_quote: false,
+                fingerprint: fingerprint(if text.is_empty() { bytes } else { &text }),
+            };
+            Last { file: index, sides, line, is_first: open.count == 1, was_context: before.is_context, entry }
+        });
+        Ok(())
     }
 
     /// Writes the reasons of the last record.
     pub fn explain(&mut self, packed: &[u8]) -> Outcome {
-        let (record, line) = self.last;
-        let Some(output) = self.open[record.file as usize].as_ref().and_then(|open| open.reasons) else {
-            return Ok(());
-        };
-        let file = &self.setup.files[record.file as usize];
-        self.outputs.write(output, |out| reasons::write(line, file, record.line, packed, out))
+        let Some(last) = &mut self.last else { return Ok(()) };
+        let file = &self.setup.files[last.file];
+        last.entry.mark.is_context = last.was_context;
+        last.entry.has_broken_quote = file.layout().dialect.multiline
+            && reasons_in(packed).any(|reason| reason.code == code::BAD_QUOTE.as_bytes());
+        self.outputs
+            .write(last.sides.reasons, |out| reasons::write(last.line, file, last.entry.mark.source_line, packed, out))
+    }
+
+    #[inline]
+    fn note_last(&mut self) -> Outcome {
+        let Some(last) = self.last.take() else { return Ok(()) };
+        if last.is_first {
+            self.outputs.put(last.sides.state, &State::beginning(&self.setup, &self.setup.files[last.file]))?;
+        }
+        self.outputs.write(last.sides.state, |out| {
+            last.entry.write(last.is_first, out);
+            1
+        })
     }
 
     /// Ends the files. An input that gave no records has no file, so an older one is withdrawn.
     pub fn finish(&mut self) -> Outcome {
+        self.note_last()?;
         for (open, file) in
             self.open.iter_mut().zip(self.setup.files.iter()).filter_map(|(open, file)| Some((open.as_mut()?, file)))
         {
@@ -105,10 +170,19 @@ impl Files {
                     0
                 })?;
             }
+            if let Some(Sides { reasons, state }) = open.sides.filter(|_| open.count == 0) {
+                let withdrawn = if self.is_always_made { &[state][..] } else { &[state, reasons, open.records] };
+                withdrawn.iter().for_each(|&output| self.outputs.withdraw(output));
+            }
         }
-        for path in self.paths.iter().flatten().filter(|path| path.is_file()) {
+        for path in
+            self.paths.iter().flatten().filter(|path| path.is_file() && self.setup.publisher.replaces(self.role))
+        {
             self.setup.publisher.claim(path, self.role)?;
-            self.reasons_path(path).map(|path| self.setup.publisher.claim(&path, Role::Rejects)).transpose()?;
+            self.side_paths(path)
+                .iter()
+                .flatten()
+                .try_for_each(|side| self.setup.publisher.claim(side, Role::Rejects).map(drop))?;
         }
         self.outputs.finish()
     }

@@ -3,13 +3,16 @@
 mod files;
 mod reasons;
 mod regroup;
+mod state;
 
 use std::path::PathBuf;
 
 use ahash::AHashMap;
 
 use self::files::Files;
+pub use self::reasons::is_formula;
 pub use self::regroup::OriginalFiles;
+pub use self::state::{Entry, Run, State};
 use super::{Binder, Link, Setup};
 use crate::batch::SourceFile;
 use crate::diagnostic::{At, Failure, Fault, Outcome};
@@ -42,10 +45,16 @@ impl OriginalsPlan {
 
     pub fn start(self, setup: &Setup) -> Outcome<OriginalFiles> {
         let mut paths = vec![None; setup.files.len()];
+        let is_replay = setup.files.iter().any(|file| file.replay.is_some());
         let mut owners: AHashMap<PathBuf, &SourceFile> = AHashMap::new();
         for index in self.sources.iter().flat_map(|&source| setup.sources[source].files.clone()) {
             let file = &setup.files[index];
-            let Some(path) = self.template.for_file(file) else { continue };
+            // In a replay, a source that is read only because it must be has its rejects already.
+            if is_replay && file.replay.is_none() {
+                continue;
+            }
+            let replayed = file.replay.as_ref().filter(|_| self.role != Role::Data).map(|_| Ok(file.path.clone()));
+            let Some(path) = replayed.or_else(|| self.template.for_file(file)) else { continue };
             let path = path.map_err(|bad| Failure::new(format!("{}: {}", file.label, bad.message)))?;
             if let Some(other) = owners.insert(path.clone(), file) {
                 return Err(Failure::new(format!(

@@ -34,7 +34,7 @@ fn put_cell(cell: &[u8], out: &mut Vec<u8>) {
 
 /// Whether a spreadsheet would evaluate `cell`. It takes a negative number for just that.
 #[inline]
-fn is_formula(cell: &[u8]) -> bool {
+pub fn is_formula(cell: &[u8]) -> bool {
     match cell {
         [b'-', digits @ ..] => !digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.'),
         [b'=' | b'+' | b'@' | b'\t' | b'\r', ..] => true,

@@ -46,10 +46,9 @@ impl OriginalFiles {
         if self.current.as_ref().is_none_or(|current| current.file != record.file) {
             self.end_file()?;
             let file = &self.setup.files[record.file as usize];
-            let Some(layouts) =
-                self.setup.sources[file.source].layouts.as_ref().filter(|own| own.hierarchy.has_companions())
+            let Some(layouts) = self.setup.sources[file.source].layouts().filter(|own| own.hierarchy.has_companions())
             else {
-                return self.files.write(record, chunk.bytes_of(record));
+                return self.files.write(record, chunk.bytes_of(record), false);
             };
             let draft = Draft::new(layouts.clone(), file.layout().clone(), self.setup.files.clone());
             self.current =
@@ -119,9 +118,9 @@ impl OriginalFiles {
 impl Regrouping {
     fn flush(&mut self, files: &mut Files, setup: &Setup) -> Outcome {
         let mut number = 0;
-        self.draft.flush(|record, bytes, _| {
+        self.draft.flush(|record, bytes, is_computed| {
             number += 1;
-            files.write(record, bytes)?;
+            files.write(record, bytes, is_computed)?;
             let reasons = self.explained.pop_front_if(|(own, _)| *own == number);
             reasons.map_or(Ok(()), |(_, range)| files.explain(&self.reasons[range]))
         })?;

@@ -68,7 +68,7 @@ impl Config for Aggregate {
                 results: Results { setup, places, projection, columns: Vec::new(), rows: 0, bytes: 0 },
             })
         };
-        Some(Bound::new(Reach::Everything, start).output(link).rejecting(input))
+        Some(Bound::new(Reach::Everything, start).output(link).rejecting(input).merging())
     }
 }
 

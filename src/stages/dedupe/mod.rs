@@ -64,7 +64,13 @@ impl Config for Dedupe {
             let schema = input.schema.clone();
             Bound::new(Reach::Everything, move |setup| Ok(Anywhere::new(&setup, &schema, by, keep)))
         };
-        Some(bound.output(input.clone()).port("duplicates", input.clone(), IfUnread::Drop).looking_at(&looked_at))
+        Some(
+            bound
+                .output(input.clone())
+                .port("duplicates", input.clone(), IfUnread::Drop)
+                .looking_at(&looked_at)
+                .merging(),
+        )
     }
 }
 

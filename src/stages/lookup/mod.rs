@@ -196,7 +196,13 @@ impl Config for Lookup {
         let mut link = input.clone();
         link.schema.fields = fields;
         let bound = Bound::new(Reach::Row, |setup| Ok(Probing::new(plan, setup)));
-        Some(bound.output(link).rejecting(input).repeating(self.duplicates == Duplicates::All))
+        Some(
+            bound
+                .output(link)
+                .rejecting(input)
+                .rejecting_only_if(self.missing == Missing::Reject)
+                .repeating(self.duplicates == Duplicates::All),
+        )
     }
 }
 

@@ -29,6 +29,10 @@ impl Stage for Probing {
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         if port == REFERENCE_PORT {
             self.reference.add(&batch, &self.plan)?;
+            if let Some(inquiry) = self.setup.inquiry.as_ref().filter(|_| self.plan.bounds.is_none()) {
+                let keys = Keys::of(&batch, &self.plan, |key| key.theirs);
+                inquiry.offer(&self.setup.name, &keys.columns, &keys.rows);
+            }
             let (budget, before) = (self.setup.store.budget, self.held.bytes());
             self.held.resize(self.reference.bytes());
             if before <= budget && budget < self.held.bytes() {

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use super::waiting::{Awaited, Waiting};
 use crate::batch::{Batch, Column, Extent, SourceFile, Text};
 use crate::diagnostic::Outcome;
-use crate::format::MAX_FIELDS;
-use crate::format::classify::Classifier;
 use crate::format::fields::Shape;
 use crate::format::hierarchy::{Hierarchy, Unknown};
 use crate::format::input::Input;
@@ -27,45 +25,24 @@ struct FileReader<'a> {
     records: u64,
 }
 
-/// What a file's records are read as.
-#[derive(Clone, Copy)]
-pub enum Shapes<'a> {
-    Flat(&'a Shape),
-    Typed(&'a Layouts),
-}
-
 /// Gives the number of records. `input` stands at the first, below `lines` others.
 pub fn read(
     setup: &Setup,
     index: usize,
     input: Input,
     lines: u64,
-    shapes: Shapes<'_>,
+    shape: Option<&Shape>,
     out: &mut dyn Out,
 ) -> Outcome<u64> {
     let file = &setup.files[index];
     let source = &setup.sources[file.source];
-    let groups = source.hierarchy.as_ref().map(|hierarchy| {
-        let classifier = match shapes {
-            Shapes::Flat(shape) => {
-                let column = hierarchy.tag_column.unwrap_or_default();
-                let position = shape.positions[column].unwrap_or(MAX_FIELDS);
-                Classifier::new(hierarchy, None, shape.specs[column].at.clone().unwrap_or(position..position + 1))
-            }
-            Shapes::Typed(layouts) => Classifier::new(
-                hierarchy,
-                Some(layouts).filter(|own| !own.has_plain_tags() || file.layout().dialect.fixed.is_some()),
-                0..1,
-            ),
-        };
-        Groups { classifier, nest: Nest::new(hierarchy), unknown: source.unknown }
-    });
-    let reader = Reader::new(input, &setup.files, index as u32, lines, setup.store.batch_bytes, groups);
+    let reader =
+        Reader::new(input, &setup.files, index as u32, lines, setup.store.batch_bytes, source.groups(file, shape));
     let mut own = FileReader { setup, index: index as u32, file, reader, out, records: 0 };
-    match shapes {
-        Shapes::Flat(shape) => own.flat(shape, source.unknown == Unknown::Skip)?,
-        Shapes::Typed(layouts) if layouts.hierarchy.has_group_rules() => own.judged(layouts)?,
-        Shapes::Typed(layouts) => own.typed(layouts)?,
+    match source.layouts() {
+        Some(layouts) if layouts.hierarchy.has_group_rules() => own.judged(layouts)?,
+        Some(layouts) => own.typed(layouts)?,
+        None => shape.map_or(Ok(()), |shape| own.flat(shape, source.unknown == Unknown::Skip))?,
     }
     Ok(own.records)
 }
@@ -114,7 +91,7 @@ impl<'a> FileReader<'a> {
     }
 
     fn judged(&mut self, layouts: &'a Layouts) -> Outcome {
-        let (mut judge, mut waiting) = (Judge::new(layouts, &self.file.label), Waiting::new(&self.setup.store));
+        let (mut judge, mut waiting) = (Judge::new(layouts, self.file), Waiting::new(&self.setup.store));
         loop {
             let (placed, is_last) = self.next_chunk()?;
             let (typed, mut companions) = (self.convert(&placed, layouts)?, Vec::new());

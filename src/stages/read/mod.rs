@@ -22,7 +22,7 @@ use crate::format::hierarchy::Unknown;
 use crate::format::layouts::{Layouts, OnMismatch, RecordLayout, Setting};
 use crate::format::pattern::{Match, Pattern};
 use crate::format::settings::{Content, Extra, Settings};
-use crate::stage::{Binder, Bound, Config, IfUnread, Link, Port, Reach, Source, Wiring};
+use crate::stage::{Binder, Bound, Config, Found, IfUnread, Link, Port, Reach, Source, Wiring};
 use crate::store::SortKey;
 
 /// Reads delimited or fixed-width files. With `columns` it gives one link. With `record` it gives a link for each record type,
@@ -100,12 +100,12 @@ impl Config for Read {
         let content = self.content(&settings, binder);
         let pattern = binder.keep(self.path.parse(|path| Pattern::new(path)))?;
         settings.content = content?;
-        let source = self.register(&pattern, &settings.content, binder);
         let formats = self.formats.as_ref().and_then(|key| Formats::bind(key, &pattern, &settings, binder));
-        let mut reading = Reading::new(source, settings, formats, self.min_records);
+        let source = self.register(&pattern, settings, formats, binder);
+        let mut reading = Reading::new(source, self.min_records);
         if self.columns.is_none() && self.record.is_none() {
             let found = reading.find_columns(binder.catalog);
-            binder.attempt(found)?;
+            binder.attempt(found).or(binder.catalog.is_survey.then_some(()))?;
         }
 
         let captures = pattern.captures.iter().map(|name| Field { hidden: true, ..Field::new(name, Type::Text) });
@@ -118,7 +118,7 @@ impl Config for Read {
                 order: SortKey::SOURCE_ORDER.to_vec(),
             }
         };
-        Some(match reading.settings.content.clone() {
+        Some(match binder.catalog.sources[source].settings.content.clone() {
             Content::Records(layouts) => {
                 let bound = Bound::new(Reach::Group, |setup| reading.start(setup));
                 self.with_type_ports(bound, &layouts, link, binder).rejecting(&link(Vec::new()))
@@ -191,6 +191,7 @@ impl Read {
                 terminator: bytes(&self.terminator),
                 continuation: bytes(&self.continuation),
                 fixed: self.fixed.as_ref().and_then(|fixed| binder.keep(fixed.bind())),
+                broken_quotes: Vec::new(),
             },
             header,
             skip_lines: self.skip_lines,
@@ -236,39 +237,48 @@ impl Read {
     }
 
     /// Adds the source and its files to the catalog, and gives its number.
-    fn register(&self, pattern: &Pattern, content: &Content, binder: &mut Binder<'_>) -> usize {
-        let layouts = if let Content::Records(layouts) = content { Some(layouts.clone()) } else { None };
-        let hierarchy = layouts.as_ref().map(|layouts| layouts.hierarchy.clone());
-        let stamped = |found: Match| (Stamp::of(&found.path).filter(|_| !pattern.is_standard_input()), found);
-        let matches = match binder.catalog.substitutes.iter().find(|substitute| substitute.source == binder.name) {
-            Some(substitute) => substitute.files.clone(),
-            None => binder.attempt(pattern.matches()).unwrap_or_default().into_iter().map(stamped).collect(),
-        };
+    fn register(
+        &self,
+        pattern: &Pattern,
+        settings: Settings,
+        formats: Option<Formats>,
+        binder: &mut Binder<'_>,
+    ) -> usize {
+        let stamped = |at: Match| Found::new(at.clone(), Stamp::of(&at.path).filter(|_| !pattern.is_standard_input()));
+        let substitute = binder.catalog.substitutes.iter().find(|substitute| substitute.source == binder.name).cloned();
+        let is_substituted = substitute.is_some();
+        let files = substitute.map_or_else(
+            || binder.attempt(pattern.matches()).unwrap_or_default().into_iter().map(stamped).collect(),
+            |own| own.files,
+        );
         let catalog = &mut *binder.catalog;
         if pattern.is_standard_input() && catalog.sources.iter().any(|other| other.pattern.is_standard_input()) {
             binder.faults.add(Fault::new("only one stage can read standard input").at(self.path.span));
         }
         let (source, first) = (catalog.sources.len(), catalog.files.len());
-        catalog.files.extend(matches.into_iter().map(|(stamp, found)| SourceFile {
-            stamp,
-            source,
-            label: found.path.display().to_string(),
-            name: found.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            path: found.path,
-            rank: 0,
-            captures: pattern.captures.iter().cloned().zip(found.captures).collect(),
-            layout: OnceLock::new(),
+        catalog.files.extend(files.into_iter().map(|Found { at, label, name, stamp, replay }| {
+            let captures = pattern
+                .captures
+                .iter()
+                .cloned()
+                .zip(at.captures.into_iter().chain(std::iter::repeat(String::new())))
+                .collect();
+            SourceFile { source, path: at.path, label, name, rank: 0, captures, replay, stamp, layout: OnceLock::new() }
         }));
-        let (name, pattern) = (binder.name.to_owned(), self.path.with(pattern.clone()));
-        let groups =
-            hierarchy.iter().flat_map(|own| own.types.iter().map(|each| each.name.clone()).zip(own.kinds())).collect();
+        let hierarchy =
+            if let Content::Records(layouts) = &settings.content { Some(layouts.hierarchy.clone()) } else { None };
         catalog.sources.push(Source {
-            groups,
-            name,
-            pattern,
+            name: binder.name.to_owned(),
+            pattern: self.path.with(pattern.clone()),
             files: first..catalog.files.len(),
+            is_substituted,
+            settings,
+            formats: formats.map(|formats| Arc::new(move |file: &SourceFile| formats.settings_for(file).cloned()) as _),
+            groups: hierarchy
+                .iter()
+                .flat_map(|own| own.types.iter().map(|each| each.name.clone()).zip(own.kinds()))
+                .collect(),
             hierarchy,
-            layouts,
             unknown: self.unknown,
         });
         source

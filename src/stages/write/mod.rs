@@ -119,7 +119,8 @@ impl Config for Write {
             let (plan, path) = (records::Plan::bind(record, table, fixed, binder)?, template?.fixed()?);
             return Some(
                 Bound::new(Reach::Everything, move |setup| records::Writing::start(plan, &path, setup))
-                    .rejecting(input),
+                    .rejecting(input)
+                    .delivering(true),
             );
         }
 
@@ -149,9 +150,15 @@ impl Config for Write {
             header,
             append: self.mode == Mode::Append,
             line_end_stated: line_end.is_some(),
-            role: if input.schema.rejected { Role::Rejects } else { Role::Data },
+            role: if input.schema.rejected { Role::RejectedRows } else { Role::Data },
         };
-        Some(Bound::new(Reach::Row, |setup| Writing::start(plan, setup)).rejecting(input))
+        let may_reject = plan.table.may_refuse()
+            || plan
+                .placeholders
+                .iter()
+                .any(|&own| matches!(own, ColumnRef::Data(at) if !input.schema.fields[at].hidden));
+        let bound = Bound::new(Reach::Row, |setup| Writing::start(plan, setup)).rejecting(input);
+        Some(bound.rejecting_only_if(may_reject).delivering(true))
     }
 }
 

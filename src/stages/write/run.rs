@@ -60,7 +60,11 @@ impl Writing {
             return Ok(known);
         }
         let output = self.outputs.open(path, self.plan.role)?;
-        let older = if self.plan.append { append::resume(path, &self.plan, &mut self.outputs, output)? } else { None };
+        let older = if self.plan.append && self.setup.publisher.replaces(self.plan.role) {
+            append::resume(path, &self.plan, &mut self.outputs, output)?
+        } else {
+            None
+        };
         let arrangement = match older {
             Some(older) => self.arrangements.iter().position(|known| known.is_like(&older)).unwrap_or_else(|| {
                 self.arrangements.push(older);

@@ -1,0 +1,119 @@
+//! `stagerun replay` and `stagerun review`.
+
+use super::args::{ReplayArgs, ReviewArgs, RunArgs};
+use super::console::Console;
+use super::{Ending, failed, print, progress, run};
+use crate::diagnostic::{Failure, Faults, Outcome, counted, listed};
+use crate::job::{Plan, Refusal, Request};
+use crate::replay::{self, Options};
+use crate::review::{self, Filter, Review};
+use crate::runtime::{self, Report, Status, Unobserved};
+
+/// How many records are shown unless the user says.
+const IN_TERMINAL: usize = 40;
+const ON_PAGE: usize = 1000;
+
+fn refused(refusal: Refusal, faults: &Faults, console: &Console) -> Ending {
+    console.show_faults(faults);
+    match refusal {
+        Refusal::Failed(failure) => failed(failure),
+        Refusal::Faulty | Refusal::ReportClashes => Ending::Faulty,
+    }
+}
+
+/// The plans of a replay, or what stands against it.
+fn plans(request: &Request, args: &ReplayArgs, faults: &mut Faults) -> Result<Result<Vec<Plan>, String>, Refusal> {
+    let (options, mut plans) = (Options { accept_controls: args.accept_controls, dry_run: args.dry_run }, Vec::new());
+    for round in replay::find(request, &args.rejects.paths, faults)? {
+        let plan = round.plan(options, faults, &mut |_, _| {})?;
+        match round.objection(&plan, args.partial) {
+            Some(objection) => return Ok(Err(objection)),
+            None => plans.push(plan),
+        }
+    }
+    Ok(Ok(plans))
+}
+
+pub fn replay(args: &ReplayArgs, console: &Console) -> Ending {
+    let mut faults = Faults::default();
+    let plans = match plans(&args.run.request(), args, &mut faults) {
+        Ok(Ok(plans)) => plans,
+        Ok(Err(objection)) => {
+            tracing::error!("{objection}");
+            return Ending::Faulty;
+        }
+        Err(refusal) => return refused(refusal, &faults, console),
+    };
+    if plans.is_empty() {
+        tracing::info!("There are no rejects to replay.");
+        run::save(&Report::empty(), &args.run);
+    }
+    let mut ending = Ending::Finished;
+    for plan in plans {
+        match run::execute(plan, &args.run, console) {
+            Ending::Finished => {}
+            own @ Ending::FinishedWithRejects(_) => ending = own,
+            failure => return failure,
+        }
+    }
+    if args.dry_run {
+        tracing::info!("This was a dry run, and nothing was written.");
+    }
+    ending
+}
+
+pub fn review(args: &ReviewArgs, console: &Console) -> Ending {
+    let (mut faults, run) = (Faults::default(), RunArgs::of(args.job.clone()));
+    let mut review = match Review::load(run.request(), args.rejects.paths.clone(), run.options(), &mut faults) {
+        Ok(review) => review,
+        Err(refusal) => return refused(refusal, &faults, console),
+    };
+    if let Err(failure) = review.try_replay() {
+        tracing::warn!("cannot tell what would now pass, or propose keys: {failure}");
+    }
+    if args.serve {
+        progress::catch_signals();
+        let replay =
+            ReplayArgs { run, rejects: args.rejects.clone(), dry_run: false, partial: false, accept_controls: false };
+        let announce = |address: &str| _ = print(format!("Review the rejects at {address}\n").as_bytes());
+        let served = review::serve(review, args.port, &|| replay_quietly(&replay), announce, progress::is_interrupted);
+        return served.map_or_else(failed, |()| Ending::Finished);
+    }
+    let usual = if args.html.is_some() {
+        ON_PAGE
+    } else if args.json {
+        usize::MAX
+    } else {
+        IN_TERMINAL
+    };
+    let [code, stage, file, search] =
+        [&args.code, &args.stage, &args.file, &args.search].map(|text| text.clone().unwrap_or_default());
+    let view =
+        review.view(&Filter { code, stage, file, search, limit: args.limit.unwrap_or(usual), ..Filter::default() });
+    match &args.html {
+        Some(path) => review::page(Some(&view))
+            .and_then(|page| run::write_whole(path, page.as_bytes()))
+            .map_or_else(failed, |()| Ending::Finished),
+        None if args.json => print((serde_json::to_string_pretty(&view).unwrap_or_default() + "\n").as_bytes()),
+        None => print(review::text(&view).as_bytes()),
+    }
+}
+
+fn replay_quietly(args: &ReplayArgs) -> Outcome<String> {
+    let mut faults = Faults::default();
+    let plans = plans(&args.run.request(), args, &mut faults)
+        .map_err(|refusal| refusal.failure(&faults))?
+        .map_err(Failure::new)?;
+    let (mut rows, mut left, mut paths) = (0, 0, Vec::new());
+    for plan in plans {
+        let report = runtime::run(plan, &args.run.options(), &mut Unobserved);
+        if report.status != Status::Finished {
+            return Err(Failure::new(report.error.unwrap_or_default()));
+        }
+        rows += report.stages.iter().map(|(_, stage)| stage.delivered).max().unwrap_or(0);
+        left += report.sources.iter().map(|(_, source)| source.rejected).sum::<u64>();
+        paths.extend(report.outputs.into_iter().filter(|output| output.is_data).map(|output| output.path));
+    }
+    let place = if paths.is_empty() { String::new() } else { format!(" to {}", listed(&paths).replace('`', "")) };
+    Ok(format!("Delivered {}{place}. {} still rejected.", counted(rows, "row"), counted(left, "record")))
+}

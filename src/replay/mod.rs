@@ -1,0 +1,233 @@
+//! Feeding reject files back: finding them, and planning a run that reads them in place of their sources.
+
+mod align;
+mod scan;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use self::scan::{Scanned, scan};
+use crate::batch::{Replay, Stamp};
+use crate::diagnostic::{Failure, Faults, IoContext, Outcome};
+use crate::format::compression::is_empty_file;
+use crate::format::pattern::{Match, Pattern};
+use crate::format::settings::Content;
+use crate::job::{self, Plan, Refusal, Request, Survey, hazards};
+use crate::stage::{Found, Source, State, Substitute, Target};
+use crate::store::{Publisher, Publishing, REASONS_SUFFIX, SIDE_SUFFIXES, identity, with_suffix};
+
+/// A reject file that has records.
+pub struct Pending {
+    pub path: PathBuf,
+    pub stamp: Option<Stamp>,
+    pub state: State,
+}
+
+/// Reject files that were made with the same parameters, and are replayed in one run.
+pub struct Round {
+    request: Request,
+    pub pending: Vec<Pending>,
+    /// The delivering sources that need not be read.
+    idle: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    pub accept_controls: bool,
+    pub dry_run: bool,
+}
+
+/// The job's reject files, or those that are `named`.
+pub fn find(request: &Request, named: &[PathBuf], faults: &mut Faults) -> Result<Vec<Round>, Refusal> {
+    let survey = job::survey(request, faults).ok_or(Refusal::Faulty)?;
+    let paths = if named.is_empty() { locate(&survey) } else { Ok(named.to_vec()) };
+    paths.and_then(|paths| gather(request, &survey, paths)).map_err(Refusal::Failed)
+}
+
+fn locate(survey: &Survey) -> Outcome<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for target in
+        survey.catalog.targets.iter().filter(|target| target.with_reasons && !target.template.is_standard_output())
+    {
+        Publisher::recover(target.template.folder())?;
+        paths.extend(files_of(target)?);
+    }
+    if !survey.catalog.targets.iter().any(|target| target.with_reasons) {
+        return Err(Failure::new("the job writes no reject file; give it a rebuild stage with `rejects_of`"));
+    }
+    paths.sort();
+    paths.dedup();
+    Ok(paths)
+}
+
+/// With placeholders, the sources may be gone, so the files are known by their side files.
+fn files_of(target: &Target) -> Outcome<Vec<PathBuf>> {
+    if let Some(path) = target.template.fixed() {
+        return Ok(Vec::from_iter(path.exists().then_some(path)));
+    }
+    let pattern = Pattern::new(&target.template.as_pattern()).map_err(|fault| Failure::new(fault.to_string()))?;
+    let is_reject_file = |path: &PathBuf| {
+        let is_side =
+            SIDE_SUFFIXES.iter().any(|suffix| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()));
+        !is_side && (State::path_for(path).exists() || with_suffix(path, REASONS_SUFFIX).exists())
+    };
+    Ok(pattern.matches()?.into_iter().map(|found| found.path).filter(is_reject_file).collect())
+}
+
+fn gather(request: &Request, survey: &Survey, paths: Vec<PathBuf>) -> Outcome<Vec<Round>> {
+    let mut rounds: Vec<Round> = Vec::new();
+    for path in paths {
+        Publisher::recover(Path::new(".").join(&path).parent().unwrap_or(&path))?;
+        let stamp = Stamp::of(&path);
+        if is_empty_file(&path).cannot("read", &path)? {
+            continue;
+        }
+        let pending = Pending { state: State::read(&path)?, path, stamp };
+        check_job(&pending, survey)?;
+        if survey.is_complete && !hazards::is_delivered(&survey.stages, &pending.state.source) {
+            tracing::warn!(
+                "{} holds rejects of a reference, and is not replayed; mend `{}` itself",
+                pending.path.display(),
+                pending.state.source
+            );
+            continue;
+        }
+        let made_by = &pending.state.made_by;
+        // Two files of one source file would be told apart by nothing.
+        let fits = |round: &&mut Round| {
+            let is_other = |other: &Pending| other.state.file.path != pending.state.file.path;
+            round.request.remembered == made_by.params && round.pending.iter().all(is_other)
+        };
+        match rounds.iter_mut().find(fits) {
+            Some(round) => round.pending.push(pending),
+            None => {
+                let request = Request {
+                    remembered: made_by.params.clone(),
+                    now: request.now.or(Some(made_by.now)),
+                    ..request.clone()
+                };
+                let is_idle = |source: &&Source| {
+                    !matches!(source.settings.content, Content::Found(_))
+                        && hazards::is_delivered(&survey.stages, &source.name)
+                        && !survey.is_reference(&source.name)
+                };
+                let idle = survey.catalog.sources.iter().filter(is_idle).map(|source| source.name.clone()).collect();
+                rounds.push(Round { request, pending: vec![pending], idle });
+            }
+        }
+    }
+    Ok(rounds)
+}
+
+/// A job may have been edited or moved, but not both renamed and edited.
+fn check_job(pending: &Pending, survey: &Survey) -> Outcome {
+    let (then, now) = (&pending.state.made_by, &survey.provenance);
+    let has_moved = then.job.file_name() == now.job.file_name() && !then.job.exists();
+    let is_same = then.digest == now.digest || identity(&then.job) == now.job || has_moved;
+    if is_same && survey.catalog.sources.iter().any(|source| source.name == pending.state.source) {
+        return Ok(());
+    }
+    Err(Failure::new(format!(
+        "{} was written by another job, {}, from its stage `{}`; replay it with that job",
+        pending.path.display(),
+        then.job.display(),
+        pending.state.source
+    )))
+}
+
+impl Round {
+    /// Plans the run. Each record of the reject files is matched with what the state says of it, and shown to `see`.
+    pub fn plan(
+        &self,
+        options: Options,
+        faults: &mut Faults,
+        see: &mut dyn FnMut(usize, Scanned),
+    ) -> Result<Plan, Refusal> {
+        let mut substitutes: Vec<Substitute> =
+            self.idle.iter().map(|source| Substitute { source: source.clone(), files: Vec::new() }).collect();
+        for pending in &self.pending {
+            let (source, found) = (pending.state.source.clone(), pending.found(options));
+            match substitutes.iter_mut().find(|own| own.source == source) {
+                Some(substitute) => substitute.files.push(found),
+                None => substitutes.push(Substitute { source, files: vec![found] }),
+            }
+        }
+        substitutes.iter_mut().for_each(|own| own.files.sort_by(|a, b| a.label.cmp(&b.label)));
+        let mut plan = job::prepare(&Request { substitutes, max_rejects: None, ..self.request.clone() }, faults)?;
+        (plan.publishing, plan.max_rejects) =
+            (if options.dry_run { Publishing::Nothing } else { Publishing::Beside }, None);
+        for (index, file) in plan.files.iter().enumerate() {
+            let Some((replay, pending)) =
+                file.replay.as_ref().zip(self.pending.iter().find(|own| own.path == file.path))
+            else {
+                continue;
+            };
+            let mut records = Vec::new();
+            scan(&plan, index, &mut |chunk| {
+                records.extend(chunk.records(&plan.sources[file.source]));
+                see(index, chunk);
+            })
+            .map_err(Refusal::Failed)?;
+            replay.marks.get_or_init(|| align::marks(&pending.state.entries().collect::<Vec<_>>(), &records));
+        }
+        Ok(plan)
+    }
+
+    /// Why the run would deliver a row twice or leave one out, if it would.
+    pub fn objection(&self, plan: &Plan, partial: bool) -> Option<String> {
+        if let Some(withheld) = self.pending.iter().find(|own| !own.state.run.delivered) {
+            return Some(format!(
+                "the run that wrote {} had too many rejects, and its good rows never went out; \
+                 fix the cause and run the job again on {}",
+                withheld.path.display(),
+                withheld.state.file.path
+            ));
+        }
+        let mut sources: Vec<usize> =
+            plan.files.iter().filter(|file| file.replay.is_some()).map(|file| file.source).collect();
+        sources.dedup();
+        let writers = |source: &usize| {
+            plan.targets.iter().filter(|target| target.with_reasons && target.sources.contains(source)).count()
+        };
+        if let Some(&source) = sources.iter().find(|source| writers(source) != 1) {
+            return Some(format!(
+                "a replay needs one stage that writes all rejects of `{}`, and the job has {}",
+                plan.sources[source].name,
+                writers(&source)
+            ));
+        }
+        let merging = sources.iter().find_map(|&source| hazards::merging(&plan.stages, source));
+        let cause = match (merging, hazards::splitting(&plan.stages)) {
+            (Some(stage), _) => {
+                format!("`{}` works on all rows together, and would now see only the replayed ones", stage.name)
+            }
+            (_, Some(stage)) => format!(
+                "`{}` can reject a record whose other rows were delivered, and those would come out again",
+                stage.name
+            ),
+            _ => return None,
+        };
+        (!partial).then(|| {
+            format!("{cause}; mend the source and run the job again, or give --partial to replay all the same")
+        })
+    }
+}
+
+impl Pending {
+    fn found(&self, options: Options) -> Found {
+        let origin = &self.state.file;
+        let mut broken_quotes: Vec<u32> =
+            self.state.entries().filter(|entry| entry.has_broken_quote).map(|entry| entry.fingerprint).collect();
+        broken_quotes.sort_unstable();
+        let replay = Replay {
+            delimiter: origin.delimiter.clone().into(),
+            usual_width: origin.usual_width,
+            columns: origin.columns.clone(),
+            broken_quotes,
+            accepts_controls: options.accept_controls,
+            ..Replay::default()
+        };
+        let found = Found::new(Match { path: self.path.clone(), captures: origin.captures.clone() }, self.stamp);
+        Found { label: origin.path.clone(), name: origin.name.clone(), replay: Some(Arc::new(replay)), ..found }
+    }
+}

@@ -1,0 +1,262 @@
+//! A job's rejects as someone who has to deal with them sees them: by cause, and record by record.
+
+mod edit;
+mod fields;
+mod page;
+mod server;
+mod terminal;
+mod view;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use serde::Deserialize;
+
+pub use self::page::page;
+pub use self::server::serve;
+pub use self::terminal::text;
+pub use self::view::Filter;
+use crate::batch::{Files, Mark, Record, SourceFile, Stamp, code, fingerprint};
+use crate::diagnostic::{Failure, Faults, IoContext, Outcome};
+use crate::format::hierarchy::SKIPPED;
+use crate::job::{Refusal, Request};
+use crate::replay::{self, Round, Scanned};
+use crate::runtime::{self, Unobserved};
+use crate::stage::{Inquiry, Question, Source, is_formula};
+use crate::store::{REASONS_SUFFIX, with_suffix};
+
+/// How many of the commonest missing keys get proposals.
+const MOST_QUESTIONS: usize = 100;
+
+pub struct Review {
+    request: Request,
+    named: Vec<PathBuf>,
+    options: runtime::Options,
+    files: Vec<RejectFile>,
+    /// The records that have reasons or are new, in order.
+    items: Vec<Item>,
+    reasons: Vec<Reason>,
+    causes: Vec<Cause>,
+    graph: view::Graph,
+    /// For a missing key at a stage, those that come close.
+    proposals: AHashMap<(String, String), Vec<String>>,
+    /// Why the files cannot simply be replayed.
+    objection: Option<String>,
+}
+
+struct RejectFile {
+    files: Files,
+    index: usize,
+    source: Source,
+    round: usize,
+    chunks: Vec<Scanned>,
+}
+
+struct Item {
+    file: u32,
+    chunk: u32,
+    index: u32,
+    mark: Mark,
+    reasons: std::ops::Range<u32>,
+    /// Once a replay has been tried.
+    passes: Option<bool>,
+}
+
+struct Reason {
+    cause: u32,
+    /// Where it differs from the cause's.
+    message: Option<Box<str>>,
+}
+
+/// What reasons with one stage, code, field and value have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Cause {
+    stage: Arc<str>,
+    code: Arc<str>,
+    field: Arc<str>,
+    value: Box<str>,
+    message: Box<str>,
+}
+
+#[derive(Deserialize)]
+struct ReasonRow<'a> {
+    source_line: u64,
+    stage: &'a str,
+    code: &'a str,
+    field: &'a str,
+    value: &'a str,
+    message: &'a str,
+}
+
+impl RejectFile {
+    fn file(&self) -> &SourceFile {
+        &self.files[self.index]
+    }
+}
+
+impl Review {
+    pub fn load(
+        request: Request,
+        named: Vec<PathBuf>,
+        options: runtime::Options,
+        faults: &mut Faults,
+    ) -> Result<Review, Refusal> {
+        let (files, items, reasons, causes, graph, proposals, objection) = Default::default();
+        let mut review = Review { request, named, options, files, items, reasons, causes, graph, proposals, objection };
+        review.read(faults).map(|()| review)
+    }
+
+    /// Reads the files again, as they now stand.
+    fn reload(&mut self) -> Outcome {
+        let mut faults = Faults::default();
+        self.read(&mut faults).map_err(|refusal| refusal.failure(&faults))
+    }
+
+    fn rounds(&self, faults: &mut Faults) -> Result<Vec<Round>, Refusal> {
+        replay::find(&self.request, &self.named, faults)
+    }
+
+    fn read(&mut self, faults: &mut Faults) -> Result<(), Refusal> {
+        (self.files, self.items, self.reasons, self.causes, self.objection) = Default::default();
+        let mut known = AHashMap::new();
+        for (number, round) in self.rounds(faults)?.iter().enumerate() {
+            let mut chunks: AHashMap<usize, Vec<Scanned>> = AHashMap::new();
+            let plan = round.plan(replay::Options::default(), faults, &mut |file, chunk| {
+                chunks.entry(file).or_default().push(chunk)
+            })?;
+            self.objection = self.objection.take().or(round.objection(&plan, false));
+            self.graph = view::Graph::of(&plan, &round.pending[0].state.run.links);
+            for (index, file) in plan.files.iter().enumerate() {
+                let Some(chunks) = chunks.remove(&index) else { continue };
+                self.files.push(RejectFile {
+                    files: plan.files.clone(),
+                    index,
+                    source: plan.sources[file.source].clone(),
+                    round: number,
+                    chunks,
+                });
+                self.add_last_file(&mut known).map_err(Refusal::Failed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_last_file(&mut self, known: &mut AHashMap<Vec<u8>, u32>) -> Outcome {
+        let (number, first) = (self.files.len() - 1, self.reasons.len() as u32);
+        let lines = self.read_reasons(with_suffix(&self.files[number].file().path, REASONS_SUFFIX), known)?;
+        let mut spans: AHashMap<u64, std::ops::Range<u32>> = AHashMap::with_capacity(lines.len());
+        (first..)
+            .zip(lines)
+            .for_each(|(position, line)| spans.entry(line).or_insert(position..position).end = position + 1);
+        let own = &self.files[number];
+        for (chunk, scanned) in (0..).zip(&own.chunks) {
+            for (index, record) in scanned.placed.own.clone().map(|index| (index, scanned.placed.chunk.record(index))) {
+                let mark = own.file().replay.as_ref().map(|replay| replay.mark(record.line)).unwrap_or_default();
+                let reasons =
+                    spans.get(&mark.source_line).filter(|_| mark.source_line > 0).cloned().unwrap_or_default();
+                if record.kind != SKIPPED && (!reasons.is_empty() || mark.source_line == 0) {
+                    self.items.push(Item { file: number as u32, chunk, index, mark, reasons, passes: None });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the source line of each reason that it adds.
+    fn read_reasons(&mut self, path: PathBuf, known: &mut AHashMap<Vec<u8>, u32>) -> Outcome<Vec<u64>> {
+        let unreadable = |error: csv::Error| Failure::new(format!("cannot read {}: {error}", path.display()));
+        let mut reader = csv::Reader::from_reader(std::fs::File::open(&path).cannot("read", &path)?);
+        let (header, mut record, mut lines) =
+            (reader.headers().map_err(unreadable)?.clone(), csv::StringRecord::new(), Vec::new());
+        let (mut words, mut key): (Vec<Arc<str>>, _) = (Vec::new(), Vec::new());
+        while reader.read_record(&mut record).map_err(unreadable)? {
+            let row: ReasonRow<'_> = record.deserialize(Some(&header)).map_err(unreadable)?;
+            let [stage, code, field, value, message] =
+                [row.stage, row.code, row.field, row.value, row.message].map(unescaped);
+            key.clear();
+            [stage, code, field, value].iter().for_each(|part| key.extend(part.bytes().chain([0xff])));
+            let cause = known.get(&key).copied().unwrap_or_else(|| {
+                let mut word = |text: &str| {
+                    words.extend((!words.iter().any(|own| **own == *text)).then(|| text.into()));
+                    words.iter().find(|own| ***own == *text).cloned().unwrap_or_default()
+                };
+                self.causes.push(Cause {
+                    stage: word(stage),
+                    code: word(code),
+                    field: word(field),
+                    value: value.into(),
+                    message: message.into(),
+                });
+                *known.entry(key.clone()).or_insert(self.causes.len() as u32 - 1)
+            });
+            self.reasons.push(Reason {
+                cause,
+                message: (*self.causes[cause as usize].message != *message).then(|| message.into()),
+            });
+            lines.push(row.source_line);
+        }
+        Ok(lines)
+    }
+
+    fn record(&self, item: &Item) -> (&RejectFile, &Scanned, &Record) {
+        let file = &self.files[item.file as usize];
+        let scanned = &file.chunks[item.chunk as usize];
+        (file, scanned, scanned.placed.chunk.record(item.index))
+    }
+
+    fn reasons_of(&self, item: &Item) -> &[Reason] {
+        &self.reasons[item.reasons.start as usize..item.reasons.end as usize]
+    }
+
+    /// Names the files as they were read, so that a change to them shows.
+    fn version(&self) -> String {
+        let stamps: Vec<Option<Stamp>> = self.files.iter().map(|own| own.file().stamp).collect();
+        format!("{:08x}", fingerprint(format!("{stamps:?}").as_bytes()))
+    }
+
+    fn is_stale(&self) -> bool {
+        self.files.iter().any(|own| Stamp::of(&own.file().path) != own.file().stamp)
+    }
+
+    /// Runs the job on the files and publishes nothing, to learn what would pass and which keys come close.
+    pub fn try_replay(&mut self) -> Outcome {
+        let mut counts = vec![0_u64; self.causes.len()];
+        self.reasons.iter().for_each(|reason| counts[reason.cause as usize] += 1);
+        let mut missing: Vec<(u64, &Cause)> =
+            counts.into_iter().zip(&self.causes).filter(|(_, cause)| *cause.code == *code::NOT_FOUND).collect();
+        missing.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+        let question = |(_, cause): &(u64, &Cause)| Question {
+            stage: cause.stage.to_string(),
+            value: cause.value.to_string(),
+            near: Vec::new(),
+        };
+        let inquiry = Arc::new(Inquiry::new(missing.iter().take(MOST_QUESTIONS).map(question).collect()));
+
+        let mut faults = Faults::default();
+        for (number, round) in self.rounds(&mut faults).map_err(|refusal| refusal.failure(&faults))?.iter().enumerate()
+        {
+            let options = replay::Options { dry_run: true, ..replay::Options::default() };
+            let mut plan =
+                round.plan(options, &mut faults, &mut |_, _| {}).map_err(|refusal| refusal.failure(&faults))?;
+            plan.inquiry = Some(inquiry.clone());
+            let report = runtime::run(plan, &self.options, &mut Unobserved);
+            report.error.map_or(Ok(()), |error| Err(Failure::new(error)))?;
+            for item in self.items.iter_mut().filter(|item| self.files[item.file as usize].round == number) {
+                item.passes = Some(
+                    !report.rejected_records.contains((self.files[item.file as usize].index as u32, item.mark.line)),
+                );
+            }
+        }
+        let best = |near: Vec<(usize, String)>| {
+            near.iter().filter(|own| own.0 == near[0].0).map(|(_, key)| key.clone()).collect()
+        };
+        self.proposals = inquiry.answers().into_iter().map(|own| ((own.stage, own.value), best(own.near))).collect();
+        Ok(())
+    }
+}
+
+/// Takes off the mark that keeps a spreadsheet from evaluating a cell.
+fn unescaped(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| is_formula(rest.as_bytes())).unwrap_or(cell)
+}

@@ -1,0 +1,103 @@
+//! A review as text.
+
+use super::view::{CauseView, LineView, ReasonView, RecordView, View};
+use crate::diagnostic::{counted, grouped};
+
+const MOST_CHARACTERS: usize = 160;
+
+pub fn text(view: &View<'_>) -> String {
+    if view.total == 0 {
+        return "There are no rejects.\n".to_owned();
+    }
+    let filtered = if view.matched < view.total {
+        format!(", of which {} match", grouped(view.matched as u64))
+    } else {
+        String::new()
+    };
+    let passing = view
+        .would_pass
+        .filter(|&count| count > 0)
+        .map(|count| format!(" A replay would now pass {}.", grouped(count as u64)));
+    let mut lines = vec![
+        format!("{}{filtered}.{}", counted(view.total as u64, "rejected record"), passing.unwrap_or_default()),
+        String::new(),
+    ];
+    lines.extend(view.causes.iter().map(cause));
+    lines.extend(more(view.cause_count - view.causes.len(), "cause"));
+
+    let (mut file, mut shown): (_, &[LineView]) = (None, &[]);
+    for record in &view.records {
+        if file.replace(record.file) != Some(record.file) {
+            let own = &view.files[record.file as usize];
+            lines.extend([String::new(), format!("{}, by the lines of {}", own.path, own.source)]);
+            shown = &[];
+        }
+        let is_new = |header: &&LineView| {
+            shown.iter().all(|known| known.line != header.line)
+                && view.records.iter().all(|other| other.file != record.file || other.own.line != header.line)
+        };
+        lines.extend(record.headers.iter().filter(is_new).map(numbered));
+        lines.extend(marked(record));
+        shown = &record.headers;
+    }
+    lines.extend(more(view.matched - view.records.len(), "record").map(|line| line + "; see --limit"));
+    lines.iter().map(|line| visible(line) + "\n").collect()
+}
+
+fn more(count: usize, noun: &str) -> Option<String> {
+    (count > 0).then(|| format!("  and {}", counted(count as u64, &format!("more {noun}"))))
+}
+
+fn proposal(reason: &ReasonView<'_>) -> String {
+    let keys: Vec<String> = reason.did_you_mean.iter().map(|key| format!("`{key}`")).collect();
+    if keys.is_empty() { String::new() } else { format!("; did you mean {}?", keys.join(" or ")) }
+}
+
+fn cause(cause: &CauseView<'_>) -> String {
+    let groups =
+        if cause.groups > 0 { format!(", {}", counted(cause.groups as u64, cause.group_name)) } else { String::new() };
+    format!(
+        "  {}: {}: {}{groups}{}",
+        cause.reason.code,
+        cause.reason.message,
+        counted(cause.records, "line"),
+        proposal(&cause.reason)
+    )
+}
+
+fn numbered(line: &LineView) -> String {
+    let number = if line.source_line == 0 { "new".to_owned() } else { line.source_line.to_string() };
+    let cut = if line.text.chars().nth(MOST_CHARACTERS).is_some() { "…" } else { "" };
+    format!("{number:>8}  {}{cut}", line.text.chars().take(MOST_CHARACTERS).collect::<String>())
+}
+
+/// The record, and below it each reason, with carets under the field that it is about.
+fn marked(record: &RecordView<'_>) -> Vec<String> {
+    let note = match (record.changed, record.passes) {
+        (_, Some(true)) => "   (would now pass)",
+        (true, _) => "   (changed)",
+        _ => "",
+    };
+    let reasons = record.reasons.iter().enumerate().map(|(position, reason)| {
+        let span = record.fields.iter().find(|field| field.reason == Some(position)).and_then(|field| field.span);
+        let (start, end) = span.filter(|&(start, _)| start < MOST_CHARACTERS).unwrap_or_default();
+        let carets = "^".repeat((end.min(MOST_CHARACTERS) - start).max(1));
+        format!("{:1$}{carets} {2}: {3}", "", 10 + start, reason.code, reason.message)
+    });
+    [numbered(&record.own) + note].into_iter().chain(reasons).collect()
+}
+
+/// Data cannot steer the terminal, and each character still takes one place.
+fn visible(line: &str) -> String {
+    line.chars()
+        .map(|each| {
+            if each == '\t' {
+                '→'
+            } else if each.is_control() {
+                '·'
+            } else {
+                each
+            }
+        })
+        .collect()
+}

@@ -1,0 +1,284 @@
+//! What is shown of a review. The terminal, the page and `--json` all show this.
+
+use std::collections::BTreeMap;
+
+use ahash::AHashSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Item, RejectFile, Review, fields};
+use crate::batch::{NO_PARENT, SourceFile};
+use crate::job::{Plan, Reading};
+use crate::replay::Scanned;
+
+const MOST_CAUSES: usize = 30;
+
+/// An empty text matches anything.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    pub code: String,
+    pub stage: String,
+    /// Part of the path of a reject file or its source.
+    pub file: String,
+    /// Part of a record or of one of its headers or messages, in any letter case.
+    pub search: String,
+    pub cause: Option<u32>,
+    pub offset: usize,
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct View<'a> {
+    pub version: String,
+    pub graph: &'a Graph,
+    pub files: Vec<FileView<'a>>,
+    /// The rejected records, and those of them that the filter lets through.
+    pub total: usize,
+    pub matched: usize,
+    /// Of `total`, once a replay has been tried.
+    pub would_pass: Option<usize>,
+    pub objection: Option<&'a str>,
+    /// Over all records.
+    pub codes: BTreeMap<&'a str, u64>,
+    pub stages: BTreeMap<&'a str, u64>,
+    /// The commonest among the matched records, and how many there are in all.
+    pub causes: Vec<CauseView<'a>>,
+    pub cause_count: usize,
+    pub records: Vec<RecordView<'a>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FileView<'a> {
+    pub path: String,
+    pub source: &'a str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CauseView<'a> {
+    pub id: u32,
+    #[serde(flatten)]
+    pub reason: ReasonView<'a>,
+    pub records: u64,
+    /// How many different headers they stand under, and what those are called.
+    pub groups: usize,
+    pub group_name: &'a str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReasonView<'a> {
+    pub stage: &'a str,
+    pub code: &'a str,
+    pub field: &'a str,
+    pub value: &'a str,
+    pub message: &'a str,
+    pub did_you_mean: &'a [String],
+}
+
+#[derive(Debug, Serialize)]
+pub struct RecordView<'a> {
+    pub file: u32,
+    #[serde(flatten)]
+    pub own: LineView,
+    /// Outermost first.
+    pub headers: Vec<LineView>,
+    pub fields: Vec<FieldView>,
+    pub reasons: Vec<ReasonView<'a>>,
+    pub changed: bool,
+    pub passes: Option<bool>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LineView {
+    pub line: u64,
+    pub source_line: u64,
+    pub text: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FieldView {
+    pub name: String,
+    pub value: String,
+    /// Which of the record's reasons is about it.
+    pub reason: Option<usize>,
+    /// The characters of the record's text that it takes.
+    pub span: Option<(usize, usize)>,
+}
+
+/// The job, with the rows on each link in the run that wrote the reject files.
+#[derive(Debug, Default, Serialize)]
+pub struct Graph {
+    pub job: String,
+    /// Each after those that it reads, with its type.
+    stages: Vec<(String, &'static str)>,
+    links: Vec<Link>,
+}
+
+#[derive(Debug, Serialize)]
+struct Link {
+    from: usize,
+    to: usize,
+    rows: Option<u64>,
+    rejects: bool,
+}
+
+impl Graph {
+    pub fn of(plan: &Plan, rows: &BTreeMap<String, u64>) -> Graph {
+        let inputs =
+            plan.stages.iter().enumerate().flat_map(|(to, stage)| stage.inputs.iter().map(move |input| (to, input)));
+        let links = inputs.filter(|(_, input)| input.reading != Reading::Losses).map(|(to, input)| {
+            let from = &plan.stages[input.stage];
+            let rows = rows.get(&format!("{}>{}", from.link_name(input.port), plan.stages[to].name)).copied();
+            Link { from: input.stage, to, rows, rejects: from.bound.ports[input.port].link.schema.rejected }
+        });
+        Graph {
+            job: plan.name.clone(),
+            stages: plan.stages.iter().map(|own| (own.name.clone(), own.kind)).collect(),
+            links: links.collect(),
+        }
+    }
+}
+
+/// `needle` is in lower case.
+fn holds(text: &[u8], needle: &str) -> bool {
+    match needle.is_ascii() {
+        true => text
+            .windows(needle.len())
+            .any(|part| part[0] | 0x20 == needle.as_bytes()[0] | 0x20 && part.eq_ignore_ascii_case(needle.as_bytes())),
+        false => String::from_utf8_lossy(text).to_lowercase().contains(needle),
+    }
+}
+
+impl Review {
+    pub fn view(&self, filter: &Filter) -> View<'_> {
+        let fits = |wanted: &str, own: &str| wanted.is_empty() || wanted.eq_ignore_ascii_case(own);
+        let is_chosen = |(id, cause): (u32, &Cause)| {
+            fits(&filter.code, &cause.code)
+                && fits(&filter.stage, &cause.stage)
+                && filter.cause.is_none_or(|own| own == id)
+        };
+        let chosen: Vec<bool> = (0..).zip(&self.causes).map(is_chosen).collect();
+        let matched = self.matching(filter, &chosen);
+        let (mut all, mut counts) = (vec![0_u64; self.causes.len()], vec![0_u64; self.causes.len()]);
+        self.items.iter().flat_map(|item| self.reasons_of(item)).for_each(|reason| all[reason.cause as usize] += 1);
+        matched.iter().flat_map(|item| self.reasons_of(item)).for_each(|reason| counts[reason.cause as usize] += 1);
+        let (mut codes, mut stages) = (BTreeMap::new(), BTreeMap::new());
+        for (cause, count) in self.causes.iter().zip(all).filter(|&(_, count)| count > 0) {
+            *codes.entry(&*cause.code).or_default() += count;
+            *stages.entry(&*cause.stage).or_default() += count;
+        }
+        let mut commonest: Vec<usize> = (0..counts.len()).filter(|&id| counts[id] > 0 && chosen[id]).collect();
+        commonest.sort_by_key(|&id| std::cmp::Reverse(counts[id]));
+        let tried = self.items.iter().map(|item| item.passes.map(usize::from)).sum::<Option<usize>>();
+        View {
+            version: self.version(),
+            graph: &self.graph,
+            files: self
+                .files
+                .iter()
+                .map(|own| FileView { path: own.file().path.display().to_string(), source: &own.file().label })
+                .collect(),
+            total: self.items.len(),
+            matched: matched.len(),
+            would_pass: tried.filter(|_| !self.items.is_empty()),
+            objection: self.objection.as_deref(),
+            codes,
+            stages,
+            causes: self.cause_views(&commonest[..commonest.len().min(MOST_CAUSES)], &counts, &matched),
+            cause_count: commonest.len(),
+            records: matched.iter().skip(filter.offset).take(filter.limit).map(|item| self.record_view(item)).collect(),
+        }
+    }
+
+    fn matching(&self, filter: &Filter, chosen: &[bool]) -> Vec<&Item> {
+        let needle = filter.search.trim().to_lowercase();
+        let is_named =
+            |file: &SourceFile| file.label.contains(&filter.file) || file.path.to_string_lossy().contains(&filter.file);
+        let in_files: Vec<bool> = self.files.iter().map(|own| is_named(own.file())).collect();
+        let in_message: Vec<bool> =
+            self.causes.iter().map(|cause| needle.is_empty() || holds(cause.message.as_bytes(), &needle)).collect();
+        let takes_any = filter.code.is_empty() && filter.stage.is_empty() && filter.cause.is_none();
+        let is_found = |item: &Item| {
+            let placed = &self.record(item).1.placed;
+            self.reasons_of(item).iter().any(|reason| in_message[reason.cause as usize])
+                || placed
+                    .chunk
+                    .lineage(item.index)
+                    .any(|index| holds(&placed.text[placed.split.frames[index as usize].bytes.range()], &needle))
+        };
+        let has_cause =
+            |item: &Item| takes_any || self.reasons_of(item).iter().any(|reason| chosen[reason.cause as usize]);
+        self.items
+            .iter()
+            .filter(|item| in_files[item.file as usize] && has_cause(item) && (needle.is_empty() || is_found(item)))
+            .collect()
+    }
+
+    fn cause_views(&self, ids: &[usize], counts: &[u64], matched: &[&Item]) -> Vec<CauseView<'_>> {
+        let (mut place, mut groups) = (vec![usize::MAX; counts.len()], vec![(AHashSet::new(), ""); ids.len()]);
+        ids.iter().enumerate().for_each(|(position, &id)| place[id] = position);
+        for item in matched {
+            let (file, scanned, record) = self.record(item);
+            for reason in self.reasons_of(item).iter().filter(|_| record.parent != NO_PARENT) {
+                let Some((headers, name)) = groups.get_mut(place[reason.cause as usize]) else { continue };
+                headers.insert(&scanned.placed.text[fields::content(scanned, record.parent).range()]);
+                let kind = scanned.placed.chunk.record(record.parent).kind;
+                *name = file.source.groups.iter().find(|(_, own)| *own == kind).map_or("header", |(name, _)| name);
+            }
+        }
+        let view = |(&id, (headers, group_name)): (&usize, (AHashSet<&[u8]>, _))| CauseView {
+            id: id as u32,
+            reason: self.reason_view(&self.causes[id], None),
+            records: counts[id],
+            groups: headers.len(),
+            group_name,
+        };
+        ids.iter().zip(groups).map(view).collect()
+    }
+
+    fn reason_view<'a>(&'a self, cause: &'a Cause, message: Option<&'a str>) -> ReasonView<'a> {
+        let Cause { stage, code, field, value, .. } = cause;
+        let did_you_mean = self.proposals.get(&(stage.to_string(), value.to_string())).map_or(&[][..], Vec::as_slice);
+        ReasonView { stage, code, field, value, message: message.unwrap_or(&cause.message), did_you_mean }
+    }
+
+    fn record_view(&self, item: &Item) -> RecordView<'_> {
+        let ((file, scanned, _), reasons) = (self.record(item), self.reasons_of(item));
+        let own = fields::fields(file, scanned, item.index);
+        let blamed: Vec<Option<usize>> =
+            reasons.iter().map(|reason| fields::blamed(&own, &self.causes[reason.cause as usize])).collect();
+        let start = fields::frame(scanned, item.index).bytes.start;
+        let characters =
+            |end: u32| String::from_utf8_lossy(&scanned.placed.text[start as usize..end as usize]).chars().count();
+        let field = |(position, field): (usize, fields::Field)| {
+            let reason = blamed.iter().position(|own| *own == Some(position));
+            let name = reason
+                .filter(|_| field.name.is_empty())
+                .map_or(field.name, |at| self.causes[reasons[at].cause as usize].field.to_string());
+            let span = field
+                .extent
+                .filter(|_| reason.is_some())
+                .map(|extent| (characters(extent.start), characters(extent.end)));
+            FieldView { name, value: field.value, reason, span }
+        };
+        let mut headers: Vec<LineView> =
+            scanned.placed.chunk.lineage(item.index).skip(1).map(|index| line_view(file, scanned, index)).collect();
+        headers.reverse();
+        RecordView {
+            file: item.file,
+            own: line_view(file, scanned, item.index),
+            headers,
+            fields: own.into_iter().enumerate().map(field).collect(),
+            reasons: reasons
+                .iter()
+                .map(|reason| self.reason_view(&self.causes[reason.cause as usize], reason.message.as_deref()))
+                .collect(),
+            changed: item.mark.is_changed,
+            passes: item.passes,
+        }
+    }
+}
+
+fn line_view(file: &RejectFile, scanned: &Scanned, index: u32) -> LineView {
+    let line = scanned.placed.chunk.record(index).line;
+    LineView { line, source_line: file.file().source_line(line), text: fields::text(scanned, index) }
+}

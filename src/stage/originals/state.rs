@@ -1,0 +1,143 @@
+//! `PATH.state.json`: all that a replay needs to know of a reject file. It is written as the records are.
+//!
+//! `records` has three numbers for each: its line in the source, its flags, and its fingerprint. `run` is added last,
+//! when the run is committed.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::spelling::write_int;
+use crate::batch::{Mark, SourceFile};
+use crate::diagnostic::{Failure, Outcome};
+use crate::format::settings::Content;
+use crate::stage::{Provenance, Setup};
+use crate::store::{STATE_SUFFIX, with_suffix};
+
+const VERSION: u32 = 1;
+const CONTEXT: u64 = 1;
+const COMPUTED: u64 = 2;
+const BROKEN_QUOTE: u64 = 4;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct State {
+    version: u32,
+    pub made_by: Provenance,
+    /// The `read` stage.
+    pub source: String,
+    pub file: Origin,
+    #[serde(default, skip_serializing)]
+    records: Vec<u64>,
+    #[serde(default, skip_serializing)]
+    pub run: Run,
+}
+
+/// The file that the records first came from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub path: String,
+    pub name: String,
+    pub captures: Vec<String>,
+    pub delimiter: String,
+    pub usual_width: usize,
+    pub columns: Vec<String>,
+}
+
+/// How the run ended.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    /// Whether the good rows were published.
+    pub delivered: bool,
+    /// Rows, by `FROM>TO`.
+    pub links: BTreeMap<String, u64>,
+}
+
+/// One record, as it was written.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Entry {
+    pub mark: Mark,
+    pub has_broken_quote: bool,
+    pub fingerprint: u32,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn write(&self, is_first: bool, out: &mut Vec<u8>) {
+        let flag = |flag: u64, is_set: bool| flag * u64::from(is_set);
+        let flags = flag(CONTEXT, self.mark.is_context)
+            | flag(COMPUTED, self.mark.is_computed)
+            | flag(BROKEN_QUOTE, self.has_broken_quote);
+        out.extend_from_slice(if is_first { b"\n" } else { b",\n" });
+        write_int(self.mark.source_line as i64, out);
+        out.extend_from_slice(&[b',', b'0' + flags as u8, b',']);
+        write_int(self.fingerprint.into(), out);
+    }
+}
+
+impl Run {
+    /// The end of a state file.
+    pub fn ending(&self) -> Vec<u8> {
+        format!("],\n\"run\":{}}}\n", serde_json::to_string(self).unwrap_or_default()).into()
+    }
+}
+
+impl State {
+    /// The start of a state file, up to its first record.
+    pub(super) fn beginning(setup: &Setup, file: &SourceFile) -> Vec<u8> {
+        let (source, layout) = (&setup.sources[file.source], file.layout());
+        let origin = Origin {
+            path: file.label.clone(),
+            name: file.name.clone(),
+            captures: file.captures.iter().map(|(_, value)| value.clone()).collect(),
+            delimiter: String::from_utf8_lossy(&layout.dialect.delimiter).into_owned(),
+            usual_width: layout.usual_width,
+            columns: if let Content::Found(specs) = &source.settings.content {
+                specs.iter().map(|spec| spec.name.clone()).collect()
+            } else {
+                Vec::new()
+            },
+        };
+        let (made_by, source) = ((*setup.provenance).clone(), source.name.clone());
+        let state = State { version: VERSION, made_by, source, file: origin, records: Vec::new(), run: Run::default() };
+        let mut json = serde_json::to_vec(&state).unwrap_or_default();
+        json.pop();
+        [&json[..], b",\n\"records\":["].concat()
+    }
+
+    pub fn path_for(rejects: &Path) -> PathBuf {
+        with_suffix(rejects, STATE_SUFFIX)
+    }
+
+    pub fn read(rejects: &Path) -> Outcome<State> {
+        let path = State::path_for(rejects);
+        let unusable = |why: &str| {
+            Failure::new(format!(
+                "{} {why}, so it is not known how {} was made. Put it back as the run wrote it; \
+                 or else run the job with that file as its input and with other output paths",
+                path.display(),
+                rejects.display()
+            ))
+        };
+        let bytes = fs::read(&path).map_err(|error| unusable(&format!("cannot be read ({error})")))?;
+        match serde_json::from_slice::<State>(&bytes) {
+            Ok(state) if state.version <= VERSION => Ok(state),
+            Ok(_) => Err(Failure::new(format!("{} is from a later version of stagerun; use that", path.display()))),
+            Err(error) => Err(unusable(&format!("is damaged ({error})"))),
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.records.as_chunks().0.iter().map(|&[source_line, flags, fingerprint]| Entry {
+            mark: Mark {
+                source_line,
+                is_context: flags & CONTEXT != 0,
+                is_computed: flags & COMPUTED != 0,
+                ..Mark::default()
+            },
+            has_broken_quote: flags & BROKEN_QUOTE != 0,
+            fingerprint: fingerprint as u32,
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! A `read` stage, as far as others need to know it, and how to open its files.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use crate::batch::{Kind, SourceFile};
+use crate::diagnostic::{At, Outcome};
+use crate::format::MAX_FIELDS;
+use crate::format::classify::Classifier;
+use crate::format::fields::Shape;
+use crate::format::head::Head;
+use crate::format::hierarchy::{Hierarchy, Unknown};
+use crate::format::input::Input;
+use crate::format::layouts::Layouts;
+use crate::format::nest::Nest;
+use crate::format::pattern::Pattern;
+use crate::format::reader::Groups;
+use crate::format::settings::{Content, Settings};
+
+/// Gives a file settings of its own.
+pub type Formats = Arc<dyn Fn(&SourceFile) -> Outcome<Settings> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Source {
+    pub name: String,
+    pub pattern: At<Pattern>,
+    /// Its part of the catalog's files.
+    pub files: Range<usize>,
+    /// Whether those were given, rather than found by its path.
+    pub is_substituted: bool,
+    pub settings: Settings,
+    pub formats: Option<Formats>,
+    /// From its own `record`, or from a `carry_forward` further down. Either way the reader builds the groups, so that
+    /// a record rejected on the way still has its parents.
+    pub hierarchy: Option<Hierarchy>,
+    pub unknown: Unknown,
+    /// The record types and `carry_forward` stages by which its groups are known.
+    pub groups: Vec<(String, Kind)>,
+}
+
+impl Source {
+    /// From its own `record`.
+    pub fn layouts(&self) -> Option<&Arc<Layouts>> {
+        if let Content::Records(layouts) = &self.settings.content { Some(layouts) } else { None }
+    }
+
+    /// A reject file has too few records to show its dialect, which is therefore taken from its state.
+    pub fn settings_for(&self, file: &SourceFile) -> Outcome<Settings> {
+        let mut settings = self.formats.as_ref().map_or_else(|| Ok(self.settings.clone()), |formats| formats(file))?;
+        if let Some(replay) = &file.replay {
+            if !settings.delimiter_stated && !replay.delimiter.is_empty() {
+                (settings.dialect.delimiter, settings.delimiter_stated) = (replay.delimiter.clone(), true);
+            }
+            settings.dialect.broken_quotes = replay.broken_quotes.clone();
+        }
+        Ok(settings)
+    }
+
+    /// Leaves the input at its first record.
+    pub fn open(&self, file: &SourceFile, meter: Arc<AtomicU64>) -> Outcome<(Input, Head)> {
+        let settings = self.settings_for(file)?;
+        let mut input = Input::open(&file.path, settings.encoding, meter)?;
+        let mut head = Head::read(&mut input, &settings, self.hierarchy.as_ref())?;
+        file.replay.iter().for_each(|replay| head.layout.usual_width = replay.usual_width);
+        Ok((input, head))
+    }
+
+    /// Where a file has the columns, unless the source has record types.
+    pub fn shape(&self, file: &SourceFile, input: &Input, head: &Head) -> Outcome<Option<Shape>> {
+        let settings = self.settings_for(file)?;
+        match &settings.content {
+            Content::Columns(specs) | Content::Found(specs) => head.shape(input, specs, &settings).map(Some),
+            Content::Records(_) => Ok(None),
+        }
+    }
+
+    /// What it takes to place the records of a file that has been opened.
+    pub fn groups(&self, file: &SourceFile, shape: Option<&Shape>) -> Option<Groups<'_>> {
+        let hierarchy = self.hierarchy.as_ref()?;
+        let classifier = match (shape, hierarchy.tag_column) {
+            (Some(shape), Some(column)) => {
+                let position = shape.positions[column].unwrap_or(MAX_FIELDS);
+                Classifier::new(hierarchy, None, shape.specs[column].at.clone().unwrap_or(position..position + 1))
+            }
+            _ => {
+                let rules = self.layouts().filter(|own| !own.has_plain_tags() || file.layout().dialect.fixed.is_some());
+                Classifier::new(hierarchy, rules.map(Arc::as_ref), 0..1)
+            }
+        };
+        Some(Groups { classifier, nest: Nest::new(hierarchy), unknown: self.unknown })
+    }
+}

@@ -1,0 +1,108 @@
+//! Seeing rejects, and mending them through the server.
+
+use serde_json::{Value, json};
+
+use crate::http::{Running, request};
+use crate::replay::{ORDERS, after_orders};
+use crate::sandbox::Sandbox;
+
+pub struct Served {
+    _process: Running,
+    pub address: String,
+}
+
+impl Served {
+    pub fn start(sandbox: &Sandbox, job: &str) -> Served {
+        let mut process = Running(sandbox.command(&format!("review {job} --serve")).spawn().unwrap());
+        Served { address: process.says_after("Review the rejects at "), _process: process }
+    }
+
+    fn ask(&self, action: &str, body: Value) -> Value {
+        serde_json::from_str(&request("POST", &format!("{}{action}", self.address), "", &body.to_string()).1).unwrap()
+    }
+
+    fn change(&self, line: u64, mut change: Value) -> Value {
+        (change["version"], change["file"], change["line"]) =
+            (self.ask("version", json!({}))["version"].clone(), 0.into(), line.into());
+        self.ask("change", change)
+    }
+}
+
+#[test]
+fn the_terminal_shows_causes_with_proposals_and_marks_the_field() {
+    let sandbox = after_orders("H,1\nL,p1,1\nL,P1,\x1bx\nH,2\nL,p1,2\n");
+    let shown = sandbox.expect(0, &format!("review {ORDERS}"));
+    assert!(shown.contains(r#"part_no "p1" is not in parts.txt: 2 lines, 2 customers; did you mean `P1`?"#), "{shown}");
+    assert!(
+        shown.contains("       1  H,1\n       2  L,p1,1\n            ^^ not_found") && !shown.contains('\x1b'),
+        "{shown}"
+    );
+    for (filter, matched) in [("--code bad_value", 1), ("--stage known", 2), ("--file other", 0), ("--search h,2", 1)] {
+        let view: Value =
+            serde_json::from_str(&sandbox.expect(0, &format!("review {ORDERS} --json {filter}"))).unwrap();
+        assert_eq!([&view["total"], &view["matched"]], [3, matched], "{filter}");
+    }
+}
+
+#[test]
+fn the_server_answers_only_its_own_page() {
+    let sandbox = after_orders("H,1\nL,P2,1\n");
+    let Served { address, _process } = Served::start(&sandbox, ORDERS);
+    let status = |url: &str, headers: &str| request("GET", url, headers, "").0;
+    assert_eq!(status(&address, ""), 200);
+    assert_eq!(status(&format!("{}x/", address.trim_end_matches('/')), ""), 403);
+    assert_eq!(status(&address, "Host: elsewhere.example\r\n"), 403);
+    assert_eq!(status(&address, "Origin: http://elsewhere.example\r\n"), 403);
+}
+
+#[test]
+fn an_edit_changes_only_its_bytes_in_the_files_encoding_and_is_logged() {
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    let sandbox = after_orders(utf16("H;é\r\nL; P2 ;1\r\nL;P1;1\r\nL;\"P2\";2\nL;P3\r\nH\r\nL;P1;7"));
+    let served = Served::start(&sandbox, ORDERS);
+    assert_eq!(served.change(2, json!({"action": "field", "field": 1, "value": "0002", "all": true}))["changed"], 2);
+    assert_eq!(served.change(4, json!({"action": "field", "field": 1, "value": "a;ü", "all": false}))["changed"], 1);
+    assert!(served.change(5, json!({"action": "discard", "note": " "}))["error"].is_string());
+    assert_eq!(served.change(5, json!({"action": "discard", "note": "a test order"}))["changed"], 2);
+    assert_eq!(sandbox.bytes("out/orders.rej"), utf16("H;é\r\nL; 0002 ;1\r\nL;\"0002\";2\nL;\"a;ü\"\r\n"));
+    let log: Vec<Value> =
+        sandbox.read("out/orders.rej.audit.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let brief =
+        |entry: &Value| json!([entry["source_line"], entry["field"], entry["old"], entry["new"], entry["note"]]);
+    assert_eq!(
+        [brief(&log[1]), brief(&log[4])],
+        [json!([4, "part_no", "P2", "0002", ""]), json!([7, "", "L;P1;7", "", "a test order"])]
+    );
+
+    sandbox.write("parts.txt", "0002\n");
+    served.ask("preview", json!({}));
+    assert_eq!(served.ask("view", json!({}))["would_pass"], 2);
+}
+
+#[test]
+fn a_change_to_a_file_that_was_edited_elsewhere_is_refused() {
+    let sandbox = after_orders("H,1\nL,P2,1\nL,P3,1\n");
+    let served = Served::start(&sandbox, ORDERS);
+    let version = served.ask("version", json!({}))["version"].clone();
+    sandbox.write("out/orders.rej", "H,1\nL,P3,1\n");
+    for _before_and_after_the_server_looks in 0..2 {
+        let change = json!({"version": version, "file": 0, "line": 2, "action": "record", "value": "L,P1,1"});
+        assert!(served.ask("change", change)["error"].as_str().unwrap().contains("has changed"));
+        assert_eq!(served.ask("view", json!({}))["total"], 1);
+    }
+    assert_eq!(sandbox.read("out/orders.rej"), "H,1\nL,P3,1\n");
+}
+
+#[test]
+fn a_field_of_fixed_width_is_edited_in_its_place() {
+    let (sandbox, job) = (Sandbox::new(), "$PROJECT/stages/layout_sheet.toml -p input=in.txt");
+    sandbox.write("in.txt", "HA\nLé     0000000\nT0010000000000\n").expect(0, &format!("run {job}"));
+    let served = Served::start(&sandbox, job);
+    assert!(
+        served.change(2, json!({"action": "field", "field": 0, "value": "too long", "all": false}))["error"]
+            .is_string()
+    );
+    served.change(2, json!({"action": "field", "field": 1, "value": "250", "all": false}));
+    assert!(served.ask("replay", json!({}))["said"].as_str().unwrap().contains("0 records still rejected"));
+    assert_eq!(sandbox.read("out/accepted/in.replay-1.txt"), "HA\nLé     0000250\nT0010000000250\n");
+}
