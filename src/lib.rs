@@ -15,6 +15,8 @@ mod format;
 
 mod store;
 
+mod database;
+
 mod stage;
 
 mod stages;
@@ -23,9 +25,13 @@ mod job;
 
 mod runtime;
 
+mod notify;
+
 mod replay;
 
 mod review;
+
+mod csv2table;
 
 mod cli;
 

@@ -2,11 +2,14 @@
 
 use std::sync::OnceLock;
 
+use super::Stamp;
+
 /// What the run that wrote it found out about the source.
 #[derive(Debug, Default)]
 pub struct Replay {
     pub delimiter: Vec<u8>,
     pub usual_width: usize,
+    pub stamp: Option<Stamp>,
     /// The source's columns, where its files named them.
     pub columns: Vec<String>,
     /// The [`fingerprint`]s of the records that had a quote which does not close, in order.
@@ -15,6 +18,8 @@ pub struct Replay {
     pub accepts_controls: bool,
     /// For each of its records as it now stands, in order.
     pub marks: OnceLock<Vec<Mark>>,
+    /// The fingerprints of what this replay and earlier ones were given, in order.
+    pub given: OnceLock<Vec<u32>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

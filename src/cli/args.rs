@@ -9,7 +9,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::batch::spelling::Spelling;
 use crate::batch::{Type, Value};
+use crate::config::size;
 use crate::job::{RejectLimit, Request};
+use crate::replay;
 use crate::runtime::Options;
 
 const EXAMPLES: &str = "\
@@ -61,6 +63,8 @@ pub enum Command {
     Replay(ReplayArgs),
     /// Run a job once for each new file that its source's path matches
     Watch(WatchArgs),
+    /// Load the CSV files of a folder that was written for the csv2table tool
+    Csv2table(Csv2tableArgs),
     /// Run the cases in *.test.toml files, and show how results differ from them
     Test(TestArgs),
     /// Print a completion script for a shell
@@ -95,8 +99,14 @@ pub struct RunArgs {
     /// The exit code of a run that finishes with rejects
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub reject_exit_code: u8,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Debug, Clone, Args)]
+pub struct Resources {
     /// What stages may hold before they spill to disk
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size, env = "STAGERUN_MEMORY")]
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = budget, env = "STAGERUN_MEMORY")]
     memory: usize,
     /// Where they spill to [default: TMPDIR, or /tmp]
     #[arg(long, value_name = "DIR")]
@@ -166,6 +176,9 @@ pub struct ReplayArgs {
     /// Accept groups whose own trailers are missing or do not add up
     #[arg(long)]
     pub accept_controls: bool,
+    /// Replay a file whose edits look like a slip, or that a later run has superseded
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Debug, Args)]
@@ -187,6 +200,27 @@ pub struct WatchArgs {
     /// Where to keep a receipt for each file [default: .stagerun-watch/JOB in the watched folder]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Csv2tableArgs {
+    /// The folder with the CSV files and their settings
+    #[arg(default_value = ".", value_name = "DIR")]
+    pub folder: PathBuf,
+    /// Print the job for each file, and load nothing
+    #[arg(long)]
+    pub print_job: bool,
+    /// Load the mended files in DIR/rejects, adding to the tables
+    #[arg(long, conflicts_with = "print_job")]
+    pub replay: bool,
+    /// Take only the CSV file of this name
+    #[arg(long, value_name = "NAME")]
+    pub only: Option<OsString>,
+    /// What current_date and current_timestamp give [default: the clock]
+    #[arg(long, value_name = "TIME", value_parser = timestamp)]
+    pub now: Option<i64>,
+    #[command(flatten)]
+    pub resources: Resources,
 }
 
 #[derive(Debug, Args)]
@@ -255,6 +289,17 @@ impl JobArgs {
     }
 }
 
+impl ReplayArgs {
+    pub fn options(&self) -> replay::Options {
+        replay::Options {
+            accept_controls: self.accept_controls,
+            dry_run: self.dry_run,
+            partial: self.partial,
+            force: self.force,
+        }
+    }
+}
+
 impl RunArgs {
     /// With every other flag at its default.
     pub fn of(job: JobArgs) -> RunArgs {
@@ -264,7 +309,9 @@ impl RunArgs {
     pub fn request(&self) -> Request {
         Request { max_rejects: self.max_rejects, report: self.report.clone(), ..self.job.request() }
     }
+}
 
+impl Resources {
     pub fn options(&self) -> Options {
         let temp_dir = self.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
         Options {
@@ -292,27 +339,6 @@ fn timestamp(text: &str) -> Result<i64, &'static str> {
     }
 }
 
-/// K, M and G are powers of 1024, however they are spelt.
-fn size(text: &str) -> Result<usize, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|own| *own == unit.to_lowercase().trim_end_matches('b').trim_end_matches('i'));
-    let bytes =
-        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024_f64.powi(power as i32));
-    bytes
-        .filter(|&bytes| bytes >= 1024.0)
-        .map(|bytes| bytes as usize)
-        .ok_or("write a size of at least 1KiB, such as 64MiB or 2G")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_are_read_in_their_usual_spellings() {
-        assert_eq!(["64MiB", "64M", "64 mb", "67108864", "0.0625G"].map(size), [Ok(64 << 20); 5]);
-        assert!(["", "256", "-1M", "MiB", "5 parsecs"].into_iter().all(|text| size(text).is_err()));
-    }
+fn budget(text: &str) -> Result<usize, &'static str> {
+    size(text).ok().filter(|&bytes| bytes >= 1024).ok_or("write a size of at least 1KiB, such as 64MiB or 2G")
 }

@@ -42,5 +42,5 @@ fn escape(text: &str, format: GraphFormat) -> String {
 }
 
 fn drawn(stage: &Planned) -> impl Iterator<Item = &Input> {
-    stage.inputs.iter().filter(|input| input.reading != Reading::Losses)
+    stage.inputs.iter().filter(|input| input.reading.is_stated())
 }

@@ -5,11 +5,15 @@ use super::console::Console;
 use super::{Ending, graph, print, summary};
 use crate::diagnostic::{Faults, counted};
 use crate::job::{self, Plan, Planned, Refusal, hazards};
+use crate::notify::Notifier;
 use crate::stage::Reach;
 
 pub fn prepare(args: &JobArgs, console: &Console) -> Result<Plan, Ending> {
     let mut faults = Faults::default();
-    let prepared = job::prepare(&args.request(), &mut faults);
+    let mut notify = None;
+    let prepared = job::prepare_noting(&args.request(), &mut notify, &mut faults);
+    Notifier::bind(notify.as_ref(), &mut faults);
+    let prepared = if faults.errors() > 0 { Err(Refusal::Faulty) } else { prepared };
     console.show_faults(&faults);
     prepared.map_err(|refusal| match refusal {
         Refusal::Faulty | Refusal::ReportClashes => Ending::Faulty,

@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod csv2table;
 mod graph;
 mod inspect;
 mod progress;
@@ -42,6 +43,7 @@ pub fn main() -> ExitCode {
         Command::Review(args) => rejects::review(&args, &console),
         Command::Replay(args) => rejects::replay(&args, &console),
         Command::Watch(args) => watch::watch(&args, &console),
+        Command::Csv2table(args) => csv2table::csv2table(&args, &console),
         Command::Test(args) => test::test(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

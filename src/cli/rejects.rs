@@ -1,10 +1,13 @@
 //! `stagerun replay` and `stagerun review`.
 
+use std::path::PathBuf;
+
 use super::args::{ReplayArgs, ReviewArgs, RunArgs};
 use super::console::Console;
 use super::{Ending, failed, print, progress, run};
 use crate::diagnostic::{Failure, Faults, Outcome, counted, listed};
 use crate::job::{Plan, Refusal, Request};
+use crate::notify::Notifier;
 use crate::replay::{self, Options};
 use crate::review::{self, Filter, Review};
 use crate::runtime::{self, Report, Status, Unobserved};
@@ -22,11 +25,17 @@ fn refused(refusal: Refusal, faults: &Faults, console: &Console) -> Ending {
 }
 
 /// The plans of a replay, or what stands against it.
-fn plans(request: &Request, args: &ReplayArgs, faults: &mut Faults) -> Result<Result<Vec<Plan>, String>, Refusal> {
-    let (options, mut plans) = (Options { accept_controls: args.accept_controls, dry_run: args.dry_run }, Vec::new());
-    for round in replay::find(request, &args.rejects.paths, faults)? {
+pub fn plans(
+    request: &Request,
+    named: &[PathBuf],
+    options: Options,
+    faults: &mut Faults,
+) -> Result<Result<Vec<Plan>, String>, Refusal> {
+    let mut plans = Vec::new();
+    for round in replay::find(request, named, faults)? {
         let plan = round.plan(options, faults, &mut |_, _| {})?;
-        match round.objection(&plan, args.partial) {
+        round.removals().iter().for_each(|removals| tracing::warn!("{removals}"));
+        match round.objection(&plan, options) {
             Some(objection) => return Ok(Err(objection)),
             None => plans.push(plan),
         }
@@ -36,7 +45,7 @@ fn plans(request: &Request, args: &ReplayArgs, faults: &mut Faults) -> Result<Re
 
 pub fn replay(args: &ReplayArgs, console: &Console) -> Ending {
     let mut faults = Faults::default();
-    let plans = match plans(&args.run.request(), args, &mut faults) {
+    let plans = match plans(&args.run.request(), &args.rejects.paths, args.options(), &mut faults) {
         Ok(Ok(plans)) => plans,
         Ok(Err(objection)) => {
             tracing::error!("{objection}");
@@ -48,9 +57,14 @@ pub fn replay(args: &ReplayArgs, console: &Console) -> Ending {
         tracing::info!("There are no rejects to replay.");
         run::save(&Report::empty(), &args.run);
     }
+    let notifier =
+        Notifier::bind(plans.first().and_then(|plan| plan.notify.as_ref()).filter(|_| !args.dry_run), &mut faults);
+    if faults.errors() > 0 {
+        return refused(Refusal::Faulty, &faults, console);
+    }
     let mut ending = Ending::Finished;
     for plan in plans {
-        match run::execute(plan, &args.run, console) {
+        match run::execute(plan, &notifier, &args.run, console) {
             Ending::Finished => {}
             own @ Ending::FinishedWithRejects(_) => ending = own,
             failure => return failure,
@@ -64,7 +78,8 @@ pub fn replay(args: &ReplayArgs, console: &Console) -> Ending {
 
 pub fn review(args: &ReviewArgs, console: &Console) -> Ending {
     let (mut faults, run) = (Faults::default(), RunArgs::of(args.job.clone()));
-    let mut review = match Review::load(run.request(), args.rejects.paths.clone(), run.options(), &mut faults) {
+    let request = Request { report: args.html.clone(), ..run.request() };
+    let mut review = match Review::load(request, args.rejects.paths.clone(), run.resources.options(), &mut faults) {
         Ok(review) => review,
         Err(refusal) => return refused(refusal, &faults, console),
     };
@@ -73,8 +88,14 @@ pub fn review(args: &ReviewArgs, console: &Console) -> Ending {
     }
     if args.serve {
         progress::catch_signals();
-        let replay =
-            ReplayArgs { run, rejects: args.rejects.clone(), dry_run: false, partial: false, accept_controls: false };
+        let replay = ReplayArgs {
+            run,
+            rejects: args.rejects.clone(),
+            dry_run: false,
+            partial: false,
+            accept_controls: false,
+            force: false,
+        };
         let announce = |address: &str| _ = print(format!("Review the rejects at {address}\n").as_bytes());
         let served = review::serve(review, args.port, &|| replay_quietly(&replay), announce, progress::is_interrupted);
         return served.map_or_else(failed, |()| Ending::Finished);
@@ -101,17 +122,17 @@ pub fn review(args: &ReviewArgs, console: &Console) -> Ending {
 
 fn replay_quietly(args: &ReplayArgs) -> Outcome<String> {
     let mut faults = Faults::default();
-    let plans = plans(&args.run.request(), args, &mut faults)
+    let plans = plans(&args.run.request(), &args.rejects.paths, args.options(), &mut faults)
         .map_err(|refusal| refusal.failure(&faults))?
         .map_err(Failure::new)?;
     let (mut rows, mut left, mut paths) = (0, 0, Vec::new());
     for plan in plans {
-        let report = runtime::run(plan, &args.run.options(), &mut Unobserved);
+        let report = runtime::run(plan, &args.run.resources.options(), &mut Unobserved);
         if report.status != Status::Finished {
             return Err(Failure::new(report.error.unwrap_or_default()));
         }
-        rows += report.stages.iter().map(|(_, stage)| stage.delivered).max().unwrap_or(0);
-        left += report.sources.iter().map(|(_, source)| source.rejected).sum::<u64>();
+        rows += report.stages.iter().map(|(_, stage)| stage.delivered).find(|&rows| rows > 0).unwrap_or(0);
+        left += report.totals().1;
         paths.extend(report.outputs.into_iter().filter(|output| output.is_data).map(|output| output.path));
     }
     let place = if paths.is_empty() { String::new() } else { format!(" to {}", listed(&paths).replace('`', "")) };

@@ -11,41 +11,53 @@ use super::{Ending, failed, summary};
 use crate::diagnostic::{Faults, IoContext, Outcome};
 use crate::format::STANDARD_STREAM;
 use crate::job::{self, Plan, Refusal, Request};
+use crate::notify::Notifier;
 use crate::runtime::{self, Report, Status};
 use crate::store::{identity, is_stream};
 
 pub fn run(args: &RunArgs, console: &Console) -> Ending {
-    prepare(&args.request(), args, console).map_or_else(|ending| ending, |plan| execute(plan, args, console))
+    prepare(&args.request(), args, console)
+        .map_or_else(|ending| ending, |(plan, notifier)| execute(plan, &notifier, args, console))
 }
 
 /// If there is no plan, the operator has been told why.
-pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<Plan, Ending> {
-    let mut faults = Faults::default();
-    let prepared = job::prepare(request, &mut faults);
+pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<(Plan, Notifier), Ending> {
+    let (mut faults, mut notify) = (Faults::default(), None);
+    let prepared = job::prepare_noting(request, &mut notify, &mut faults);
+    let notifier = Notifier::bind(notify.as_ref(), &mut faults);
     console.show_faults(&faults);
-    if matches!(prepared, Err(Refusal::ReportClashes)) {
-        return Err(Ending::Faulty);
-    }
+    let unstarted = |error: String| Report {
+        job: request.job.as_ref().map(|path| path.display().to_string()),
+        ..Report::unstarted(error)
+    };
     // A report that cannot be written must show now, while nothing is published.
-    args.report.as_deref().map_or(Ok(()), probe).map_err(failed)?;
-    prepared.map_err(|refusal| match refusal {
-        Refusal::Failed(failure) => conclude(&Report::unstarted(failure.to_string()), args, console),
-        Refusal::Faulty | Refusal::ReportClashes => {
-            save(&Report::unstarted(faults.summary()), args);
-            Ending::Faulty
+    let clashes = matches!(prepared, Err(Refusal::ReportClashes));
+    let probed = args.report.as_deref().filter(|_| !clashes).map_or(Ok(()), probe);
+    let (report, ending) = match (prepared, probed) {
+        (_, Err(failure)) => (unstarted(failure.to_string()), failed(failure)),
+        (Ok(plan), _) if faults.errors() == 0 => return Ok((plan, notifier)),
+        (Err(Refusal::Failed(failure)), _) if faults.errors() == 0 => {
+            return Err(conclude(&unstarted(failure.to_string()), &notifier, args, console));
         }
-    })
+        _ => (unstarted(faults.summary()), Ending::Faulty),
+    };
+    if ending == Ending::Faulty && !clashes {
+        save(&report, args);
+    }
+    notifier.tell(&report, &summary::text(&report));
+    Err(ending)
 }
 
-pub fn execute(plan: Plan, args: &RunArgs, console: &Console) -> Ending {
-    let report = runtime::run(plan, &args.options(), &mut Progress::new(console.is_interactive()));
-    conclude(&report, args, console)
+pub fn execute(plan: Plan, notifier: &Notifier, args: &RunArgs, console: &Console) -> Ending {
+    let report = runtime::run(plan, &args.resources.options(), &mut Progress::new(console.is_interactive()));
+    conclude(&report, notifier, args, console)
 }
 
 /// Tells the operator how a run went.
-fn conclude(report: &Report, args: &RunArgs, console: &Console) -> Ending {
+fn conclude(report: &Report, notifier: &Notifier, args: &RunArgs, console: &Console) -> Ending {
     save(report, args);
     summary::show(report, console);
+    notifier.tell(report, &summary::text(report));
     match report.status {
         Status::Finished if report.has_rejects() => Ending::FinishedWithRejects(args.reject_exit_code),
         Status::Finished => Ending::Finished,
@@ -66,8 +78,7 @@ fn stage_beside(target: &Path) -> io::Result<tempfile::NamedTempFile> {
 }
 
 pub fn save(report: &Report, args: &RunArgs) {
-    let json = || serde_json::to_string_pretty(report).unwrap_or_default() + "\n";
-    if let Some(Err(failure)) = args.report.as_ref().map(|path| write_whole(path, json().as_bytes())) {
+    if let Some(Err(failure)) = args.report.as_ref().map(|path| write_whole(path, report.json().as_bytes())) {
         tracing::error!("{failure}");
     }
 }

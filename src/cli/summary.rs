@@ -1,39 +1,72 @@
 //! The closing summary of a run.
 
 use super::console::Console;
+use crate::batch::code;
 use crate::diagnostic::{counted, grouped};
-use crate::runtime::{Report, Status};
+use crate::runtime::{ReasonCount, Report, Status};
 
 const SHOWN_REASONS: usize = 5;
 const SHOWN_FILES: usize = 10;
 
 pub fn show(report: &Report, console: &Console) {
-    let error = report.error.as_deref().unwrap_or_default();
     if report.status == Status::Failed {
-        return tracing::error!("{error}");
+        return tracing::error!("{}", verdict(report));
     }
     if console.json {
         log_events(report);
     } else {
-        let sections = [stage_table(report), reasons(report), files(report)];
-        sections.iter().filter(|lines| !lines.is_empty()).for_each(|lines| tracing::info!("{}\n", lines.join("\n")));
+        sections(report).iter().for_each(|section| tracing::info!("{section}"));
     }
-    let (records, rejected) =
-        report.sources.iter().fold((0, 0), |sum, (_, own)| (sum.0 + own.records, sum.1 + own.rejected));
     if report.status == Status::TooManyRejects {
-        return tracing::error!("too many rejects: {error}; only the reject files were published");
+        return tracing::error!("{}", verdict(report));
     }
-    tracing::info!(
-        "Finished in {:.2} s: {} read, {} rejected.",
-        report.seconds,
-        counted(records, "record"),
-        grouped(rejected)
-    );
-    if let Some(commonest) =
-        report.reasons.first().filter(|_| report.stages.iter().all(|(_, stage)| stage.delivered == 0))
-    {
-        tracing::warn!("NO ROW WAS DELIVERED, and there are rejects. The commonest reason: {}", commonest.example);
+    tracing::info!("{}", verdict(report));
+    if let Some(example) = barren(report) {
+        tracing::warn!("NO ROW WAS DELIVERED, and there are rejects. The commonest reason: {example}");
     }
+}
+
+/// The same for a mail.
+pub fn text(report: &Report) -> String {
+    let sections = if report.status == Status::Failed { Vec::new() } else { sections(report) };
+    [vec![verdict(report) + "\n"], sections].concat().join("\n")
+}
+
+/// The commonest reason, if there are rejects and no row was delivered.
+fn barren(report: &Report) -> Option<&str> {
+    let is_barren = report.stages.iter().all(|(_, stage)| stage.delivered == 0);
+    let is_cause = |own: &&ReasonCount| {
+        ![code::GROUP_REJECTED, code::PARENT_REJECTED, code::AFTER_UNKNOWN].contains(&own.code.as_str())
+    };
+    report
+        .reasons
+        .iter()
+        .find(is_cause)
+        .or(report.reasons.first())
+        .filter(|_| is_barren)
+        .map(|commonest| commonest.example.as_str())
+}
+
+fn verdict(report: &Report) -> String {
+    let (error, (records, rejected)) = (report.error.as_deref().unwrap_or_default(), report.totals());
+    match report.status {
+        Status::Finished => format!(
+            "Finished in {:.2} s: {} read, {} rejected.",
+            report.seconds,
+            counted(records, "record"),
+            grouped(rejected)
+        ),
+        Status::TooManyRejects => format!("too many rejects: {error}; only the reject files were published"),
+        Status::Failed => match barren(report).filter(|example| !error.contains(example)) {
+            Some(example) => format!("{error}\nRows had been rejected, such as {example}"),
+            None => error.to_owned(),
+        },
+    }
+}
+
+fn sections(report: &Report) -> Vec<String> {
+    let sections = [stage_table(report), reasons(report), tables(report), files(report)];
+    sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect()
 }
 
 fn log_events(report: &Report) {
@@ -56,6 +89,9 @@ fn log_events(report: &Report) {
             example = own.example,
             "reason"
         );
+    }
+    for own in &report.tables {
+        tracing::info!(database = own.database, table = own.table, rows = own.rows, "table");
     }
     for own in &report.outputs {
         tracing::info!(path = own.path, rows = own.rows, archived = own.archived, "output");
@@ -85,6 +121,11 @@ fn reasons(report: &Report) -> Vec<String> {
         .take(SHOWN_REASONS)
         .map(|own| [grouped(own.count), own.code.clone(), own.example.clone()]);
     section("Commonest reasons, with the first of each", aligned(&rows.collect::<Vec<_>>(), 0..1), report.reasons.len())
+}
+
+fn tables(report: &Report) -> Vec<String> {
+    let rows = report.tables.iter().map(|own| [format!("{} in {}", own.table, own.database), counted(own.rows, "row")]);
+    section("Tables loaded", aligned(&rows.collect::<Vec<_>>(), 0..0), report.tables.len())
 }
 
 fn files(report: &Report) -> Vec<String> {

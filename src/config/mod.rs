@@ -5,9 +5,11 @@ mod json;
 mod node;
 mod params;
 mod short;
+mod size;
 
 pub use deserializer::load;
 pub use json::parse_json;
-pub use node::{Item, Node, read_document, read_text};
+pub use node::{Item, Node, Section, parse_document, read_document, read_text};
 pub use params::Params;
 pub use short::{Short, ShortOrLong};
+pub use size::size;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::Params;
 use crate::diagnostic::{At, Document, Fault, Faults, Span};
 
 pub type Node = At<Item>;
@@ -18,6 +19,14 @@ pub enum Item {
     Bool(bool),
     List(Vec<Node>),
     Table(Vec<(At<String>, Node)>),
+}
+
+/// A table that is left for another part of the program to load.
+#[derive(Debug, Clone)]
+pub struct Section {
+    pub document: Arc<Document>,
+    pub node: Node,
+    pub params: Params,
 }
 
 impl Item {
@@ -69,7 +78,10 @@ pub fn read_text(path: &Path, what: &str, faults: &mut Faults) -> Option<Arc<Doc
 
 /// Reads and parses a TOML file.
 pub fn read_document(path: &Path, what: &str, faults: &mut Faults) -> Option<(Arc<Document>, Node)> {
-    let document = read_text(path, what, faults)?;
+    parse_document(read_text(path, what, faults)?, faults)
+}
+
+pub fn parse_document(document: Arc<Document>, faults: &mut Faults) -> Option<(Arc<Document>, Node)> {
     let (table, errors) = DeTable::parse_recoverable(&document.text);
     let mut last_line = None;
     for error in &errors {

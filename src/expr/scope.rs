@@ -45,6 +45,10 @@ impl<'a> Scope<'a> {
         Compiler::formula(self, sql, &parser::expression(sql)?, condition)
     }
 
+    pub fn formula(&mut self, sql: &At<Sql>) -> Result<Formula, Fault> {
+        self.compile(sql, &parser::expression(sql)?)
+    }
+
     /// A whole number.
     pub fn count(&mut self, sql: &At<Sql>) -> Result<Formula, Fault> {
         Compiler::formula(self, sql, &parser::expression(sql)?, |value, source| match adapt(value, Type::Int)? {

@@ -16,6 +16,8 @@ use crate::diagnostic::{Failure, Outcome, counted, quoted};
 
 /// The most mismatches in one file that get a warning of their own.
 const MAX_WARNINGS: u64 = 10;
+/// A longer control would drown its message.
+const SHOWN_FORMULA: usize = 80;
 
 /// Why a group is rejected.
 #[derive(Debug, Serialize, Deserialize)]
@@ -138,7 +140,14 @@ impl<'a> Judge<'a> {
                     _ if self.mark(placed.chunk.record(records.indices[trailer as usize])).is_computed => continue,
                     Some(why) => format!("which cannot be checked: {why}"),
                     None if agree(trailer, row) => continue,
-                    None => format!("but {} is {}", check.formula.text, quoted(&values.plain(row as usize))),
+                    None => {
+                        let what = if check.formula.text.len() <= SHOWN_FORMULA {
+                            &check.formula.text
+                        } else {
+                            "the computed value"
+                        };
+                        format!("but {what} is {}", quoted(&values.plain(row as usize)))
+                    }
                 };
                 let (index, value) = (records.indices[trailer as usize], stated.plain(trailer as usize));
                 let record = placed.chunk.record(index);

@@ -208,9 +208,8 @@ impl<'a> Quoting<'a> {
         let (data, extents) = (&text.data[..], &text.extents[..]);
         let (needles, only_column) = (self.needles, self.only_column);
         let is_suspect = |row: usize| needles.any_in(data, extents[row]) || (only_column && extents[row].is_empty());
-        if !rows.iter().any(|&row| needles.any_in(data, extents[row as usize]))
-            && !(only_column && rows.iter().any(|&row| is_suspect(row as usize)))
-        {
+        let has_needle = rows.iter().any(|&row| needles.any_in(data, extents[row as usize]));
+        if !(has_needle || only_column && rows.iter().any(|&row| is_suspect(row as usize))) {
             return text;
         }
         Cow::Owned(Text::build(extents.len(), rows, |row, out| {

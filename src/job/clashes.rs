@@ -7,7 +7,7 @@ use ahash::AHashSet;
 
 use crate::diagnostic::{Fault, Faults};
 use crate::stage::{Catalog, Target};
-use crate::store::{REASONS_SUFFIX, identity, is_stream, with_suffix};
+use crate::store::{SIDE_SUFFIXES, identity, is_stream, with_suffix};
 
 pub struct Clashes {
     /// The identities of all files that the job reads.
@@ -60,7 +60,7 @@ fn known_paths(target: &Target, catalog: &Catalog) -> Vec<PathBuf> {
     };
     paths.retain(|path| !is_stream(path));
     if target.with_reasons {
-        paths.extend(paths.clone().iter().map(|path| with_suffix(path, REASONS_SUFFIX)));
+        paths.extend(paths.clone().iter().flat_map(|path| SIDE_SUFFIXES.map(|suffix| with_suffix(path, suffix))));
     }
     paths
 }

@@ -40,7 +40,7 @@ pub fn splitting(stages: &[Planned]) -> Option<&Planned> {
                 let forks = used.iter().any(|(own, taken)| *own != reader && taken.port == input.port);
                 escapes[reader] && (forks || (stages[stage].bound.repeats && !used.is_empty()))
             };
-            onward(stages, stage).any(is_other_way)
+            (on_the_way[stage] && stages[stage].bound.delivers) || onward(stages, stage).any(is_other_way)
         })
     };
     let rejects_alone = |own: &Planned| {

@@ -10,6 +10,7 @@ mod wire;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use limit::RejectLimit;
 pub use plan::{Input, Plan, Planned, Reading};
@@ -17,13 +18,16 @@ pub use plan::{Input, Plan, Planned, Reading};
 use self::clashes::Clashes;
 use self::parameters::Job;
 use self::wire::Wired;
-use crate::diagnostic::{Failure, Faults};
+use crate::config::Section;
+use crate::diagnostic::{Document, Failure, Faults};
 use crate::stage::{Catalog, Provenance, Substitute};
 
 /// What the user typed.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub job: Option<PathBuf>,
+    /// A job that is in no file.
+    pub job_text: Option<Arc<Document>>,
     pub parameter_files: Vec<PathBuf>,
     pub assignments: Vec<(String, String)>,
     pub max_rejects: Option<RejectLimit>,
@@ -77,27 +81,37 @@ impl Survey {
 
 /// Finds every fault that it can in one pass. Warnings do not stand in the way of a plan.
 pub fn prepare(request: &Request, faults: &mut Faults) -> Result<Plan, Refusal> {
-    let (job, wired, clashes) = bind(request, false, faults).ok_or(Refusal::Faulty)?;
+    prepare_noting(request, &mut None, faults)
+}
+
+/// The same. `notify` gets that table of the parameter files, whether or not there is a plan.
+pub fn prepare_noting(request: &Request, notify: &mut Option<Section>, faults: &mut Faults) -> Result<Plan, Refusal> {
+    let (job, wired, clashes) = bind(request, false, notify, faults).ok_or(Refusal::Faulty)?;
     match wired.failure {
         _ if clashes.report => Err(Refusal::ReportClashes),
         _ if faults.errors() > 0 => Err(Refusal::Faulty),
         Some(failure) => Err(Refusal::Failed(failure)),
-        None => Ok(Plan::new(&job, wired.stages, wired.catalog, clashes.inputs)),
+        None => Ok(Plan { notify: notify.clone(), ..Plan::new(&job, wired.stages, wired.catalog, clashes.inputs) }),
     }
 }
 
 /// `None` after a fault, unless that may come of a source's unknown columns.
 pub fn survey(request: &Request, faults: &mut Faults) -> Option<Survey> {
     let mut found = Faults::default();
-    let bound = bind(request, true, &mut found);
+    let bound = bind(request, true, &mut None, &mut found);
     let is_complete = bound.as_ref().is_none_or(|(_, wired, _)| wired.failure.is_none());
     found.iter().filter(|_| is_complete).for_each(|fault| faults.add(fault.clone()));
     let (job, Wired { stages, catalog, .. }, _) = bound.filter(|_| faults.errors() == 0)?;
     Some(Survey { job: job.document.name.clone().into(), provenance: job.provenance(), catalog, stages, is_complete })
 }
 
-fn bind(request: &Request, is_survey: bool, faults: &mut Faults) -> Option<(Job, Wired, Clashes)> {
-    let (job, mut found) = (parameters::settle(request, faults)?, Faults::default());
+fn bind(
+    request: &Request,
+    is_survey: bool,
+    notify: &mut Option<Section>,
+    faults: &mut Faults,
+) -> Option<(Job, Wired, Clashes)> {
+    let (job, mut found) = (parameters::settle(request, notify, faults)?, Faults::default());
     let declared = parse::stages(&job.root, &job.params, &mut found);
     let catalog = Catalog { substitutes: request.substitutes.clone(), is_survey, ..Catalog::default() };
     let wired = wire::bind(declared, catalog, &job.params, &mut found);

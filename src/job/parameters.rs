@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{RejectLimit, Request};
 use crate::batch::calendar;
-use crate::config::{self, Item, Node, Params, read_document};
+use crate::config::{self, Item, Node, Params, Section, parse_document, read_document, read_text};
 use crate::diagnostic::{At, Document, Fault, Faults, Span, hex, is_secret, keep_if_secret};
 use crate::stage::Provenance;
 use crate::store::identity;
@@ -30,7 +30,7 @@ impl Job {
     }
 }
 
-/// A parameter file, apart from its `[params]` table.
+/// A parameter file, apart from its tables.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ParameterFile {
@@ -55,24 +55,29 @@ impl Setting {
     }
 }
 
-pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
+/// `notify` gets the last such table, even if the job cannot be read.
+pub fn settle(request: &Request, notify: &mut Option<Section>, faults: &mut Faults) -> Option<Job> {
     let (mut files, mut given, mut job_path, mut max_rejects) = (Vec::new(), Vec::new(), None, None);
     for path in request.parameter_files.iter().map(|name| locate(name)) {
         let Some((document, root)) = read_document(&path, "parameter file", faults) else { continue };
         let mut found = Faults::default();
-        let others = root.with(root.filtered(|key| key != "params"));
+        let others = root.with(root.filtered(|key| key != "params" && key != "notify"));
         let file: ParameterFile =
-            config::load(&others, &Params::default(), &["params"], &mut found).unwrap_or_default();
+            config::load(&others, &Params::default(), &["params", "notify"], &mut found).unwrap_or_default();
         job_path = file.job.map(|job| beside(&path, &job)).or(job_path);
         max_rejects = file
             .max_rejects
             .and_then(|limit| found.keep(limit.parse(|text| text.parse().map_err(Fault::new))))
             .or(max_rejects);
+        if let Some(node) = root.get("notify") {
+            *notify = Some(Section { document: document.clone(), node: node.clone(), params: Params::default() });
+        }
         given.extend(settings(&root, &document, false, &mut found));
         faults.adopt(found, &document);
         files.push(path);
     }
-    let Some(path) = request.job.clone().or(job_path) else {
+    let Some(path) = request.job_text.as_ref().map(|own| own.name.clone().into()).or(request.job.clone()).or(job_path)
+    else {
         if faults.errors() == 0 {
             faults.add(
                 Fault::new("no job is named").help("give a job file, or a parameter file that has `job = \"...\"`"),
@@ -81,7 +86,8 @@ pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
         return None;
     };
 
-    let (document, root) = read_document(&path, "job file", faults)?;
+    let (document, root) =
+        parse_document(request.job_text.clone().or_else(|| read_text(&path, "job file", faults))?, faults)?;
     let mut found = Faults::default();
     let mut declared = settings(&root, &document, true, &mut found);
     faults.adopt(found, &document);
@@ -108,6 +114,7 @@ pub fn settle(request: &Request, faults: &mut Faults) -> Option<Job> {
     values.iter().for_each(|(name, value)| keep_if_secret(name, value));
     let params = Params { values, now: request.now.unwrap_or_else(calendar::now) };
     files.push(path);
+    notify.iter_mut().for_each(|section| section.params = params.clone());
     Some(Job { document, root, params, max_rejects: request.max_rejects.or(max_rejects), files })
 }
 

@@ -8,8 +8,9 @@ use ahash::AHashSet;
 use super::RejectLimit;
 use super::parameters::Job;
 use crate::batch::Files;
+use crate::config::Section;
 use crate::stage::{Bound, Catalog, Inquiry, Provenance, REJECT, Source, Target};
-use crate::store::{Inputs, Needs, Publishing};
+use crate::store::{Inputs, Needs, Participant, Publishing};
 
 pub struct Plan {
     /// The job file.
@@ -25,9 +26,11 @@ pub struct Plan {
     /// The folders that it writes in.
     pub folders: Vec<PathBuf>,
     pub targets: Vec<Target>,
+    pub participants: Vec<Arc<dyn Participant>>,
     /// Files to publish with the data, each with its content.
     pub receipts: Vec<(PathBuf, Vec<u8>)>,
     pub max_rejects: Option<RejectLimit>,
+    pub notify: Option<Section>,
 }
 
 pub struct Planned {
@@ -56,12 +59,19 @@ pub enum Reading {
     RejectsOf(usize),
     /// Rejects, to learn of them. They are still for another stage to read.
     Losses,
+    /// Rejects, only to learn when the stage has ended.
+    Turn,
 }
 
 impl Reading {
     /// Whether the rows go on through the reader.
     pub fn passes_on(self) -> bool {
         matches!(self, Reading::Rows | Reading::RejectsOf(_))
+    }
+
+    /// Whether the job asked for it, rather than the reader listening in.
+    pub fn is_stated(self) -> bool {
+        !matches!(self, Reading::Losses | Reading::Turn)
     }
 
     /// Whether the reader answers for every row of the link.
@@ -106,6 +116,7 @@ impl Plan {
             provenance: job.provenance(),
             publishing: Publishing::InPlace,
             inquiry: None,
+            participants: catalog.participants(),
             stages,
             sources: catalog.sources.into(),
             files: catalog.files.into(),
@@ -114,6 +125,7 @@ impl Plan {
             targets: catalog.targets,
             receipts: Vec::new(),
             max_rejects: job.max_rejects,
+            notify: None,
         }
     }
 

@@ -123,6 +123,13 @@ impl Wirer<'_> {
         if let Wiring::WithLosses = wiring {
             inputs.splice(..0, self.losses_above(inputs[0]));
         }
+        if let Wiring::InTurn = wiring {
+            let mut earlier = self.wired.stages.iter().enumerate().filter(|(_, own)| own.bound.takes_turns);
+            let turn = earlier
+                .next_back()
+                .and_then(|(stage, own)| Some(Input { stage, port: own.reject_port()?, reading: Reading::Turn }));
+            inputs.splice(..0, turn);
+        }
         Some(inputs)
     }
 

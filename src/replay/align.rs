@@ -1,52 +1,73 @@
 //! Matches a reject file's records, as they now stand, with those that were written.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, capture_diff_slices_deadline};
+use ahash::{AHashMap, AHashSet};
+use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
 
 use crate::batch::Mark;
 use crate::stage::Entry;
 
 /// After this, what is left unmatched is paired in order, which is right for one correction made to many records.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// A file that has as many records as before, and none that has moved by up to this many places, was edited in place.
-const MOST_SHIFT: usize = 16;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Standing {
     pub line: u64,
     pub fingerprint: u32,
     /// Whether it is a header or a trailer.
     pub frames_others: bool,
+    /// How many headers it stands under.
+    pub depth: u8,
+    /// Whether it has characters in UTF-8, in a file that has another encoding.
+    pub looks_recoded: bool,
 }
 
-/// A changed record takes the place of the one that stood there. That is only likely, so a changed detail is never
-/// taken for context, which would lose its row.
-pub fn marks(written: &[Entry], standing: &[Standing]) -> Vec<Mark> {
+/// For each record that stands, the one that was written. A changed record takes the place of the one that stood there.
+pub fn pair(written: &[Entry], standing: &[Standing]) -> Vec<Option<usize>> {
     let old: Vec<u32> = written.iter().map(|entry| entry.fingerprint).collect();
     let new: Vec<u32> = standing.iter().map(|record| record.fingerprint).collect();
-    let mut marks: Vec<Mark> =
-        standing.iter().map(|record| Mark { line: record.line, is_changed: true, ..Mark::default() }).collect();
-    let has_shifted =
-        old.len() != new.len() || (1..=MOST_SHIFT).any(|by| is_shifted(&old, &new, by) || is_shifted(&new, &old, by));
-    let pairs: Vec<(usize, usize)> = match has_shifted {
-        false => (0..old.len()).zip(0..).collect(),
-        true => {
-            let steps = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + PATIENCE));
-            steps.iter().flat_map(|step| step.old_range().zip(step.new_range())).collect()
-        }
-    };
-    for (before, now) in pairs {
-        let (mark, is_changed) = (written[before].mark, old[before] != new[now]);
-        let is_context = mark.is_context && (!is_changed || standing[now].frames_others);
-        marks[now] = Mark { line: standing[now].line, is_context, is_changed, ..mark };
+    let changes = || old.iter().zip(&new).filter(|(old, new)| old != new);
+    let displaced: AHashSet<&u32> = changes().map(|(old, _)| old).collect();
+    if old.len() == new.len() && !changes().any(|(_, new)| displaced.contains(new)) {
+        return (0..old.len()).map(Some).collect();
     }
-    marks
+    let steps = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + PATIENCE));
+    let (same, others): (Vec<&DiffOp>, Vec<&DiffOp>) = steps.iter().partition(|step| step.tag() == DiffTag::Equal);
+    let (mut pairs, mut has_moved) = (vec![None; new.len()], vec![false; old.len()]);
+    same.iter()
+        .flat_map(|step| step.old_range().zip(step.new_range()))
+        .for_each(|(before, now)| pairs[now] = Some(before));
+    let mut missing: AHashMap<u32, VecDeque<usize>> = AHashMap::new();
+    others
+        .iter()
+        .flat_map(|step| step.old_range())
+        .for_each(|before| missing.entry(old[before]).or_default().push_back(before));
+    for now in others.iter().flat_map(|step| step.new_range()) {
+        pairs[now] =
+            missing.get_mut(&new[now]).and_then(VecDeque::pop_front).inspect(|&before| has_moved[before] = true);
+    }
+    for step in others {
+        let unpaired: Vec<usize> = step.new_range().filter(|&now| pairs[now].is_none()).collect();
+        step.old_range()
+            .filter(|&before| !has_moved[before])
+            .zip(unpaired)
+            .for_each(|(before, now)| pairs[now] = Some(before));
+    }
+    pairs
 }
 
-/// Whether some record that is not in its place stands `by` places further on, as when lines were added and removed.
-fn is_shifted(a: &[u32], b: &[u32], by: usize) -> bool {
-    (0..a.len().saturating_sub(by)).any(|at| a[at] != b[at] && a[at] == b[at + by] && a[at + by] != b[at + by])
+/// The pairing of a changed record is only likely. So a changed detail is never taken for context, which would lose its
+/// row, and a changed trailer is checked.
+pub fn marks(written: &[Entry], standing: &[Standing], pairs: &[Option<usize>]) -> Vec<Mark> {
+    let mark = |(record, pair): (&Standing, &Option<usize>)| {
+        let Entry { mark, fingerprint, .. } = pair.map(|before| written[before]).unwrap_or_default();
+        let is_changed = pair.is_none() || fingerprint != record.fingerprint;
+        let is_context = mark.is_context && (!is_changed || record.frames_others);
+        Mark { line: record.line, is_context, is_changed, is_computed: mark.is_computed && !is_changed, ..mark }
+    };
+    standing.iter().zip(pairs).map(mark).collect()
 }
 
 #[cfg(test)]
@@ -58,20 +79,26 @@ mod tests {
         let entry = |(each, source_line): (char, u64)| Entry {
             mark: Mark { source_line, is_context: each.is_uppercase(), ..Mark::default() },
             fingerprint: each.into(),
-            has_broken_quote: false,
+            ..Entry::default()
         };
-        let record = |each: char| Standing { line: 0, fingerprint: each.into(), frames_others: each.is_uppercase() };
-        let marks = marks(
-            &written.chars().zip(1..).map(entry).collect::<Vec<_>>(),
-            &standing.chars().map(record).collect::<Vec<_>>(),
-        );
-        marks.iter().map(|mark| (mark.source_line, mark.is_context)).collect()
+        let record = |each: char| Standing {
+            fingerprint: each.into(),
+            frames_others: each.is_uppercase(),
+            ..Standing::default()
+        };
+        let (written, standing): (Vec<_>, Vec<_>) =
+            (written.chars().zip(1..).map(entry).collect(), standing.chars().map(record).collect());
+        marks(&written, &standing, &pair(&written, &standing))
+            .iter()
+            .map(|mark| (mark.source_line, mark.is_context))
+            .collect()
     }
 
     #[test]
     fn records_keep_their_source_lines_through_edits() {
         assert_eq!(matched("AbCd", "XbCy"), [(1, true), (2, false), (3, true), (4, false)]);
         assert_eq!(matched("AbCd", "Cd"), [(3, true), (4, false)]);
+        assert_eq!(matched("AbCd", "CdAb"), [(3, true), (4, false), (1, true), (2, false)]);
         assert_eq!(matched("AbcDe", "AcDxe"), [(1, true), (3, false), (4, true), (0, false), (5, false)]);
     }
 

@@ -2,11 +2,13 @@
 
 mod align;
 mod scan;
+mod slips;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use self::scan::{Scanned, scan};
+use self::slips::Comparison;
 use crate::batch::{Replay, Stamp};
 use crate::diagnostic::{Failure, Faults, IoContext, Outcome};
 use crate::format::compression::is_empty_file;
@@ -14,13 +16,15 @@ use crate::format::pattern::{Match, Pattern};
 use crate::format::settings::Content;
 use crate::job::{self, Plan, Refusal, Request, Survey, hazards};
 use crate::stage::{Found, Source, State, Substitute, Target};
-use crate::store::{Publisher, Publishing, REASONS_SUFFIX, SIDE_SUFFIXES, identity, with_suffix};
+use crate::store::{Publisher, Publishing, REASONS_SUFFIX, SIDE_SUFFIXES, SUPERSEDED, identity, with_suffix};
 
 /// A reject file that has records.
 pub struct Pending {
     pub path: PathBuf,
     pub stamp: Option<Stamp>,
     pub state: State,
+    /// Once it is planned: what [`Comparison`] finds removed, and amiss.
+    findings: OnceLock<[Option<String>; 2]>,
 }
 
 /// Reject files that were made with the same parameters, and are replayed in one run.
@@ -35,6 +39,8 @@ pub struct Round {
 pub struct Options {
     pub accept_controls: bool,
     pub dry_run: bool,
+    pub partial: bool,
+    pub force: bool,
 }
 
 /// The job's reject files, or those that are `named`.
@@ -49,7 +55,7 @@ fn locate(survey: &Survey) -> Outcome<Vec<PathBuf>> {
     for target in
         survey.catalog.targets.iter().filter(|target| target.with_reasons && !target.template.is_standard_output())
     {
-        Publisher::recover(target.template.folder())?;
+        Publisher::recover(target.template.folder(), &survey.catalog.participants())?;
         paths.extend(files_of(target)?);
     }
     if !survey.catalog.targets.iter().any(|target| target.with_reasons) {
@@ -77,12 +83,15 @@ fn files_of(target: &Target) -> Outcome<Vec<PathBuf>> {
 fn gather(request: &Request, survey: &Survey, paths: Vec<PathBuf>) -> Outcome<Vec<Round>> {
     let mut rounds: Vec<Round> = Vec::new();
     for path in paths {
-        Publisher::recover(Path::new(".").join(&path).parent().unwrap_or(&path))?;
+        Publisher::recover(Path::new(".").join(&path).parent().unwrap_or(&path), &survey.catalog.participants())?;
         let stamp = Stamp::of(&path);
         if is_empty_file(&path).cannot("read", &path)? {
+            if State::path_for(&path).exists() {
+                tracing::warn!("{} has been emptied, and its records were not delivered", path.display());
+            }
             continue;
         }
-        let pending = Pending { state: State::read(&path)?, path, stamp };
+        let pending = Pending { state: State::read(&path)?, path, stamp, findings: OnceLock::new() };
         check_job(&pending, survey)?;
         if survey.is_complete && !hazards::is_delivered(&survey.stages, &pending.state.source) {
             tracing::warn!(
@@ -168,13 +177,36 @@ impl Round {
                 see(index, chunk);
             })
             .map_err(Refusal::Failed)?;
-            replay.marks.get_or_init(|| align::marks(&pending.state.entries().collect::<Vec<_>>(), &records));
+            let (state, written) = (&pending.state, pending.state.entries().collect::<Vec<_>>());
+            let pairs = align::pair(&written, &records);
+            replay.marks.get_or_init(|| align::marks(&written, &records, &pairs));
+            let details = records.iter().filter(|record| !record.frames_others).map(|record| record.fingerprint);
+            let mut given: Vec<u32> = details.chain(state.earlier.iter().copied()).collect();
+            given.sort_unstable();
+            given.dedup();
+            replay.given.get_or_init(|| given);
+            let comparison = Comparison {
+                state,
+                written: &written,
+                standing: &records,
+                pairs: &pairs,
+                top: State::top_of(file.layout()),
+            };
+            pending.findings.get_or_init(|| [comparison.removals(), comparison.slip()]);
         }
         Ok(plan)
     }
 
+    /// For each file that lacks records which were written, a sentence.
+    pub fn removals(&self) -> Vec<String> {
+        self.pending
+            .iter()
+            .filter_map(|own| Some(format!("{} {}", own.path.display(), own.findings.get()?[0].as_ref()?)))
+            .collect()
+    }
+
     /// Why the run would deliver a row twice or leave one out, if it would.
-    pub fn objection(&self, plan: &Plan, partial: bool) -> Option<String> {
+    pub fn objection(&self, plan: &Plan, options: Options) -> Option<String> {
         if let Some(withheld) = self.pending.iter().find(|own| !own.state.run.delivered) {
             return Some(format!(
                 "the run that wrote {} had too many rejects, and its good rows never went out; \
@@ -182,6 +214,9 @@ impl Round {
                 withheld.path.display(),
                 withheld.state.file.path
             ));
+        }
+        if let Some(doubt) = self.pending.iter().find_map(Pending::doubt).filter(|_| !options.force) {
+            return Some(format!("{doubt}, or give --force to replay it as it is"));
         }
         let mut sources: Vec<usize> =
             plan.files.iter().filter(|file| file.replay.is_some()).map(|file| file.source).collect();
@@ -207,13 +242,23 @@ impl Round {
             ),
             _ => return None,
         };
-        (!partial).then(|| {
+        (!options.partial).then(|| {
             format!("{cause}; mend the source and run the job again, or give --partial to replay all the same")
         })
     }
 }
 
 impl Pending {
+    fn doubt(&self) -> Option<String> {
+        let is_superseded = self.path.file_name()?.to_string_lossy().contains(SUPERSEDED);
+        let superseded = format!(
+            "a later run read {} again, and has delivered or rejected these records; mend that run's reject file",
+            self.state.file.path
+        );
+        let doubt = if is_superseded { Some(superseded) } else { self.findings.get()?[1].clone() };
+        doubt.map(|doubt| format!("{}: {doubt}", self.path.display()))
+    }
+
     fn found(&self, options: Options) -> Found {
         let origin = &self.state.file;
         let mut broken_quotes: Vec<u32> =
@@ -222,6 +267,7 @@ impl Pending {
         let replay = Replay {
             delimiter: origin.delimiter.clone().into(),
             usual_width: origin.usual_width,
+            stamp: origin.stamp,
             columns: origin.columns.clone(),
             broken_quotes,
             accepts_controls: options.accept_controls,

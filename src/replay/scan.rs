@@ -44,13 +44,18 @@ pub fn scan(plan: &Plan, index: usize, see: &mut dyn FnMut(Scanned)) -> Outcome 
 impl Scanned {
     pub fn records<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = Standing> + 'a {
         let Placed { text, split, chunk, own, .. } = &self.placed;
-        own.clone()
-            .map(|index| (chunk.record(index), &split.frames[index as usize]))
-            .filter(|(record, _)| record.kind != SKIPPED)
-            .map(|(record, frame)| {
-                let own = source.hierarchy.as_ref().and_then(|hierarchy| hierarchy.types.get(usize::from(record.kind)));
-                let frames_others = own.is_some_and(|own| own.has_children || own.is_trailer);
-                Standing { line: record.line, fingerprint: fingerprint(&text[frame.bytes.range()]), frames_others }
+        let standing = move |index: u32| {
+            let (record, frame) = (chunk.record(index), &split.frames[index as usize]);
+            let own = source.hierarchy.as_ref().and_then(|hierarchy| hierarchy.types.get(usize::from(record.kind)));
+            let (raw, text) = (chunk.bytes_of(record), &text[frame.bytes.range()]);
+            (record.kind != SKIPPED).then(|| Standing {
+                line: record.line,
+                fingerprint: fingerprint(text),
+                frames_others: own.is_some_and(|own| own.has_children || own.is_trailer),
+                depth: chunk.lineage(index).count() as u8 - 1,
+                looks_recoded: raw != text && !raw.is_ascii() && !raw.contains(&0) && str::from_utf8(raw).is_ok(),
             })
+        };
+        own.clone().filter_map(standing)
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::{self, Field};
 use super::{Item, RejectFile, Review};
-use crate::batch::{Extent, Layout};
+use crate::batch::{Decimal, Extent, Layout, Value};
 use crate::diagnostic::{Failure, IoContext, Outcome, quoted};
 use crate::format::compression::unpack;
 use crate::format::encoding::Charset;
@@ -177,7 +177,7 @@ impl Review {
 
     /// The files are claimed as a run claims them, so that an edit and a replay cannot cross.
     fn publish(&self, edits: &[Edits], stale: impl Fn() -> Failure) -> Outcome {
-        let publisher = Arc::new(Publisher::new(Inputs::default(), Publishing::InPlace));
+        let publisher = Arc::new(Publisher::new(Inputs::default(), Publishing::InPlace, Vec::new()));
         let store = Store::new(self.options.memory, self.options.temp_dir.clone(), self.options.batch_bytes);
         let mut outputs = Outputs::new(&store, &publisher);
         let written =
@@ -259,11 +259,20 @@ fn spell(
     let all = scanned.placed.split.fields_of(fields::frame(scanned, index));
     let end = all.last().map_or(0, |last| last.end);
     let mut part = field.extent.unwrap_or(Extent { start: end, end });
-    if let Some((at, is_number)) = &field.fixed {
+    if let Some((at, spelling)) = &field.fixed {
         let length = String::from_utf8_lossy(&text[fields::content(scanned, index).range()]).chars().count();
         new.resize(at.start.saturating_sub(length), b' ');
-        let fill = is_number.then_some(if text[part.range()].starts_with(b" ") { b' ' } else { b'0' });
-        Slot { at: at.clone(), fill }.put(value.as_bytes(), &mut new).map_err(|why| refuse(&why))?;
+        // An amount that is typed with a point gets the digits that stand for it.
+        let (amount, mut digits) =
+            (Decimal::parse(value.as_bytes()).filter(|_| spelling.is_implied() && value.contains('.')), Vec::new());
+        amount
+            .map_or(Ok(()), |amount| spelling.write(Value::Decimal(amount), &mut digits))
+            .map_err(|why| refuse(&why))?;
+        let fill =
+            spelling.kind().is_number().then_some(if text[part.range()].starts_with(b" ") { b' ' } else { b'0' });
+        Slot { at: at.clone(), fill }
+            .put(if amount.is_some() { &digits } else { value.as_bytes() }, &mut new)
+            .map_err(|why| refuse(&why))?;
     } else {
         (all.len()..=position).for_each(|_| new.extend_from_slice(&dialect.delimiter));
         let (inside, was_quoted) = unwrap(text, part, dialect);

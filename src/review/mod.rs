@@ -125,7 +125,7 @@ impl Review {
             let plan = round.plan(replay::Options::default(), faults, &mut |file, chunk| {
                 chunks.entry(file).or_default().push(chunk)
             })?;
-            self.objection = self.objection.take().or(round.objection(&plan, false));
+            self.objection = self.objection.take().or(round.objection(&plan, replay::Options::default()));
             self.graph = view::Graph::of(&plan, &round.pending[0].state.run.links);
             for (index, file) in plan.files.iter().enumerate() {
                 let Some(chunks) = chunks.remove(&index) else { continue };
@@ -166,7 +166,11 @@ impl Review {
     /// Gives the source line of each reason that it adds.
     fn read_reasons(&mut self, path: PathBuf, known: &mut AHashMap<Vec<u8>, u32>) -> Outcome<Vec<u64>> {
         let unreadable = |error: csv::Error| Failure::new(format!("cannot read {}: {error}", path.display()));
-        let mut reader = csv::Reader::from_reader(std::fs::File::open(&path).cannot("read", &path)?);
+        let mut reader = csv::Reader::from_reader(
+            std::fs::File::open(&path)
+                .cannot("read", &path)
+                .map_err(|failure| Failure::new(format!("{failure}; a replay writes it again")))?,
+        );
         let (header, mut record, mut lines) =
             (reader.headers().map_err(unreadable)?.clone(), csv::StringRecord::new(), Vec::new());
         let (mut words, mut key): (Vec<Arc<str>>, _) = (Vec::new(), Vec::new());
@@ -251,7 +255,12 @@ impl Review {
         let best = |near: Vec<(usize, String)>| {
             near.iter().filter(|own| own.0 == near[0].0).map(|(_, key)| key.clone()).collect()
         };
-        self.proposals = inquiry.answers().into_iter().map(|own| ((own.stage, own.value), best(own.near))).collect();
+        self.proposals = inquiry
+            .answers()
+            .into_iter()
+            .filter(|own| own.near.iter().all(|(_, key)| *key != own.value))
+            .map(|own| ((own.stage, own.value), best(own.near)))
+            .collect();
         Ok(())
     }
 }

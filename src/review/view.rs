@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cause, Item, RejectFile, Review, fields};
 use crate::batch::{NO_PARENT, SourceFile};
-use crate::job::{Plan, Reading};
+use crate::job::Plan;
 use crate::replay::Scanned;
 
 const MOST_CAUSES: usize = 30;
@@ -125,7 +125,7 @@ impl Graph {
     pub fn of(plan: &Plan, rows: &BTreeMap<String, u64>) -> Graph {
         let inputs =
             plan.stages.iter().enumerate().flat_map(|(to, stage)| stage.inputs.iter().map(move |input| (to, input)));
-        let links = inputs.filter(|(_, input)| input.reading != Reading::Losses).map(|(to, input)| {
+        let links = inputs.filter(|(_, input)| input.reading.is_stated()).map(|(to, input)| {
             let from = &plan.stages[input.stage];
             let rows = rows.get(&format!("{}>{}", from.link_name(input.port), plan.stages[to].name)).copied();
             Link { from: input.stage, to, rows, rejects: from.bound.ports[input.port].link.schema.rejected }

@@ -21,7 +21,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use self::inlet::Inlet;
 use self::outlet::Outlet;
 use self::report::Outline;
-pub use self::report::{Report, Status};
+pub use self::report::{ReasonCount, Report, Status};
 use self::tally::Tally;
 use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
@@ -66,11 +66,16 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
     let store = Store::new(options.memory, options.temp_dir.clone(), options.batch_bytes);
     let shared = Setup {
         name: String::new(),
+        ports: 0,
         files: plan.files.clone(),
         sources: plan.sources.clone(),
         companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
         store,
-        publisher: Arc::new(Publisher::new(std::mem::take(&mut plan.inputs), plan.publishing)),
+        publisher: Arc::new(Publisher::new(
+            std::mem::take(&mut plan.inputs),
+            plan.publishing,
+            plan.participants.clone(),
+        )),
         provenance: Arc::new(plan.provenance.clone()),
         inquiry: plan.inquiry.clone(),
         bytes_read: Arc::new(AtomicU64::new(0)),
@@ -86,9 +91,9 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
     let links = report.links.iter().map(|link| (format!("{}>{}", link.from, link.to), link.rows)).collect();
     let run = Run { delivered: breach.is_none(), links };
     match ended.and_then(|()| shared.publisher.commit(run.delivered, &run.ending())) {
-        Ok(published) => {
+        Ok((published, tables)) => {
             report.status = if breach.is_some() { Status::TooManyRejects } else { Status::Finished };
-            (report.outputs, report.error) = (published, breach);
+            (report.outputs, report.tables, report.error) = (published, tables, breach);
         }
         Err(failure) => {
             shared.publisher.discard();
@@ -108,7 +113,7 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
     plan.folders
         .iter()
         .filter(|_| plan.publishing != Publishing::Nothing)
-        .try_for_each(|folder| Publisher::recover(folder))?;
+        .try_for_each(|folder| Publisher::recover(folder, &plan.participants))?;
     let mut receipts = shared.outputs();
     for (path, content) in &plan.receipts {
         receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
@@ -116,6 +121,7 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
     receipts.finish()?;
     let setups = plan.stages.iter().zip(plan.needs()).map(|(stage, needs)| Setup {
         name: stage.name.clone(),
+        ports: stage.inputs.len(),
         needs,
         ..shared.clone()
     });

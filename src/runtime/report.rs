@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Serialize, Serializer};
 
 use super::tally::Tally;
-use crate::job::{Input, Plan, Planned, Reading};
+use crate::job::{Input, Plan, Planned};
 use crate::stage::{Count, Setup};
-use crate::store::{Published, RecordSet};
+use crate::store::{Loaded, Published, RecordSet};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +33,7 @@ pub struct Report {
     pub links: Vec<LinkReport>,
     pub reasons: Vec<ReasonCount>,
     pub outputs: Vec<Published>,
+    pub tables: Vec<Loaded>,
     /// Complete only for a run with an inquiry.
     #[serde(skip)]
     pub rejected_records: RecordSet,
@@ -103,6 +104,15 @@ impl Report {
         Report { version: Report::VERSION, status: Status::Finished, ..Report::default() }
     }
 
+    pub fn json(&self) -> String {
+        serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
+    }
+
+    /// The records of all sources, and how many of them were rejected.
+    pub fn totals(&self) -> (u64, u64) {
+        self.sources.iter().fold((0, 0), |sum, (_, own)| (sum.0 + own.records, sum.1 + own.rejected))
+    }
+
     pub fn has_rejects(&self) -> bool {
         !self.reasons.is_empty()
     }
@@ -137,7 +147,7 @@ impl Outline {
                 inputs: stage
                     .inputs
                     .iter()
-                    .filter(|input| input.reading != Reading::Losses)
+                    .filter(|input| input.reading.is_stated())
                     .map(|input| (*input, plan.stages[input.stage].link_name(input.port)))
                     .collect(),
                 out_ports: (0..stage.bound.ports.len())
@@ -172,7 +182,7 @@ impl Outline {
                 kind: stage.kind,
                 rows_in: counted(index, Count::Records)
                     + main_inputs.map(|(input, _)| sent(input.stage, input.port)).sum::<u64>(),
-                rows_out: written + stage.out_ports.iter().map(|&port| sent(index, port)).sum::<u64>(),
+                rows_out: written.max(stage.out_ports.iter().map(|&port| sent(index, port)).sum()),
                 rejected: stage.reject_port.map_or(0, |port| sent(index, port)),
                 dropped: counted(index, Count::Dropped),
                 delivered: if stage.takes_rejects { 0 } else { written },

@@ -2,7 +2,7 @@
 
 use super::{Bound, Catalog, Link, Target};
 use crate::batch::{ColumnRef, Field, Schema, Type};
-use crate::config::Params;
+use crate::config::{Params, ShortOrLong};
 use crate::diagnostic::{At, Failure, Fault, Faults, Outcome, Span};
 use crate::format::template::Template;
 
@@ -26,6 +26,8 @@ pub enum Wiring<'a> {
     Reference(&'a At<String>),
     /// The reject links of the stages above it, which it only listens in on, and then its `from`.
     WithLosses,
+    /// The reject link of the last stage that takes turns, only to learn when that has ended, and then its `from`.
+    InTurn,
     /// Every reject link that has rows of this source and that no other stage reads.
     RejectsOf(&'a At<String>),
 }
@@ -129,4 +131,29 @@ pub fn split_alias<'a>(text: &'a str, schema: &Schema) -> (&'a str, Option<&'a s
         Some(at) if schema.position(text.trim()).is_none() => (text[..at].trim(), Some(text[at + 4..].trim())),
         _ => (text.trim(), None),
     }
+}
+
+/// A stage's `columns` with each in its long form, which `short` makes of a name and the input's column.
+pub fn chosen_columns<T: Clone>(
+    listed: Option<&At<Vec<At<ShortOrLong<T>>>>>,
+    binder: &mut Binder<'_>,
+    short: impl Fn(At<String>, At<String>) -> T,
+) -> Vec<T> {
+    let (schema, everything) =
+        (&binder.input().schema, [At { value: ShortOrLong::Short("*".to_owned()), span: binder.span }]);
+    listed.iter().for_each(|listed| binder.require_some(listed, "columns"));
+    let columns = |item: &At<ShortOrLong<T>>| {
+        let short = |name: &str, from: &str| short(item.with(name.to_owned()), item.with(from.to_owned()));
+        match &item.value {
+            ShortOrLong::Short(text) if text.trim() == "*" => {
+                schema.visible().map(|position| &schema.fields[position].name).map(|name| short(name, name)).collect()
+            }
+            ShortOrLong::Short(text) => {
+                let (from, alias) = split_alias(text, schema);
+                vec![short(alias.unwrap_or(from), from)]
+            }
+            ShortOrLong::Long(column) => vec![column.clone()],
+        }
+    };
+    listed.map_or(&everything[..], |listed| listed).iter().flat_map(columns).collect()
 }

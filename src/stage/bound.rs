@@ -117,6 +117,8 @@ pub struct Bound {
     pub delivers: bool,
     /// Whether it can reject a row, with the settings that it has.
     pub may_reject: bool,
+    /// Whether it has [`Wiring::InTurn`](super::Wiring::InTurn).
+    pub takes_turns: bool,
     /// What the stage itself looks at.
     pub needs: Needs,
     pub start: Start,
@@ -134,6 +136,7 @@ impl Bound {
             merges: false,
             delivers: false,
             may_reject: false,
+            takes_turns: false,
             needs: Needs { values: true, originals: false },
             start,
         }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::{Link, Source};
 use crate::batch::{Replay, SourceFile, Stamp};
+use crate::database::{Address, Database};
 use crate::diagnostic::At;
 use crate::format::pattern::Match;
 use crate::format::template::Template;
+use crate::store::Participant;
 
 /// A path that a stage writes.
 #[derive(Debug, Clone)]
@@ -50,12 +52,27 @@ pub struct Catalog {
     pub targets: Vec<Target>,
     /// Files that stages read besides their sources.
     pub other_inputs: Vec<PathBuf>,
+    pub databases: Vec<Arc<Database>>,
     pub substitutes: Vec<Substitute>,
     /// Whether binding is to go on past a source whose columns cannot be found.
     pub is_survey: bool,
 }
 
 impl Catalog {
+    /// Stages that name one database share it.
+    pub fn database(&mut self, address: Address) -> Arc<Database> {
+        let is_same =
+            |own: &&Arc<Database>| own.address.identity() == address.identity() && own.address.user == address.user;
+        self.databases.iter().find(is_same).cloned().unwrap_or_else(|| {
+            self.databases.push(Database::new(address));
+            self.databases[self.databases.len() - 1].clone()
+        })
+    }
+
+    pub fn participants(&self) -> Vec<Arc<dyn Participant>> {
+        self.databases.iter().map(|database| database.clone() as _).collect()
+    }
+
     pub fn files_of<'a>(&'a self, sources: &'a [usize]) -> impl Iterator<Item = &'a SourceFile> {
         sources.iter().flat_map(|&source| &self.files[self.sources[source].files.clone()])
     }

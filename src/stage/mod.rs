@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-pub use binder::{Binder, Config, Wiring, split_alias};
+pub use binder::{Binder, Config, Wiring, chosen_columns, split_alias};
 pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach};
 pub use catalog::{Catalog, Found, Substitute, Target};
 pub use inquiry::{Inquiry, Question};
@@ -87,6 +87,8 @@ pub struct Provenance {
 #[derive(Clone)]
 pub struct Setup {
     pub name: String,
+    /// How many inputs it has.
+    pub ports: usize,
     pub files: Files,
     pub sources: Arc<[Source]>,
     pub store: Arc<Store>,

@@ -6,6 +6,7 @@ mod column_import;
 mod dedupe;
 mod explode;
 mod funnel;
+mod load;
 mod lookup;
 mod read;
 mod rebuild;
@@ -29,6 +30,7 @@ use crate::stage::Config;
 pub const STAGE_TYPES: &[StageType] = &[
     StageType::of::<read::Read>("read"),
     StageType::of::<write::Write>("write"),
+    StageType::of::<load::Load>("load"),
     StageType::of::<carry_forward::CarryForward>("carry_forward"),
     StageType::of::<column_import::ColumnImport>("column_import"),
     StageType::of::<lookup::Lookup>("lookup"),

@@ -5,7 +5,8 @@
 //! open and locked, so it can own any number of targets. A journal that can be locked belongs to a run that is dead.
 //!
 //! The journal lists each target before it is claimed. Its last line, written once all content is on disk, lists the
-//! renames. With that line the run has happened, and anyone may repeat the renames; without it, it has not.
+//! renames. With that line the run has happened, and anyone may repeat the renames; without it, it has not. If the
+//! run loads a database, a line before it lists them too, and is what the database [decides](super::participant) on.
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Participants;
 use crate::diagnostic::{Failure, IoContext, Outcome};
 
 const VERSION: u32 = 1;
@@ -30,7 +32,16 @@ struct Owner {
 #[serde(rename_all = "snake_case")]
 enum Line {
     Target(PathBuf),
+    Prepare(Doubt),
     Commit(Vec<Step>),
+}
+
+/// Steps that are to be done if a database has committed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Doubt {
+    steps: Vec<Step>,
+    database: String,
+    token: String,
 }
 
 /// Doing a step again changes nothing.
@@ -105,28 +116,36 @@ pub struct Journal {
     name: PathBuf,
     file: File,
     targets: Vec<PathBuf>,
+    doubt: Option<Doubt>,
     steps: Vec<Step>,
 }
 
 impl Journal {
     /// Claims `target`, an absolute path, for the run whose journal is in `own`. The first claim starts that journal.
-    pub fn claim(own: &mut Option<Journal>, target: &Path, shown: &Path) -> Outcome {
+    pub fn claim(own: &mut Option<Journal>, target: &Path, shown: &Path, participants: &Participants) -> Outcome {
         if let Some(journal) = own {
             append(&journal.file, &Line::Target(target.to_owned())).cannot("write", shown)?;
             journal.targets.push(target.to_owned());
         }
         let claim = beside(target, CLAIM);
         let name = own.as_ref().map_or(&claim, |journal| &journal.path).clone();
-        let file = Journal::take_over(&claim, &name, shown)?;
+        let file = Journal::take_over(&claim, &name, shown, participants)?;
         let written = file.set_len(0).and_then(|()| append(&file, &Owner { version: VERSION, journal: name.clone() }));
         let started = own.is_none().then(|| append(&file, &Line::Target(target.to_owned()))).transpose();
         written.and(started).inspect_err(|_| _ = fs::remove_file(&claim)).cannot("write", shown)?;
-        own.get_or_insert(Journal { path: claim, name, file, targets: vec![target.to_owned()], steps: Vec::new() });
+        own.get_or_insert(Journal {
+            path: claim,
+            name,
+            file,
+            targets: vec![target.to_owned()],
+            doubt: None,
+            steps: Vec::new(),
+        });
         Ok(())
     }
 
     /// Locks a claim for the run whose journal is `own`, having dealt with any dead run that it belongs to.
-    fn take_over(claim: &Path, own: &Path, shown: &Path) -> Outcome<File> {
+    fn take_over(claim: &Path, own: &Path, shown: &Path, participants: &Participants) -> Outcome<File> {
         let busy = || Failure::new(format!("another run is writing {}; wait for it to end", shown.display()));
         loop {
             let file = match lock(claim, true).cannot("write", shown)? {
@@ -135,9 +154,9 @@ impl Journal {
                 Lock::Gone => continue,
             };
             match journal_of(claim) {
-                Some(other) if other == claim => Journal::recover(other, file)?,
+                Some(other) if other == claim => Journal::recover(other, file, participants)?,
                 Some(other) if other != own => match lock(&other, false).cannot("open", &other)? {
-                    Lock::Held(dead) => Journal::recover(other, dead)?,
+                    Lock::Held(dead) => Journal::recover(other, dead, participants)?,
                     Lock::Busy => return Err(busy()),
                     Lock::Gone => return Ok(file),
                 },
@@ -147,19 +166,19 @@ impl Journal {
     }
 
     /// Finishes or undoes every dead run that has a claim in `folder`.
-    pub fn sweep(folder: &Path) -> Outcome {
+    pub fn sweep(folder: &Path, participants: &Participants) -> Outcome {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().ends_with(CLAIM.as_bytes())
                 && let Some(journal) = journal_of(&super::identity(&entry.path()))
                 && let Ok(Lock::Held(dead)) = lock(&journal, false)
             {
-                Journal::recover(journal, dead)?;
+                Journal::recover(journal, dead, participants)?;
             }
         }
         Ok(())
     }
 
-    fn recover(path: PathBuf, mut file: File) -> Outcome {
+    fn recover(path: PathBuf, mut file: File, participants: &Participants) -> Outcome {
         let owner = owner_of(&path).unwrap_or(Owner { version: VERSION, journal: path.clone() });
         if !is_reserved(&path) || owner.version > VERSION {
             return Err(Failure::new(format!(
@@ -169,14 +188,18 @@ impl Journal {
         }
         file.rewind().cannot("read", &path)?;
         let lines = BufReader::new(&file).split(b'\n').collect::<io::Result<Vec<_>>>().cannot("read", &path)?;
-        let mut dead = Journal { path, name: owner.journal, file, targets: Vec::new(), steps: Vec::new() };
+        let mut dead = Journal { path, name: owner.journal, file, targets: Vec::new(), doubt: None, steps: Vec::new() };
         // A line that was cut short was never acted on.
         for line in lines.iter().filter_map(|line| serde_json::from_slice(line).ok()) {
             match line {
                 Line::Target(target) => dead.targets.push(target),
+                Line::Prepare(doubt) => dead.doubt = Some(doubt),
                 Line::Commit(steps) => dead.steps = steps,
             }
         }
+        // A line may have been cut short, and the next must not run on from it.
+        (&dead.file).write_all(b"\n").ok();
+        dead.settle(participants, false)?;
         dead.follow_move();
         let verb = if dead.steps.is_empty() { "undoing" } else { "finishing" };
         tracing::warn!(
@@ -207,8 +230,44 @@ impl Journal {
 
     /// After this the run has happened, whatever becomes of the process.
     pub fn commit(&mut self, steps: Vec<Step>) -> Outcome {
+        self.check(&steps)?;
+        self.record(&Line::Commit(steps.clone())).map(|()| self.steps = steps)
+    }
+
+    /// After this the run has happened if the transaction that `token` stands for is committed.
+    pub fn prepare(&mut self, steps: Vec<Step>, database: String, token: String) -> Outcome {
+        self.check(&steps)?;
+        let doubt = Doubt { steps, database, token };
+        self.record(&Line::Prepare(doubt.clone())).map(|()| self.doubt = Some(doubt))
+    }
+
+    /// Commits what was prepared if the database has, which is asked unless that `is_known`. Says whether it has.
+    pub fn settle(&mut self, participants: &Participants, is_known: bool) -> Outcome<bool> {
+        let Some(Doubt { steps, database, token }) = self.doubt.take() else { return Ok(false) };
+        let participant = participants.iter().find(|own| own.name() == database);
+        let unknown = || {
+            Failure::new(format!(
+                "a run that wrote {} was killed while it committed to {database}; run that job again, which finds out whether it did",
+                self.targets.first().unwrap_or(&self.path).display()
+            ))
+        };
+        if self.steps.is_empty() && (is_known || participant.ok_or_else(unknown)?.has_committed(&token)?) {
+            self.record(&Line::Commit(steps.clone()))?;
+            self.steps = steps;
+        }
+        participant.iter().for_each(|participant| participant.forget(&token));
+        Ok(!self.steps.is_empty())
+    }
+
+    fn record(&mut self, line: &Line) -> Outcome {
+        let before = self.file.metadata().cannot("write", &self.path)?.len();
+        let written = append(&self.file, line).and_then(|()| self.file.sync_all());
+        written.inspect_err(|_| _ = self.file.set_len(before)).cannot("write", &self.path)
+    }
+
+    fn check(&self, steps: &[Step]) -> Outcome {
         // Whatever could stop a step must show now, while the run can still fail cleanly.
-        for step in &steps {
+        for step in steps {
             match step {
                 Step::Archive { to, .. } => {
                     let folder = to.parent().unwrap_or(to);
@@ -226,10 +285,6 @@ impl Journal {
             }
         }
         self.sync_folders();
-        let before = self.file.metadata().cannot("write", &self.path)?.len();
-        let written = append(&self.file, &Line::Commit(steps.clone())).and_then(|()| self.file.sync_all());
-        written.inspect_err(|_| _ = self.file.set_len(before)).cannot("write", &self.path)?;
-        self.steps = steps;
         Ok(())
     }
 
@@ -282,7 +337,7 @@ mod tests {
         let (targets, mut journal) = (["a", "b"].map(|name| folder.join(name)), None);
         for target in &targets {
             fs::write(target, "old").unwrap();
-            Journal::claim(&mut journal, target, target).unwrap();
+            Journal::claim(&mut journal, target, target, &[]).unwrap();
             fs::write(staged_path(target), "new").unwrap();
         }
         (journal.unwrap(), targets)
@@ -296,9 +351,9 @@ mod tests {
     fn a_live_run_keeps_all_its_targets() {
         let folder = tempfile::tempdir().unwrap();
         let (_alive, targets) = staged_run(folder.path());
-        Journal::sweep(folder.path()).unwrap();
+        Journal::sweep(folder.path(), &[]).unwrap();
         for target in &targets {
-            assert!(Journal::claim(&mut None, target, target).unwrap_err().to_string().contains("another run"));
+            assert!(Journal::claim(&mut None, target, target, &[]).unwrap_err().to_string().contains("another run"));
             assert!(staged_path(target).exists());
         }
     }
@@ -307,7 +362,7 @@ mod tests {
     fn a_run_killed_before_its_commit_is_undone() {
         let folder = tempfile::tempdir().unwrap();
         drop(staged_run(folder.path()));
-        Journal::sweep(folder.path()).unwrap();
+        Journal::sweep(folder.path(), &[]).unwrap();
         assert_eq!(contents(folder.path()), ["old", "old"]);
     }
 
@@ -320,7 +375,7 @@ mod tests {
             targets[..renamed].iter().for_each(|target| fs::rename(staged_path(target), target).unwrap());
             drop(journal);
             let mut next = None;
-            Journal::claim(&mut next, &targets[claimed], &targets[claimed]).unwrap();
+            Journal::claim(&mut next, &targets[claimed], &targets[claimed], &[]).unwrap();
             next.unwrap().close().unwrap();
             assert_eq!(contents(folder.path()), ["new", "new"]);
         }
@@ -336,7 +391,7 @@ mod tests {
         drop(journal);
         fs::write(beside(&targets[1], CLAIM), "").unwrap();
         fs::rename(old, &new).unwrap();
-        Journal::sweep(&new).unwrap();
+        Journal::sweep(&new, &[]).unwrap();
         assert_eq!(contents(&new), ["new", "new"]);
     }
 
@@ -362,7 +417,7 @@ mod tests {
         for (name, content) in [("a", "old"), (".a.stagerun-new", "new"), (".a.stagerun-claim", &journal)] {
             fs::write(folder.path().join(name), content).unwrap();
         }
-        Journal::sweep(folder.path()).unwrap();
+        Journal::sweep(folder.path(), &[]).unwrap();
         assert_eq!(["a", "kept"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap()), ["new", "old"]);
         assert_eq!(contents(folder.path()).len(), 2);
     }

@@ -5,7 +5,7 @@
 
 use ahash::RandomState;
 
-use crate::batch::{Text, varint};
+use crate::batch::{Batch, Text, varint};
 
 /// The id of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
@@ -117,6 +117,17 @@ impl KeyTable {
             }
         }
         ids
+    }
+
+    /// Adds the keys of `rows`, and gives the rows that were the first to have theirs.
+    pub fn firsts(&mut self, keys: &Text, rows: &[u32]) -> Vec<u32> {
+        let mut next_id = self.count;
+        let mut ids = self.intern(keys, rows).into_iter();
+        Batch::rows_where(rows, |_| {
+            let is_new = ids.next() == Some(next_id);
+            next_id += u32::from(is_new);
+            is_new
+        })
     }
 
     #[inline]

@@ -7,6 +7,7 @@ mod key;
 mod key_table;
 mod log;
 mod outputs;
+mod participant;
 mod publish;
 mod record_set;
 mod sorter;
@@ -18,9 +19,10 @@ pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
 pub use key_table::{ABSENT, KeyTable};
 pub use log::{Cursor, Log};
 pub use outputs::{OutputId, Outputs};
+pub use participant::{Loaded, Participant, Participants};
 pub use publish::{
     AUDIT_SUFFIX, Inputs, Published, Publisher, Publishing, REASONS_SUFFIX, Role, SIDE_SUFFIXES, STATE_SUFFIX,
-    identity, is_stream, with_suffix,
+    SUPERSEDED, identity, is_stream, with_suffix,
 };
 pub use record_set::RecordSet;
 pub use sorter::{Sorted, Sorter};

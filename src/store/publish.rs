@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ahash::AHashSet;
 use serde::Serialize;
 
 use super::journal::{self, Journal, Step, staged_path};
+use super::{Loaded, Participant, Participants};
 use crate::diagnostic::{Failure, IoContext, Outcome};
 use crate::format::pattern::Pattern;
 use crate::format::{STANDARD_STREAM, compression};
@@ -17,6 +18,7 @@ use crate::format::{STANDARD_STREAM, compression};
 pub const REASONS_SUFFIX: &str = ".reasons.csv";
 pub const STATE_SUFFIX: &str = ".state.json";
 pub const AUDIT_SUFFIX: &str = ".audit.jsonl";
+pub const SUPERSEDED: &str = "-superseded";
 pub const SIDE_SUFFIXES: [&str; 3] = [REASONS_SUFFIX, STATE_SUFFIX, AUDIT_SUFFIX];
 
 /// Where a run's results go.
@@ -37,6 +39,8 @@ pub enum Role {
     Rejects,
     /// The same, and an older file that is still pending moves to `archive/`.
     ArchivedRejects,
+    /// The same, where the older file came from the very input that has now been run again. Its name there says so.
+    SupersededRejects,
     /// A table of rejected rows, which is published as reject files are, and is never replaced by a replay.
     RejectedRows,
     /// A reject file's state, which lacks its ending until the run is committed.
@@ -79,6 +83,7 @@ struct State {
 pub struct Publisher {
     inputs: Inputs,
     pub publishing: Publishing,
+    participants: Vec<Arc<dyn Participant>>,
     state: Mutex<State>,
 }
 
@@ -144,8 +149,8 @@ pub(super) fn is_same_file(file: &File, path: &Path) -> bool {
 }
 
 impl Publisher {
-    pub fn new(inputs: Inputs, publishing: Publishing) -> Publisher {
-        Publisher { inputs, publishing, state: Mutex::default() }
+    pub fn new(inputs: Inputs, publishing: Publishing, participants: Vec<Arc<dyn Participant>>) -> Publisher {
+        Publisher { inputs, publishing, participants, state: Mutex::default() }
     }
 
     /// Whether an output takes the place of the file at its path.
@@ -165,8 +170,8 @@ impl Publisher {
     }
 
     /// Finishes or undoes killed runs that wrote in `folder`.
-    pub fn recover(folder: &Path) -> Outcome {
-        Journal::sweep(folder)
+    pub fn recover(folder: &Path, participants: &Participants) -> Outcome {
+        Journal::sweep(folder, participants)
     }
 
     /// Makes `path` this run's, and makes its folders.
@@ -192,7 +197,7 @@ impl Publisher {
             state.new_folders.extend(missing.iter().rev().map(|folder| folder.to_path_buf()));
             fs::create_dir_all(innermost).cannot("make the folder of", path)?;
         }
-        Journal::claim(&mut state.journal, &target, path)?;
+        Journal::claim(&mut state.journal, &target, path, &self.participants)?;
         if !self.replaces(role) && target.exists() {
             return Err(Failure::new(format!("another replay has just written {}; try again", path.display())));
         }
@@ -221,8 +226,8 @@ impl Publisher {
         Ok(())
     }
 
-    /// Publishes the reject files and, `with_data`, all others. State files get their `ending`.
-    pub fn commit(&self, with_data: bool, ending: &[u8]) -> Outcome<Vec<Published>> {
+    /// Publishes the reject files and, `with_data`, all others and the databases. State files get their `ending`.
+    pub fn commit(&self, with_data: bool, ending: &[u8]) -> Outcome<(Vec<Published>, Vec<Loaded>)> {
         let mut state = self.state()?;
         let (mut archiving, mut steps, mut published) = (Vec::new(), Vec::new(), Vec::new());
         let mut entries: Vec<&Entry> = state
@@ -245,12 +250,41 @@ impl Publisher {
             steps.push(if entry.rows.is_some() { Step::Replace { target } } else { Step::Remove { target } });
         }
         archiving.append(&mut steps);
-        state.journal.iter_mut().try_for_each(|journal| journal.commit(archiving.clone()))?;
-        state.close().map(|()| published)
+        let loaded = if with_data && self.publishing != Publishing::Nothing && !self.participants.is_empty() {
+            self.commit_databases(&mut state.journal, archiving)?
+        } else {
+            self.participants.iter().for_each(|participant| participant.roll_back());
+            state.journal.iter_mut().try_for_each(|journal| journal.commit(archiving.clone()))?;
+            Vec::new()
+        };
+        state.close().map(|()| (published, loaded))
+    }
+
+    /// The last database decides for the files, so that no reject file says that a row went out when it did not.
+    fn commit_databases(&self, own: &mut Option<Journal>, steps: Vec<Step>) -> Outcome<Vec<Loaded>> {
+        if let (Some(journal), Some(last)) = (own.as_mut(), self.participants.last()) {
+            journal.prepare(steps, last.name(), last.prepare()?)?;
+        }
+        let loaded = self.participants.iter().map(|participant| participant.commit()).collect::<Outcome<Vec<_>>>();
+        self.participants.iter().for_each(|participant| participant.roll_back());
+        let Some(journal) = own else { return loaded.map(|loaded| loaded.concat()) };
+        // A commit whose answer was lost may have happened all the same.
+        match journal.settle(&self.participants, loaded.is_ok()) {
+            Ok(true) => Ok(loaded.unwrap_or_default().concat()),
+            Ok(false) => loaded.map(|loaded| loaded.concat()),
+            Err(failure) => {
+                *own = None;
+                Err(Failure::new(format!(
+                    "{}; the next run finishes or undoes this one",
+                    loaded.err().unwrap_or(failure)
+                )))
+            }
+        }
     }
 
     /// Leaves everything as it was before the run, unless it is committed.
     pub fn discard(&self) {
+        self.participants.iter().for_each(|participant| participant.roll_back());
         if let Ok(mut state) = self.state()
             && let Err(failure) = state.close()
         {
@@ -272,10 +306,12 @@ impl State {
 impl Entry {
     /// Adds the steps that move an older file that is still pending, and gives where it goes.
     fn archive(&self, steps: &mut Vec<Step>) -> Outcome<Option<String>> {
-        if self.role != Role::ArchivedRejects || !self.is_pending().cannot("read", &self.shown)? {
+        if !matches!(self.role, Role::ArchivedRejects | Role::SupersededRejects)
+            || !self.is_pending().cannot("read", &self.shown)?
+        {
             return Ok(None);
         }
-        let to = archive_path(&self.target);
+        let to = archive_path(&self.target, if self.role == Role::SupersededRejects { SUPERSEDED } else { "" });
         let shown = self.shown.with_file_name("archive").join(to.file_name().unwrap_or_default());
         let side = |suffix| Step::Archive {
             target: identity(&with_suffix(&self.shown, suffix)),
@@ -318,7 +354,7 @@ fn same_content(a: &Path, b: &Path) -> io::Result<bool> {
 }
 
 /// `archive/orders.20241231T235959Z.rej`, dated by when the file was last changed.
-fn archive_path(target: &Path) -> PathBuf {
+fn archive_path(target: &Path, note: &str) -> PathBuf {
     let changed = fs::metadata(target)
         .and_then(|file| file.modified())
         .ok()
@@ -328,7 +364,7 @@ fn archive_path(target: &Path) -> PathBuf {
     let (stem, extensions) = name.split_at(name.find('.').filter(|&dot| dot > 0).unwrap_or(name.len()));
     let numbered = |number: u32| {
         let number = if number > 1 { format!("-{number}") } else { String::new() };
-        target.with_file_name("archive").join(format!("{stem}.{stamp}{number}{extensions}"))
+        target.with_file_name("archive").join(format!("{stem}.{stamp}{number}{note}{extensions}"))
     };
     (1..).map(numbered).find(|path| !path.exists() && !with_suffix(path, REASONS_SUFFIX).exists()).unwrap_or_default()
 }

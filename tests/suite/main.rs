@@ -2,11 +2,15 @@
 
 mod browser;
 mod cases;
+mod csv2table;
 mod damage;
+mod database;
 mod docs;
 mod holding;
 mod http;
+mod load;
 mod many_files;
+mod notify;
 mod operating;
 mod orders;
 mod replay;

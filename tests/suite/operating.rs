@@ -66,7 +66,7 @@ fn a_second_run_that_shares_an_output_fails_and_does_the_first_no_harm() {
     assert!(sandbox.expect(1, "run job.toml -p output=out/other.csv").contains("another run is writing out/bad.csv"));
     checked(0, &first.wait_with_output().unwrap());
     assert_eq!(sandbox.read("out/clean.csv"), "n\n7\n");
-    assert_eq!(sandbox.list("out"), PUBLISHED);
+    assert_eq!(sandbox.list("out"), ["bad.csv", "bad.csv.reasons.csv", "clean.csv"]);
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn every_shipped_job_replays_and_delivers_nothing_unmended() {
     let sandbox = Sandbox::new();
     sandbox
         .shell(0, &format!("cp -R '{PROJECT}/sample_data' .; echo ../x,1 >> sample_data/split_by_header/export.csv"));
-    sandbox.write("sample_data/merge_by_day/a_20240102_1.csv", "id\n1,2\n");
+    sandbox.write("sample_data/merge_by_day/a_20240102_1.csv", "id,n\n1,2\n3,4\n5,6,7\n");
     for name in sandbox.list(&format!("{PROJECT}/stages")).iter().filter(|name| !name.contains(".test.")) {
         let job = format!("$PROJECT/stages/{name}{}", if name == "nacha.toml" { " -p max_amount=5000" } else { "" });
         sandbox.shell(0, "rm -rf out");
@@ -222,7 +222,8 @@ proptest! {
 fn a_state_file_of_version_1_is_understood() {
     let sandbox = Sandbox::new();
     let state = r#"{"version":1,"made_by":{"job":"/gone/job.toml","digest":"","params":{"limit":"9"},"now":0},"source":"input",
-        "file":{"path":"in.csv","name":"in.csv","captures":[],"delimiter":";","usual_width":0,"columns":["n","m"]},
+        "file":{"path":"in.csv","name":"in.csv","captures":[],"delimiter":";","usual_width":0,"columns":["n","m"],
+        "top":3943445553,"stamp":null},
         "records":[40,0,0],"run":{"delivered":true,"links":{}}}"#;
     sandbox
         .write("job.toml", job(RULE))
@@ -230,4 +231,53 @@ fn a_state_file_of_version_1_is_understood() {
         .write("out/bad.state.json", state)
         .expect(0, "replay job.toml");
     assert_eq!(sandbox.read("out/x.replay-1.csv"), "n,m\n7,\n");
+}
+
+#[test]
+fn edits_that_would_lose_double_or_misplace_a_record_need_force() {
+    let replay = format!("replay {ORDERS}");
+    let sandbox = after_orders("H,1\nL,P2,2\nH,2\nL,P3,3\nL,P4,4\n");
+    sandbox.write("out/orders.rej", "H,1\nL,P2,2\nL,P3,3\nL,P4,4\n");
+    assert!(sandbox.expect(2, &replay).contains("line 3 would go to another header"));
+
+    sandbox.write("parts.txt", "P2\n").write("out/orders.rej", "H,1\nL,P2,2\nH,2\nL,P3,3\n");
+    assert!(sandbox.expect(0, &replay).contains("no longer has 1 rejected record (source line 5)"));
+    sandbox.write("out/orders.rej", "H,1\nL,P2,2\nH,2\nL,P3,3\n");
+    assert!(sandbox.expect(2, &replay).contains("line 2 is like a record that an earlier replay took"));
+    sandbox.expect(0, &format!("{replay} --force"));
+    assert_eq!(delivered(&sandbox, "orders"), ["1,P2,2", "1,P2,2"]);
+}
+
+#[test]
+fn a_file_whose_source_was_run_again_is_not_replayed() {
+    let sandbox = after_orders("H,1\nL,P2,2\n");
+    sandbox.write("parts.txt", "P2\n").expect(0, &format!("run {ORDERS}"));
+    let archived = &sandbox.list("out/archive")[0];
+    assert!(
+        sandbox
+            .expect(2, &format!("replay {ORDERS} --rejects out/archive/{archived}"))
+            .contains("read ./orders.txt again")
+    );
+}
+
+#[test]
+fn a_lost_top_line_or_another_encoding_is_noticed() {
+    let sandbox = Sandbox::new();
+    let job = job("").replace(
+        "'in.csv'",
+        "'in.csv', encoding = 'latin1', header = false, skip_lines = 1, columns = ['a', 'n: int']",
+    );
+    sandbox.write("job.toml", job).write("in.csv", b"title\n\xfc,x\nb,y\n").expect(0, "run job.toml");
+    assert!(
+        sandbox.write("out/bad", b"\xfc,1\nb,y\n").expect(2, "replay job.toml").contains("lines above its records")
+    );
+    assert!(sandbox.write("out/bad", "title\nü,1\nb,y\n").expect(2, "replay job.toml").contains("saved as UTF-8"));
+}
+
+#[test]
+fn a_page_does_not_replace_a_file_of_the_job() {
+    let sandbox = after_orders("H,1\nL,P2,2\n");
+    for path in ["orders.txt", "out/orders.rej", "out/orders.rej.state.json", "out/orders.csv"] {
+        assert!(sandbox.expect(2, &format!("review {ORDERS} --html {path}")).contains("would replace"));
+    }
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -10,7 +11,8 @@ use sha2::{Digest, Sha256};
 use crate::batch::Stamp;
 use crate::diagnostic::{Failure, IoContext, Outcome, hex};
 use crate::format::pattern::Pattern;
-use crate::store::{Publisher, identity};
+use crate::job::Survey;
+use crate::store::{Participant, Publisher, identity};
 
 const VERSION: u32 = 1;
 
@@ -41,12 +43,13 @@ pub enum Verdict {
 pub struct Ledger {
     watched: PathBuf,
     folder: PathBuf,
+    participants: Vec<Arc<dyn Participant>>,
     _lock: File,
 }
 
 impl Ledger {
-    pub fn open(chosen: Option<&Path>, job: &Path, pattern: &Pattern) -> Outcome<Ledger> {
-        let watched = pattern.folder();
+    pub fn open(chosen: Option<&Path>, survey: &Survey, pattern: &Pattern) -> Outcome<Ledger> {
+        let (watched, job) = (pattern.folder(), &survey.job);
         fs::read_dir(Path::new(".").join(&watched)).cannot("watch", &watched)?;
         let folder = chosen
             .map_or_else(|| watched.join(".stagerun-watch").join(job.file_stem().unwrap_or_default()), Path::to_owned);
@@ -69,13 +72,13 @@ impl Ledger {
             )));
         }
         fs::write(&note, job.as_os_str().as_encoded_bytes()).cannot("write", &note)?;
-        let ledger = Ledger { watched, folder, _lock: lock };
+        let ledger = Ledger { watched, folder, participants: survey.catalog.participants(), _lock: lock };
         ledger.recover().map(|()| ledger)
     }
 
     /// Finishes or undoes a killed run, so that the receipts tell the truth.
     pub fn recover(&self) -> Outcome {
-        Publisher::recover(&self.folder)
+        Publisher::recover(&self.folder, &self.participants)
     }
 
     fn receipt(&self, path: &Path) -> Outcome<(PathBuf, Receipt)> {

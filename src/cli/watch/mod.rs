@@ -32,7 +32,7 @@ pub fn watch(args: &WatchArgs, console: &Console) -> Ending {
     console.show_faults(&faults);
     let (Some(survey), Some(source)) = (&survey, source) else { return Ending::Faulty };
     progress::catch_signals();
-    let watched = Ledger::open(args.state_dir.as_deref(), &survey.job, &source.pattern).and_then(|ledger| {
+    let watched = Ledger::open(args.state_dir.as_deref(), survey, &source.pattern).and_then(|ledger| {
         let watcher = Watcher {
             args,
             console,
@@ -150,8 +150,8 @@ impl Watcher<'_> {
         let substitute =
             Substitute { source: self.source.name.clone(), files: vec![Found::new(found.clone(), Some(stamp))] };
         let request = Request { substitutes: vec![substitute], ..self.args.run.request() };
-        let mut plan = match run::prepare(&request, &self.args.run, self.console) {
-            Ok(plan) => plan,
+        let (mut plan, notifier) = match run::prepare(&request, &self.args.run, self.console) {
+            Ok(prepared) => prepared,
             Err(ending) => return ending,
         };
         let is_first = !std::mem::replace(&mut self.has_run, true);
@@ -164,7 +164,7 @@ impl Watcher<'_> {
         }
         plan.receipts.push(receipt);
         plan.inputs.watched = Some(self.source.pattern.value.clone());
-        run::execute(plan, &self.args.run, self.console)
+        run::execute(plan, &notifier, &self.args.run, self.console)
     }
 }
 

@@ -201,7 +201,7 @@ function editRecord(record) {
 
 function discard(record) {
   const change = changer(record);
-  const text = "It leaves the reject file with any records below it, and stays in the audit log. Say why:";
+  const text = "It leaves the reject file, a header with its whole group, and stays in the audit log. Lines below an unreadable record stay, and join the header above it. Say why:";
   openDialog({ title: "Discard this record", text, value: "", confirm: "Discard", act: (note) => change("Discarded", { action: "discard", note }) });
 }
 

@@ -9,6 +9,7 @@ use super::state::{Entry, State};
 use crate::batch::{Layout, Mark, Record, code, fingerprint, reasons_in};
 use crate::diagnostic::Outcome;
 use crate::format::encoding::{Charset, count_lines};
+use crate::format::hierarchy::Hierarchy;
 use crate::format::input::decode;
 use crate::stage::Setup;
 use crate::store::{OutputId, Outputs, REASONS_SUFFIX, Role, is_stream, with_suffix};
@@ -23,6 +24,8 @@ pub struct Files {
     paths: Vec<Option<PathBuf>>,
     open: Vec<Option<Open>>,
     last: Option<Last>,
+    /// For each source and record type, as in [`Entry`].
+    levels: Vec<Vec<u8>>,
 }
 
 struct Open {
@@ -74,7 +77,12 @@ impl Files {
     /// A file that is being replayed is claimed before it is read, so that no two replays deliver its rows.
     pub fn new(setup: &Setup, role: Role, paths: Vec<Option<PathBuf>>, is_always_made: bool) -> Outcome<Files> {
         let (open, outputs) = (paths.iter().map(|_| None).collect(), setup.outputs());
-        let mut files = Files { setup: setup.clone(), outputs, role, is_always_made, paths, open, last: None };
+        let levels = |own: &Hierarchy| {
+            own.kinds().map(|kind| own.lineage(kind).count() as u8 * u8::from(own.get(kind).has_children)).collect()
+        };
+        let levels =
+            setup.sources.iter().map(|source| source.hierarchy.as_ref().map(levels).unwrap_or_default()).collect();
+        let mut files = Files { levels, setup: setup.clone(), outputs, role, is_always_made, paths, open, last: None };
         let is_due = |&index: &usize| is_always_made || (role != Role::Data && setup.files[index].replay.is_some());
         (0..files.paths.len()).filter(is_due).try_for_each(|index| files.open(index))?;
         Ok(files)
@@ -85,12 +93,17 @@ impl Files {
             .then(|| [with_suffix(path, REASONS_SUFFIX), State::path_for(path)])
     }
 
+    fn role_of(&self, path: &Path, index: usize) -> Role {
+        let is_run_again = self.role == Role::ArchivedRejects && State::is_of(path, &self.setup.files[index]);
+        if is_run_again { Role::SupersededRejects } else { self.role }
+    }
+
     #[inline]
     fn open(&mut self, index: usize) -> Outcome {
         let Some(path) = self.paths[index].take() else { return Ok(()) };
         // What a replay leaves is all that is pending, so there is nothing to archive.
         let is_replayed = self.role != Role::Data && self.setup.files[index].replay.is_some();
-        let records = self.outputs.open(&path, if is_replayed { Role::Rejects } else { self.role })?;
+        let records = self.outputs.open(&path, if is_replayed { Role::Rejects } else { self.role_of(&path, index) })?;
         let sides = self.side_paths(&path).map(|[reasons, state]| {
             let sides = Sides {
                 reasons: self.outputs.open(&reasons, Role::Rejects)?,
@@ -125,6 +138,7 @@ impl Files {
             let entry = Entry {
                 mark,
                 has_broken_quote: false,
+                level: self.levels[file.source].get(usize::from(record.kind)).copied().unwrap_or(0),
                 fingerprint: fingerprint(if text.is_empty() { bytes } else { &text }),
             };
             Last { file: index, sides, line, is_first: open.count == 1, was_context: before.is_context, entry }
@@ -175,10 +189,9 @@ impl Files {
                 withdrawn.iter().for_each(|&output| self.outputs.withdraw(output));
             }
         }
-        for path in
-            self.paths.iter().flatten().filter(|path| path.is_file() && self.setup.publisher.replaces(self.role))
-        {
-            self.setup.publisher.claim(path, self.role)?;
+        let unopened = self.paths.iter().enumerate().filter_map(|(index, path)| Some((index, path.as_ref()?)));
+        for (index, path) in unopened.filter(|(_, path)| path.is_file() && self.setup.publisher.replaces(self.role)) {
+            self.setup.publisher.claim(path, self.role_of(path, index))?;
             self.side_paths(path)
                 .iter()
                 .flatten()

@@ -4,14 +4,16 @@
 //! when the run is committed.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::batch::spelling::write_int;
-use crate::batch::{Mark, SourceFile};
+use crate::batch::{Layout, Mark, SourceFile, Stamp, fingerprint};
 use crate::diagnostic::{Failure, Outcome};
+use crate::format::input::decode;
 use crate::format::settings::Content;
 use crate::stage::{Provenance, Setup};
 use crate::store::{STATE_SUFFIX, with_suffix};
@@ -20,6 +22,8 @@ const VERSION: u32 = 1;
 const CONTEXT: u64 = 1;
 const COMPUTED: u64 = 2;
 const BROKEN_QUOTE: u64 = 4;
+/// The rest of the flags is a header's level.
+const LEVEL: u64 = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct State {
@@ -28,6 +32,9 @@ pub struct State {
     /// The `read` stage.
     pub source: String,
     pub file: Origin,
+    /// The fingerprints of the records that earlier replays were given, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<u32>,
     #[serde(default, skip_serializing)]
     records: Vec<u64>,
     #[serde(default, skip_serializing)]
@@ -43,6 +50,9 @@ pub struct Origin {
     pub delimiter: String,
     pub usual_width: usize,
     pub columns: Vec<String>,
+    /// The fingerprint of the lines above the first record.
+    pub top: u32,
+    pub stamp: Option<Stamp>,
 }
 
 /// How the run ended.
@@ -59,6 +69,8 @@ pub struct Run {
 pub struct Entry {
     pub mark: Mark,
     pub has_broken_quote: bool,
+    /// Of a header, from 1. Otherwise 0.
+    pub level: u8,
     pub fingerprint: u32,
 }
 
@@ -71,7 +83,9 @@ impl Entry {
             | flag(BROKEN_QUOTE, self.has_broken_quote);
         out.extend_from_slice(if is_first { b"\n" } else { b",\n" });
         write_int(self.mark.source_line as i64, out);
-        out.extend_from_slice(&[b',', b'0' + flags as u8, b',']);
+        out.push(b',');
+        write_int((flags + LEVEL * u64::from(self.level)) as i64, out);
+        out.push(b',');
         write_int(self.fingerprint.into(), out);
     }
 }
@@ -93,6 +107,8 @@ impl State {
             captures: file.captures.iter().map(|(_, value)| value.clone()).collect(),
             delimiter: String::from_utf8_lossy(&layout.dialect.delimiter).into_owned(),
             usual_width: layout.usual_width,
+            top: State::top_of(layout),
+            stamp: file.replay.as_ref().map_or(file.stamp, |replay| replay.stamp),
             columns: if let Content::Found(specs) = &source.settings.content {
                 specs.iter().map(|spec| spec.name.clone()).collect()
             } else {
@@ -100,10 +116,35 @@ impl State {
             },
         };
         let (made_by, source) = ((*setup.provenance).clone(), source.name.clone());
-        let state = State { version: VERSION, made_by, source, file: origin, records: Vec::new(), run: Run::default() };
+        let state = State {
+            version: VERSION,
+            made_by,
+            source,
+            file: origin,
+            earlier: file.replay.iter().flat_map(|replay| replay.given.get()).flatten().copied().collect(),
+            records: Vec::new(),
+            run: Run::default(),
+        };
         let mut json = serde_json::to_vec(&state).unwrap_or_default();
         json.pop();
         [&json[..], b",\n\"records\":["].concat()
+    }
+
+    pub fn top_of(layout: &Layout) -> u32 {
+        let mut text = Vec::new();
+        decode(layout.encoding, &layout.preamble, &mut text);
+        fingerprint(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
+    }
+
+    /// Whether the reject file at a path came from `file` as that is now. The records need not be read.
+    pub(super) fn is_of(rejects: &Path, file: &SourceFile) -> bool {
+        let first_line =
+            File::open(State::path_for(rejects)).ok().and_then(|own| BufReader::new(own).lines().next()?.ok());
+        let state = first_line
+            .and_then(|line| serde_json::from_str::<State>(&(line.trim_end_matches(',').to_owned() + "}")).ok());
+        state.is_some_and(|state| {
+            state.file.stamp.is_some() && (state.file.path.as_str(), state.file.stamp) == (&file.label, file.stamp)
+        })
     }
 
     pub fn path_for(rejects: &Path) -> PathBuf {
@@ -137,6 +178,7 @@ impl State {
                 ..Mark::default()
             },
             has_broken_quote: flags & BROKEN_QUOTE != 0,
+            level: (flags / LEVEL) as u8,
             fingerprint: fingerprint as u32,
         })
     }

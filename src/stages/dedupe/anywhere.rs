@@ -83,13 +83,7 @@ impl Stage for Anywhere {
         if !self.streaming {
             return self.enqueue(&batch, &keys);
         }
-        let mut next_id = self.seen.count() as u32;
-        let mut ids = self.seen.intern(&keys, &batch.rows).into_iter();
-        let kept = Batch::rows_where(&batch.rows, |_| {
-            let is_new = ids.next() == Some(next_id);
-            next_id += u32::from(is_new);
-            is_new
-        });
+        let kept = self.seen.firsts(&keys, &batch.rows);
         divide(&batch, kept, |_, _| {}, out)
     }
 

@@ -18,7 +18,7 @@ use crate::format::fixed::{FixedKey, Slot};
 use crate::format::layouts::RecordLayout;
 use crate::format::table::{Syntax, Table};
 use crate::format::template::Template;
-use crate::stage::{Binder, Bound, Config, Reach, split_alias};
+use crate::stage::{Binder, Bound, Config, Reach, chosen_columns};
 use crate::store::Role;
 
 /// Writes CSV, JSON Lines, fixed width, or headers and details, and makes the folders that it needs. It rejects a row that the file cannot hold exactly.
@@ -195,34 +195,13 @@ impl Write {
     }
 
     fn columns(&self, fixed: Option<Fixed>, binder: &mut Binder<'_>) -> Vec<Written> {
-        let (schema, everything) =
-            (&binder.input().schema, [At { value: ShortOrLong::Short("*".to_owned()), span: binder.span }]);
-        self.columns.iter().for_each(|listed| binder.require_some(listed, "columns"));
-        let mut written = Vec::new();
-        for item in self.columns.as_ref().map_or(&everything[..], |listed| listed) {
-            let short = |from: &str, name: &str| {
-                let (name, from) = (item.with(name.to_owned()), Some(item.with(from.to_owned())));
-                WrittenColumn { name, from, format: None, at: None, implied: false, fill: None }
-            };
-            let columns = match &item.value {
-                ShortOrLong::Short(text) if text.trim() == "*" => schema
-                    .visible()
-                    .map(|position| &schema.fields[position].name)
-                    .map(|name| short(name, name))
-                    .collect(),
-                ShortOrLong::Short(text) => {
-                    let (name, alias) = split_alias(text, schema);
-                    vec![short(name, alias.unwrap_or(name))]
-                }
-                ShortOrLong::Long(column) => vec![column.clone()],
-            };
-            written.extend(
-                columns
-                    .iter()
-                    .filter_map(|own| binder.keep(own.bind(schema, fixed).map_err(|fault| fault.at(item.span)))),
-            );
-        }
-        written
+        let short =
+            |name, from| WrittenColumn { name, from: Some(from), format: None, at: None, implied: false, fill: None };
+        let (schema, chosen) = (&binder.input().schema, chosen_columns(self.columns.as_ref(), binder, short));
+        chosen
+            .iter()
+            .filter_map(|own| binder.keep(own.bind(schema, fixed).map_err(|fault| fault.at(own.name.span))))
+            .collect()
     }
 
     fn syntax(&self, fixed: Option<Fixed>, binder: &mut Binder<'_>) -> Syntax {

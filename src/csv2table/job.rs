@@ -1,0 +1,224 @@
+//! Writes the job for one CSV file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, Value};
+
+use super::column::{Column, VALUE};
+use super::settings::{Keys, Mapping, Settings};
+use super::spelling::cleaned;
+use crate::batch::Schema;
+use crate::database::{Address, Engine};
+use crate::diagnostic::{Document, Fault, Faults, listed};
+use crate::format::encoding::Charset;
+use crate::format::head::Head;
+use crate::format::input::Input;
+use crate::format::{declaration, settings};
+use crate::job::Request;
+
+const COLUMN_TYPE: &str = "VARCHAR(255) NULL DEFAULT NULL";
+const TABLE_OPTIONS: &str = "COLLATE='utf8_general_ci' ENGINE=InnoDB";
+const BULK_INSERT_SIZE: u64 = 10_000;
+const ID: &str = "idauto";
+
+/// A string of the job in which nothing is filled in.
+pub fn plain(text: &str) -> Value {
+    text.replace("${", "$${").into()
+}
+
+/// `None` after a fault. The password goes along as a parameter, so that the job's text can be shown.
+pub fn build(data: &Path, folder: &Path, settings: &Settings, faults: &mut Faults) -> Option<Request> {
+    let keys = &settings.keys;
+    let (url, address) = faults.keep(address(keys, folder))?;
+    let (head, is_empty) = faults.keep(look_at(data, keys))?;
+    let columns = columns(&head.names, settings, data, faults);
+    let in_file = &columns[..head.names.len()];
+
+    let mut read = stage("input", "read", [("path", plain(&data.to_string_lossy()))]);
+    read.extend([("delimiter", plain(&String::from_utf8_lossy(&head.layout.dialect.delimiter)))]);
+    read.extend(keys.encoding.as_deref().map(|name| ("encoding", plain(name))));
+    read.extend(keys.trim.map(|trim| ("trim", Value::from(trim))));
+    let locator = |(position, name): (usize, &String)| match name == &format!("column_{}", position + 1) {
+        true => Value::from(position as i64),
+        false => plain(name),
+    };
+    let declarations =
+        in_file.iter().zip(head.names.iter().enumerate().map(locator)).map(|(column, from)| column.declaration(from));
+    read.extend([("columns", lines(declarations))]);
+
+    let schema = Schema::new(in_file.iter().map(Column::field).collect());
+    let mut select: Vec<String> = in_file.iter().filter_map(Column::conversion).collect();
+    for column in &columns {
+        select.extend(column.computation(&schema, &select, faults));
+    }
+    let transform = (!select.is_empty())
+        .then(|| stage("values", "transform", [("select", lines(["*".to_owned()].into_iter().chain(select)))]));
+
+    let table =
+        keys.table.clone().filter(|name| !name.is_empty()).unwrap_or(cleaned(&data.file_stem()?.to_string_lossy()));
+    let mut load = stage("table", "load", [("url", plain(&url))]);
+    load.extend(address.password.as_ref().map(|_| ("password", Value::from("${password}"))));
+    load.extend([("table", plain(&table))].into_iter().chain(table.contains('.').then(|| ("schema", plain("")))));
+    load.extend(loading(keys, &columns, address.engine, is_empty));
+
+    let rejects = folder.join("rejects").to_string_lossy().replace('{', "{{").replace('}', "}}") + "/{@name}";
+    let rebuild = stage("rejects", "rebuild", [("rejects_of", "input".into()), ("path", plain(&rejects))]);
+    let mut job = DocumentMut::new();
+    if address.password.is_some() {
+        job.insert(
+            "params",
+            Item::Table(Table::from_iter([("password", InlineTable::from_iter([("required", true)]))])),
+        );
+    }
+    job.insert(
+        "stage",
+        Item::ArrayOfTables(ArrayOfTables::from_iter(
+            [Some(read), transform, Some(load), Some(rebuild)].into_iter().flatten(),
+        )),
+    );
+    let name = data.with_extension("job.toml").display().to_string();
+    Some(Request {
+        job_text: Some(Arc::new(Document { name, text: job.to_string() })),
+        assignments: Vec::from_iter(address.password.map(|password| ("password".to_owned(), password))),
+        ..Request::default()
+    })
+}
+
+fn stage<const N: usize>(name: &str, kind: &str, keys: [(&str, Value); N]) -> Table {
+    [("name", name.into()), ("type", kind.into())].into_iter().chain(keys).collect()
+}
+
+/// A list with an item on each line.
+fn lines(items: impl Iterator<Item = impl Into<Value>>) -> Value {
+    let mut list = Array::new();
+    items.for_each(|item| list.push_formatted(item.into().decorated("\n  ", "")));
+    list.set_trailing_comma(true);
+    list.set_trailing("\n");
+    list.into()
+}
+
+/// The URL with no password in it, and what it means. The original never uses TLS.
+fn address(keys: &Keys, folder: &Path) -> Result<(String, Address), Fault> {
+    let encoded = |text: &Option<String>| {
+        utf8_percent_encode(text.as_deref().unwrap_or_default(), NON_ALPHANUMERIC).to_string().replace("%5F", "_")
+    };
+    let (host, port) =
+        (keys.host.as_deref().filter(|host| !host.is_empty()).unwrap_or("localhost"), keys.port.unwrap_or(3306));
+    let url = match (&keys.url, &keys.db) {
+        (Some(url), _) => url.clone(),
+        (None, Some(_)) => {
+            format!("mysql://{}@{host}:{port}/{}?sslmode=disable", encoded(&keys.username), encoded(&keys.db))
+        }
+        (None, None) => return Err(Fault::new("the settings name no database").help("set `db`, or `url`")),
+    };
+    let address = Address::parse(&url, keys.password.as_deref())?;
+    let url = match url::Url::parse(url.trim()) {
+        Ok(mut url) if address.engine != Engine::Sqlite => {
+            _ = url.set_password(None);
+            if address.user.is_none() {
+                _ = url.set_username(keys.username.as_deref().unwrap_or_default());
+            }
+            url.into()
+        }
+        _ => format!("sqlite:{}", folder.join(&address.database).display()),
+    };
+    Ok((url, Address { password: address.password.clone().filter(|_| address.engine != Engine::Sqlite), ..address }))
+}
+
+/// The header row, and whether that is all there is.
+fn look_at(data: &Path, keys: &Keys) -> Result<(Head, bool), Fault> {
+    let mut settings = settings::Settings::with_header();
+    if let Some(delimiter) = &keys.delimiter {
+        (settings.dialect.delimiter, settings.delimiter_stated) = (declaration::delimiter(delimiter)?, true);
+    }
+    let encoding = keys.encoding.as_deref().map(Charset::named).transpose()?.unwrap_or_default().encoding;
+    let read = |settings: &settings::Settings| {
+        let mut input = Input::open(data, encoding, Arc::default())?;
+        let head = Head::read(&mut input, settings, None)?;
+        head.own_names(&input)?;
+        Ok((head, input.at_end() && input.text().trim_ascii().is_empty()))
+    };
+    let read = |settings| read(settings).map_err(|failure: crate::diagnostic::Failure| Fault::new(failure.to_string()));
+    // The separator is a semicolon, unless that leaves the file in one piece and another does not.
+    let mut usual = settings.clone();
+    if !usual.delimiter_stated {
+        (usual.dialect.delimiter, usual.delimiter_stated) = (b";".to_vec(), true);
+    }
+    let (head, is_empty) = match read(&usual) {
+        Ok(found) if found.0.names.len() > 1 => found,
+        first => read(&settings)
+            .ok()
+            .filter(|(other, _)| other.names.len() > 1 && other.title.is_none())
+            .map_or(first, Ok)?,
+    };
+    match head.names.is_empty() {
+        true => Err(Fault::new(format!("{} is empty, and has not even a header row", data.display()))),
+        false => Ok((head, is_empty)),
+    }
+}
+
+/// Those of the file, and then those that only an expression gives.
+fn columns(header: &[String], settings: &Settings, data: &Path, faults: &mut Faults) -> Vec<Column> {
+    let mut names: Vec<String> = header.iter().map(|name| cleaned(name)).collect();
+    for mapping in settings.mappings.iter().filter(|mapping| mapping.is_own) {
+        match names.contains(&mapping.column) {
+            true => {}
+            false if mapping.expression.is_some() => names.push(mapping.column.clone()),
+            false => faults.add(
+                Fault::new(format!(
+                    "{} has no column `{}` to map, only {}",
+                    data.display(),
+                    mapping.column,
+                    listed(&names)
+                ))
+                .warning(),
+            ),
+        }
+    }
+    let has_expression = settings.mappings.iter().any(|mapping| mapping.expression.is_some());
+    let column = |name: &String| {
+        let mapping = settings.mappings.iter().find(|mapping| mapping.column == *name).cloned().unwrap_or_default();
+        let own_name = if has_expression && name == VALUE { format!("{VALUE} column") } else { name.clone() };
+        Column::new(
+            own_name,
+            Mapping { column: name.clone(), ..mapping },
+            settings.keys.default_col_type.as_deref().unwrap_or(COLUMN_TYPE),
+        )
+    };
+    names.iter().map(column).collect()
+}
+
+fn loading(keys: &Keys, columns: &[Column], engine: Engine, is_empty: bool) -> Vec<(&'static str, Value)> {
+    let (drops, replaces) = (keys.drop == Some(true), keys.drop == Some(true) || keys.truncate == Some(true));
+    let loaded = |column: &Column| {
+        let from = (column.name != column.mapping.column).then(|| ("from", plain(&column.name)));
+        InlineTable::from_iter(
+            [("name", plain(&column.mapping.column))]
+                .into_iter()
+                .chain(from)
+                .chain([("type", plain(&column.definition))]),
+        )
+    };
+    let indexes: Array = columns
+        .iter()
+        .filter(|column| column.mapping.index == Some(true))
+        .map(|column| plain(&column.mapping.column))
+        .collect();
+    let all = [
+        Some(("mode", if replaces { "replace" } else { "append" }.into())),
+        drops.then(|| ("recreate", true.into())),
+        // A file whose rows are all rejected is more likely misread than meant to empty the table.
+        (replaces && is_empty).then(|| ("allow_empty", true.into())),
+        (keys.auto_pk == Some(true)).then(|| ("id", ID.into())),
+        (!indexes.is_empty()).then(|| ("indexes", indexes.into())),
+        (engine == Engine::Mysql).then(|| ("options", plain(keys.table_options.as_deref().unwrap_or(TABLE_OPTIONS)))),
+        Some((
+            "batch_rows",
+            (keys.bulk_insert_size.filter(|&size| size > 0).unwrap_or(BULK_INSERT_SIZE) as i64).into(),
+        )),
+        Some(("columns", lines(columns.iter().map(loaded)))),
+    ];
+    all.into_iter().flatten().collect()
+}

@@ -1,0 +1,63 @@
+//! Folders written for the csv2table tool. Each CSV file and its settings become an ordinary job.
+
+mod column;
+mod email;
+mod job;
+mod settings;
+mod spelling;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use self::email::{Email, FileResult};
+use self::settings::Settings;
+use crate::diagnostic::{Faults, IoContext, Outcome};
+use crate::job::Request;
+
+const SHARED: &str = "csv2table.toml";
+
+pub struct Folder {
+    path: PathBuf,
+    shared: Settings,
+    /// The CSV files in name order, each with its settings file if it has one.
+    pub files: Vec<(PathBuf, Option<PathBuf>)>,
+}
+
+/// How one file is loaded.
+pub struct Import {
+    pub request: Request,
+    pub is_verbose: bool,
+}
+
+impl Folder {
+    pub fn open(path: &Path, faults: &mut Faults) -> Outcome<Folder> {
+        let mut names: Vec<PathBuf> =
+            fs::read_dir(path).cannot("read", path)?.flatten().map(|entry| PathBuf::from(entry.file_name())).collect();
+        names.sort();
+        let within = |name: &Path| if path == Path::new(".") { name.to_owned() } else { path.join(name) };
+        let find = |wanted: &Path| {
+            let exact = names.iter().find(|name| *name == wanted);
+            exact
+                .or_else(|| names.iter().find(|name| name.as_os_str().eq_ignore_ascii_case(wanted)))
+                .map(|name| within(name))
+        };
+        let is_data = |name: &&PathBuf| {
+            name.extension().is_some_and(|own| own.eq_ignore_ascii_case("csv")) && within(name).is_file()
+        };
+        let files =
+            names.iter().filter(is_data).map(|name| (within(name), find(&name.with_extension("toml")))).collect();
+        let shared = find(SHARED.as_ref()).map(|path| Settings::read(&path, faults)).unwrap_or_default();
+        Ok(Folder { path: within(Path::new("")), shared, files })
+    }
+
+    pub fn email(&self, faults: &mut Faults) -> Option<Email> {
+        Email::bind(self.shared.email.as_ref()?, faults)
+    }
+
+    /// `None` after a fault.
+    pub fn import(&self, data: &Path, settings: &Path, faults: &mut Faults) -> Option<Import> {
+        let settings = Settings::read(settings, faults).over(&self.shared);
+        let request = job::build(data, &self.path, &settings, faults).filter(|_| faults.errors() == 0)?;
+        Some(Import { request, is_verbose: settings.keys.verbose == Some(true) })
+    }
+}

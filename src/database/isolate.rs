@@ -1,0 +1,95 @@
+//! Finds the rows that a database refuses.
+//!
+//! The result is that of inserting the rows one by one, in order. A statement that fails is undone and tried again in
+//! parts: up to the row that the server names, or else by halves. Statements are kept about as long as the stretches
+//! between refusals, since all that a failed one did is wasted.
+
+use super::driver::Refusal;
+
+pub type Insert<'a> = &'a mut dyn FnMut(&[u32]) -> Result<Option<Refusal>, String>;
+
+#[derive(Debug)]
+pub struct Isolator {
+    most: usize,
+    /// Rows taken since the last refusal, and a running mean of such stretches.
+    stretch: usize,
+    usual: usize,
+}
+
+impl Isolator {
+    pub fn new(most: usize) -> Isolator {
+        Isolator { most, stretch: most, usual: 0 }
+    }
+
+    pub fn load(
+        &mut self,
+        mut rows: &[u32],
+        insert: Insert<'_>,
+        refused: &mut Vec<(u32, Refusal)>,
+    ) -> Result<(), String> {
+        while !rows.is_empty() {
+            let length = self.usual.max(self.stretch).clamp(1, self.most).min(rows.len());
+            let (taken, refusal) = first_refusal(&rows[..length], insert)?;
+            self.stretch = self.stretch.saturating_add(taken);
+            rows = &rows[taken..];
+            if let Some(refusal) = refusal {
+                (self.usual, self.stretch) = ((3 * self.usual + self.stretch.min(8 * self.usual + 64)).div_ceil(4), 0);
+                refused.push((rows[0], refusal));
+                rows = &rows[1..];
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Inserts rows up to the first that is refused. Gives how many were taken, and why the next was not.
+fn first_refusal(rows: &[u32], insert: Insert<'_>) -> Result<(usize, Option<Refusal>), String> {
+    let Some(refusal) = insert(rows)? else { return Ok((rows.len(), None)) };
+    let named = refusal.row.or((rows.len() == 1).then_some(0)).filter(|&row| row < rows.len());
+    let before = named.unwrap_or(rows.len() / 2);
+    if before > 0
+        && !refusal.keeps_earlier
+        && let earlier @ (_, Some(_)) = first_refusal(&rows[..before], insert)?
+    {
+        return Ok(earlier);
+    }
+    match named {
+        Some(_) => Ok((before, Some(refusal))),
+        None => first_refusal(&rows[before..], insert).map(|(taken, refusal)| (before + taken, refusal)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        /// The table refuses a value twice, and finds out only at the end of a statement that one is below 5.
+        #[test]
+        fn the_result_is_that_of_one_row_at_a_time(values in prop::collection::vec(0..60_u32, 0..80), most in 1..50_usize, names_rows: bool) {
+            let (mut table, mut refused) = (Vec::new(), Vec::new());
+            let insert: Insert<'_> = &mut |rows| {
+                let mut after = table.clone();
+                for (position, &row) in rows.iter().enumerate() {
+                    if after.contains(&values[row as usize]) {
+                        return Ok(Some(Refusal { row: names_rows.then_some(position), ..Refusal::default() }));
+                    }
+                    after.push(values[row as usize]);
+                }
+                if after.iter().any(|&value| value < 5) {
+                    return Ok(Some(Refusal::default()));
+                }
+                table = after;
+                Ok(None)
+            };
+            Isolator::new(most).load(&Vec::from_iter(0..values.len() as u32), insert, &mut refused).unwrap();
+            let (good, bad): (Vec<usize>, Vec<usize>) = (0..values.len()).partition(|&row| values[row] >= 5 && !values[..row].contains(&values[row]));
+            prop_assert_eq!(table, good.iter().map(|&row| values[row]).collect::<Vec<_>>());
+            prop_assert_eq!(refused.iter().map(|&(row, _)| row as usize).collect::<Vec<_>>(), bad);
+        }
+    }
+}

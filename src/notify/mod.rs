@@ -1,0 +1,147 @@
+//! Telling somebody how a run ended: the `[notify]` table of a parameter file.
+
+mod command;
+mod mail;
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::json;
+
+pub use self::mail::{Letter, Mailer, Security, Server};
+use crate::config::{self, Section, size};
+use crate::diagnostic::{At, Fault, Faults, counted, grouped};
+use crate::runtime::{Report, Status};
+use crate::store::REASONS_SUFFIX;
+
+const SUBJECT: &str = "stagerun: {{.Job}} {{.Outcome}}";
+const BODY: &str = "{{.Summary}}\n";
+const ATTACHED_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    on: Option<Vec<Event>>,
+    command: Option<At<Vec<String>>>,
+    smtp: Option<At<String>>,
+    tls: Option<Security>,
+    root_certificate: Option<String>,
+    username: Option<String>,
+    password: Option<String>,
+    from: Option<At<String>>,
+    #[serde(default)]
+    to: Vec<At<String>>,
+    #[serde(default)]
+    cc: Vec<At<String>>,
+    #[serde(default)]
+    bcc: Vec<At<String>>,
+    subject: Option<At<String>>,
+    body: Option<At<String>>,
+    attach: Option<At<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Event {
+    Finished,
+    Rejects,
+    Failed,
+}
+
+#[derive(Default)]
+pub struct Notifier {
+    on: Vec<Event>,
+    command: Vec<String>,
+    mail: Option<(Mailer, Letter)>,
+    attached_bytes: usize,
+}
+
+impl Notifier {
+    /// What is sound of it works in spite of faults, so that somebody hears of those.
+    pub fn bind(section: Option<&Section>, faults: &mut Faults) -> Notifier {
+        let Some(Section { document, node, params }) = section else { return Notifier::default() };
+        let mut found = Faults::default();
+        let keys: Option<Keys> = config::load(node, params, &[], &mut found);
+        if keys
+            .as_ref()
+            .is_some_and(|keys| keys.smtp.is_none() && keys.command.as_ref().is_none_or(|own| own.is_empty()))
+        {
+            found.add(node.fault("[notify] needs `smtp`, `command` or both"));
+        }
+        let notifier = keys.map(|keys| {
+            let bytes = |text: &At<String>| text.parse(|text| size(text).map_err(Fault::new));
+            Notifier {
+                mail: keys.mail(&mut found),
+                attached_bytes: keys.attach.as_ref().and_then(|text| found.keep(bytes(text))).unwrap_or(ATTACHED_BYTES),
+                on: keys.on.unwrap_or(vec![Event::Rejects, Event::Failed]),
+                command: keys.command.unwrap_or_default().value,
+            }
+        });
+        faults.adopt(found, document);
+        notifier.unwrap_or_default()
+    }
+
+    /// Whatever goes wrong is reported, and changes nothing about the run.
+    pub fn tell(&self, report: &Report, summary: &str) {
+        let applies = |event: &Event| match event {
+            Event::Finished => report.status == Status::Finished,
+            Event::Rejects => report.status != Status::Failed && report.has_rejects(),
+            Event::Failed => report.status != Status::Finished,
+        };
+        if !self.on.iter().any(applies) {
+            return;
+        }
+        if let Some((program, arguments)) = self.command.split_first()
+            && let Err(why) = command::run(program, arguments, report.json())
+        {
+            tracing::error!("cannot notify by `{program}`: {why}");
+        }
+        if let Some((mailer, letter)) = &self.mail {
+            let reasons = report.outputs.iter().filter(|own| own.rows > 0 && own.path.ends_with(REASONS_SUFFIX));
+            let files: Vec<&Path> = reasons.map(|own| Path::new(&own.path)).collect();
+            mailer.send(letter, facts(report, summary), &files, self.attached_bytes);
+        }
+    }
+}
+
+impl Keys {
+    fn mail(&self, faults: &mut Faults) -> Option<(Mailer, Letter)> {
+        let server = Server {
+            address: self.smtp.clone()?,
+            security: self.tls,
+            root_certificate: self.root_certificate.clone(),
+            login: self.username.clone().map(|user| (user, self.password.clone().unwrap_or_default())),
+        };
+        let letter =
+            Letter::new(self.subject.as_ref(), SUBJECT, self.body.as_ref(), BODY, &facts(&Report::empty(), ""), faults);
+        Mailer::new(server, self.from.as_ref(), [&self.to, &self.cc, &self.bcc], faults).zip(letter)
+    }
+}
+
+/// What a template may use.
+fn facts(report: &Report, summary: &str) -> serde_json::Value {
+    let (records, rejected) = report.totals();
+    let outcome = match report.status {
+        Status::Finished if report.has_rejects() => format!("finished with {}", counted(rejected, "reject")),
+        Status::Finished => "finished".to_owned(),
+        Status::Failed => "failed".to_owned(),
+        Status::TooManyRejects => format!("had too many rejects ({})", grouped(rejected)),
+    };
+    let job = report
+        .job
+        .as_deref()
+        .and_then(|path| Path::new(path).file_stem())
+        .map_or("a job".into(), |name| name.to_string_lossy());
+    let reasons =
+        report.reasons.iter().map(|own| json!({ "Code": own.code, "Count": own.count, "Example": own.example }));
+    json!({
+        "Job": job,
+        "Status": report.status,
+        "Outcome": outcome,
+        "Error": report.error.as_deref().unwrap_or_default(),
+        "Records": records,
+        "Rejected": rejected,
+        "Reasons": reasons.collect::<Vec<_>>(),
+        "Summary": summary,
+    })
+}

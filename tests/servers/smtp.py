@@ -1,0 +1,47 @@
+"""SMTP on loopback: plain, with STARTTLS, and with TLS. The last two want a password.
+
+Each mail is decoded into a JSON file in the folder `mail`, named after its first recipient.
+"""
+
+import email.policy
+import json
+import signal
+import ssl
+import sys
+from pathlib import Path
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+folder = Path(sys.argv[1])
+
+
+class Handler:
+    async def handle_DATA(self, server, session, envelope):
+        message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        mail = {
+            "recipients": envelope.rcpt_tos,
+            "headers": {name: str(value) for name, value in message.items()},
+            "body": message.get_body().get_content(),
+            "attachments": {part.get_filename(): part.get_content() for part in message.iter_attachments()},
+        }
+        (folder / "mail" / envelope.rcpt_tos[0]).write_text(json.dumps(mail).replace("\\r\\n", "\\n"))
+        return "250 OK"
+
+
+def authenticate(server, session, envelope, mechanism, login):
+    return AuthResult(success=login.password == (folder / "password").read_bytes().strip(), handled=False)
+
+
+context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+context.load_cert_chain(folder / "server.pem", folder / "server.key")
+guarded = {"authenticator": authenticate, "auth_required": True}
+kinds = [
+    {},
+    {**guarded, "tls_context": context, "require_starttls": True},
+    {**guarded, "ssl_context": context, "auth_require_tls": False},
+]
+for port, settings in zip(sys.argv[2:], kinds, strict=True):
+    Controller(Handler(), hostname="127.0.0.1", port=int(port), **settings).start()
+(folder / "mail").mkdir()
+signal.pause()

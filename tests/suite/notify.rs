@@ -1,0 +1,102 @@
+//! Commands and mail when a run ends.
+
+use crate::database::setting;
+use crate::sandbox::Sandbox;
+
+const RUN: &str = "run job.toml --params p.toml";
+
+fn with_notify(keys: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let job = "params = { who = '' }
+    stage = [
+      { name = 'input', type = 'read', path = 'in.csv', columns = 'n: int' },
+      { name = 'output', type = 'write', path = 'out/clean.csv' },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad' },
+    ]";
+    sandbox.write("job.toml", job).write("in.csv", "n\n1\nx\ny\n").write("p.toml", format!("[notify]\n{keys}"));
+    sandbox
+}
+
+/// The last mail whose first recipient was `name@example.org`.
+pub fn mail_to(name: &str) -> Option<serde_json::Value> {
+    let path = format!("{}/mail/{name}@example.org", setting("SERVERS"));
+    let mail = std::fs::read(&path).ok()?;
+    std::fs::remove_file(path).unwrap();
+    serde_json::from_slice(&mail).ok()
+}
+
+#[test]
+fn a_command_gets_the_report_on_the_events_chosen_and_no_shell() {
+    let sandbox = with_notify("command = ['tee', '$HOME; ${who}']");
+    let heard = |exit, flags: &str| {
+        _ = std::fs::remove_file(sandbox.path("$HOME; me"));
+        sandbox.expect(exit, &format!("{RUN} -p who=me{flags}"));
+        sandbox.path("$HOME; me").exists().then(|| sandbox.json("$HOME; me")["status"].as_str().unwrap().to_owned())
+    };
+    assert_eq!(heard(0, "").unwrap(), "finished");
+    assert_eq!(heard(3, " --max-rejects 1").unwrap(), "too_many_rejects");
+    assert_eq!(heard(2, " -p unknown=1").unwrap(), "failed");
+    sandbox.write("in.csv", "n\n1\n");
+    assert_eq!(heard(0, ""), None);
+    sandbox.shell(0, "rm in.csv");
+    assert_eq!(heard(1, "").unwrap(), "failed");
+}
+
+#[test]
+fn a_notice_that_fails_is_reported_and_undoes_nothing() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let sandbox =
+        with_notify(&format!("command = 'false'\nsmtp = '{closed}'\nfrom = 'a@example.org'\nto = 'b@example.org'"));
+    let said = sandbox.expect(0, RUN);
+    assert!(said.contains("cannot notify by `false`") && said.contains("cannot send the mail"), "{said}");
+    assert_eq!(sandbox.read("out/clean.csv"), "n\n1\n");
+}
+
+#[test]
+fn check_finds_faults_in_the_table() {
+    let keys = "smtp = 'localhost'\nfrom = 'a@example.org'\nto = \"b@example.org\\nBcc: c@example.org\"\nsubject = '{{.Jab}}'\nbody = '{{range'";
+    let said = with_notify(keys).expect(2, "check job.toml --params p.toml");
+    assert!(["no mail address", "Jab", "p.toml:6"].iter().all(|words| said.contains(words)), "{said}");
+    let said = with_notify("command = ['true']\non = 'fail'").expect(2, "check job.toml --params p.toml");
+    assert!(said.contains("did you mean `failed`"), "{said}");
+}
+
+mod with_servers {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs tests/servers/run"]
+    fn mail_goes_by_tls_with_a_password_to_all_recipients_with_the_reasons_attached() {
+        for (port, tls) in [("STARTTLS_PORT", "starttls"), ("SMTPS_PORT", "tls")] {
+            let trust = format!("root_certificate = '{}/root.pem'\n", setting("SERVERS"));
+            let keys = format!(
+                "smtp = 'localhost:{}'\ntls = '{tls}'\n{trust}username = 'tester'\npassword = '${{env:TEST_PASSWORD}}'\nattach = 150
+                from = 'Nightly <job@example.org>'\nto = '{tls}@example.org'\ncc = ['c@example.org']\nbcc = 'hidden@example.org'",
+                setting(port)
+            );
+            with_notify(&keys).expect(0, RUN);
+            let mail = mail_to(tls).unwrap();
+            assert_eq!(mail["recipients"].as_array().unwrap()[1..], ["c@example.org", "hidden@example.org"]);
+            assert_eq!(mail["headers"]["Subject"], "stagerun: job finished with 2 rejects");
+            assert!(!mail["headers"].to_string().contains("hidden"));
+            assert_eq!(mail["attachments"]["bad.reasons.csv"].as_str().unwrap().lines().count(), 2);
+            assert!(mail["body"].as_str().unwrap().contains("Only the start of out/bad.reasons.csv"));
+            for spoilt in [keys.replace(&trust, ""), keys.replace("${env:TEST_PASSWORD}", "mistaken")] {
+                assert!(with_notify(&spoilt).expect(0, RUN).contains("cannot send the mail") && mail_to(tls).is_none());
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs tests/servers/run"]
+    fn a_line_end_in_a_subject_adds_no_header() {
+        let keys = format!(
+            "smtp = '127.0.0.1:{}'\nfrom = 'job@example.org'\nto = 'plain@example.org'\nsubject = \"{{{{.Status}}}} ü\\nX-Evil: 1\"",
+            setting("SMTP_PORT")
+        );
+        with_notify(&keys).write("in.csv", "other\n").expect(1, RUN);
+        let mail = mail_to("plain").unwrap();
+        assert_eq!(mail["headers"]["Subject"], "failed ü X-Evil: 1");
+        assert!(mail["body"].as_str().unwrap().contains("the header row lacks `n`"));
+    }
+}
