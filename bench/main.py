@@ -1,29 +1,62 @@
-"""Makes the data, runs stagerun and its peers in turn, checks that their bytes agree, and prints a table."""
+"""Makes the data, runs stagerun and its peers in turn, checks that their bytes agree, and prints the tables."""
 
 import argparse
 import os
-import subprocess
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from measure import race
-from workloads import BENCH, WORKLOADS, Workload
+from chart import draw
+from loads import LOADS
+from measure import Result, Settings, Workload, measure
+from workloads import GROWTH, OTHERS, RACES, on_disk
 
 
-def make_data(workload: Workload, size: int, folder: Path) -> None:
-    programs = [word for name in ("random.awk", workload.generator) for word in ("-f", str(BENCH / "data" / name))]
-    subprocess.run(["awk", "-v", f"size={size}", *programs], cwd=folder, check=True)
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
 
 
-def report(workload: Workload, scale: float, rounds: int, parent: Path) -> None:
-    with tempfile.TemporaryDirectory(prefix="stagerun-bench-", dir=parent) as name:
-        make_data(workload, max(1, round(workload.size * scale)), Path(name))
-        figures = race(workload.ours + workload.peers, Path(name), workload.compared, rounds)
-    fastest = min((figures[peer.name].seconds for peer in workload.peers), default=None)
-    for contender, own in figures.items():
-        share = f"{own.seconds / fastest:.2f}" if fastest else ""
-        print(f"| {workload.name} | {contender} | {own.seconds:.2f} | {share} | {own.peak_mib:.0f} |", flush=True)
+def heading(*names: str) -> None:
+    print()
+    row(*names)
+    row("---", *["--:"] * (len(names) - 1))
+
+
+def races(workloads: list[Workload], settings: Settings) -> list[Result]:
+    heading("Workload", "Seconds", "Peers' seconds", "Share", "Target", "Peak MiB", "Peers' MiB")
+    results = []
+    for workload in workloads:
+        for result in measure(workload, settings):
+            own, peers, target = result.figures, result.peers, result.contender.target
+            row(
+                result.contender.name,
+                f"{own.seconds:.2f}",
+                ", ".join(f"{name} {peer.seconds:.2f}" for name, peer in peers.items()),
+                f"{result.share:.2f}",
+                f"{target:g}, {'met' if round(result.share, 2) <= target else 'missed'}" if target else "",
+                f"{own.peak_mib:.0f}",
+                ", ".join(f"{peer.peak_mib:,.0f}" for peer in peers.values()),
+            )
+            results.append(result)
+    return results
+
+
+def growth(workloads: list[Workload], settings: Settings) -> None:
+    heading("Workload", "Size", "Seconds", "At ten times", "Growth", "Peak MiB", "At ten times")
+    for workload in workloads:
+        tenfold = Settings(10 * settings.scale, min(3, settings.rounds), settings.folder)
+        for small, large in zip(measure(workload, settings), measure(workload, tenfold), strict=True):
+            before, after = small.figures, large.figures
+            times = [f"{figure:.2f}" for figure in (before.seconds, after.seconds)]
+            peaks = [f"{figure:.0f}" for figure in (before.peak_mib, after.peak_mib)]
+            size = f"{workload.size * settings.scale:,.0f}"
+            row(small.contender.name, size, *times, f"{after.seconds / before.seconds:.1f}", *peaks)
+
+
+def others(workloads: list[Workload], settings: Settings) -> None:
+    heading("Workload", "Seconds", "Peak MiB")
+    for workload in workloads:
+        for result in measure(workload, settings):
+            row(result.contender.name, f"{result.figures.seconds:.3f}", f"{result.figures.peak_mib:.0f}")
 
 
 def main() -> None:
@@ -32,14 +65,22 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the data")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each program")
     parser.add_argument("--dir", type=Path, default=Path("/dev/shm"), help="where the data goes; a RAM disk by default")
+    parser.add_argument("--disk", type=Path, default=Path("target"), help="a folder on a real disk, for one row")
+    parser.add_argument("--chart", type=Path, help="draw the first table in this SVG file")
     arguments = parser.parse_args()
-    chosen = [workload for workload in WORKLOADS if workload.name.startswith(tuple(arguments.only or [""]))]
-    if not chosen:
-        parser.error(f"the workloads are {', '.join(workload.name for workload in WORKLOADS)}")
-    print(f"Polars {version('polars')}, DuckDB {version('duckdb')}, {os.cpu_count()} cores\n")
-    print("| Workload | Program | Seconds | Share of the faster peer | Peak MiB |\n|---|---|--:|--:|--:|")
-    for workload in chosen:
-        report(workload, arguments.scale, arguments.rounds, arguments.dir)
+    groups = [[*RACES, on_disk(arguments.disk.resolve())], LOADS, GROWTH, OTHERS]
+    chosen = [[own for own in group if own.name.startswith(tuple(arguments.only or [""]))] for group in groups]
+    if not any(chosen):
+        parser.error(f"the workloads are {', '.join(own.name for group in groups for own in group)}")
+    print(f"Polars {version('polars')}, DuckDB {version('duckdb')}, {os.cpu_count()} cores")
+    settings = Settings(arguments.scale, arguments.rounds, arguments.dir)
+    if chosen[0]:
+        results = races(chosen[0], settings)
+        if arguments.chart:
+            arguments.chart.write_text(draw([result for result in results if result.contender.target]))
+    for table, workloads in zip((races, growth, others), chosen[1:], strict=True):
+        if workloads:
+            table(workloads, settings)
 
 
 if __name__ == "__main__":

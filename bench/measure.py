@@ -1,13 +1,17 @@
-"""Times commands in turn, and checks that they write the same bytes."""
+"""Makes a workload's data, times its commands in turn, and checks that they write the same bytes."""
 
 import hashlib
 import os
 import shutil
 import statistics
 import subprocess
+import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+PROJECT = BENCH.parent
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,30 @@ class Contender:
 
     name: str
     command: list[str]
+    target: float | None = None
+    """The share of the faster peer's time that it should take at most."""
+    before: str = ""
+    after: str = ""
+    """Shell commands that are not timed."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    generator: str
+    """An awk program in `data`, which makes `size` lines or files, and its variables."""
+    size: int
+    ours: list[Contender]
+    peers: list[Contender] = field(default_factory=list)
+    compared: list[str] = field(default_factory=list)
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    scale: float
+    rounds: int
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -24,11 +52,30 @@ class Figures:
     peak_mib: float
 
 
+@dataclass(frozen=True)
+class Result:
+    contender: Contender
+    figures: Figures
+    peers: dict[str, Figures]
+
+    @property
+    def share(self) -> float:
+        return self.figures.seconds / min(peer.seconds for peer in self.peers.values())
+
+
+def make_data(generator: str, size: int, folder: Path) -> None:
+    program, *variables = generator.split()
+    flags = [word for variable in (f"size={size}", *variables) for word in ("-v", variable)]
+    flags += [word for name in ("random.awk", program) for word in ("-f", str(BENCH / "data" / name))]
+    subprocess.run([shutil.which("mawk") or "awk", *flags], cwd=folder, check=True)
+
+
 def run_once(contender: Contender, folder: Path) -> Figures:
     shutil.rmtree(folder / "out", ignore_errors=True)
     (folder / "out").mkdir()
+    subprocess.run(contender.before, shell=True, cwd=folder, check=True)
     started = time.perf_counter()
-    process = subprocess.Popen(contender.command, cwd=folder)
+    process = subprocess.Popen(contender.command, cwd=folder, env={**os.environ, "TMPDIR": str(folder)})
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     process.returncode = os.waitstatus_to_exitcode(status)
@@ -37,22 +84,30 @@ def run_once(contender: Contender, folder: Path) -> Figures:
     return Figures(seconds, usage.ru_maxrss / 1024)
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def digests(contender: Contender, folder: Path, compared: list[str]) -> list[str]:
+    run_once(contender, folder)
+    subprocess.run(contender.after, shell=True, cwd=folder, check=True)
+    found = []
+    for name in compared:
+        with (folder / "out" / name).open("rb") as file:
+            found.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return found
 
 
-def race(contenders: list[Contender], folder: Path, compared: list[str], rounds: int) -> dict[str, Figures]:
+def measure(workload: Workload, settings: Settings) -> list[Result]:
     """Each one's median time and highest peak. A first round, not timed, warms caches and compares the outputs."""
-    expected: list[str] | None = None
-    for contender in contenders:
-        run_once(contender, folder)
-        found = [digest(folder / "out" / name) for name in compared]
-        expected = expected or found
-        if found != expected:
-            raise SystemExit(f"{contender.name} and {contenders[0].name} write different bytes")
-    runs = [[run_once(contender, folder) for contender in contenders] for _ in range(rounds)]
-    return {
-        contender.name: Figures(statistics.median(run.seconds for run in own), max(run.peak_mib for run in own))
-        for contender, own in zip(contenders, zip(*runs, strict=True), strict=True)
+    contenders = workload.ours + workload.peers
+    with tempfile.TemporaryDirectory(prefix="stagerun-bench-", dir=workload.folder or settings.folder) as name:
+        folder = Path(name)
+        make_data(workload.generator, max(1, round(workload.size * settings.scale)), folder)
+        expected = digests(contenders[0], folder, workload.compared)
+        for contender in contenders[1:]:
+            if digests(contender, folder, workload.compared) != expected:
+                raise SystemExit(f"{contender.name} and {contenders[0].name} write different bytes")
+        rounds = [[run_once(contender, folder) for contender in contenders] for _ in range(settings.rounds)]
+    figures = {
+        contender.name: Figures(statistics.median(run.seconds for run in runs), max(run.peak_mib for run in runs))
+        for contender, runs in zip(contenders, zip(*rounds, strict=True), strict=True)
     }
+    peers = {peer.name: figures[peer.name] for peer in workload.peers}
+    return [Result(own, figures[own.name], peers) for own in workload.ours]

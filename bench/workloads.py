@@ -1,30 +1,29 @@
-"""What is measured: the data, the jobs, and the peers that do the same work."""
+"""What is measured on files: the data, the jobs, and the peers that do the same work."""
 
+import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
-from measure import Contender
+from measure import BENCH, PROJECT, Contender, Workload
 
-BENCH = Path(__file__).resolve().parent
-PROJECT = BENCH.parent
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    generator: str
-    """An awk program in `data`, which makes `size` lines or files."""
-    size: int
-    ours: list[Contender]
-    peers: list[Contender]
-    compared: list[str]
+BINARY = str(PROJECT / "target/release/stagerun")
 
 
-def stagerun(job: str, *parameters: str) -> Contender:
-    flags = [word for parameter in parameters for word in ("-p", parameter)]
-    binary = str(PROJECT / "target/release/stagerun")
-    return Contender(Path(job).name, [binary, "run", "--quiet", str(PROJECT / job), *flags])
+def stagerun(name: str, job: str, flags: str = "", target: float | None = None) -> Contender:
+    return Contender(name, [BINARY, "run", "--quiet", str(PROJECT / job), *shlex.split(flags)], target)
+
+
+def orders(name: str, job: str = "orders_short", target: float | None = None) -> Contender:
+    return stagerun(name, f"stages/{job}.toml", "-p input_dir=. -p lookup_dir=.", target)
+
+
+def both_orders_jobs(what: str) -> list[Contender]:
+    return [orders(f"{job}.toml{what}", job) for job in ("orders_short", "orders")]
+
+
+def keyed(task: str, name: str = "", flags: str = "", target: float | None = None) -> Contender:
+    return stagerun(name or task, f"bench/jobs/{task}.toml", flags, target)
 
 
 def peers(task: str) -> list[Contender]:
@@ -34,14 +33,76 @@ def peers(task: str) -> list[Contender]:
     ]
 
 
-ORDERS = [stagerun(f"stages/{job}.toml", "input_dir=.", "lookup_dir=.") for job in ("orders_short", "orders")]
+ORDER_FILES = ["orders.csv", "orders.rej"]
+HOLDING = ["sort", "dedupe", "aggregate"]
 
-MERGE = stagerun("stages/merge_by_day.toml", "input_dir=.")
-SPLIT = stagerun("stages/split_by_header.toml", "input=tables.csv")
+RACES = [
+    Workload(
+        "orders",
+        "orders.awk",
+        20_000_000,
+        [orders("orders_short.toml", target=0.25), orders("orders.toml", "orders", 0.33)],
+        peers("orders"),
+        ORDER_FILES,
+    ),
+    Workload(
+        "quoted",
+        "orders.awk quoted=1",
+        20_000_000,
+        [orders(f"{job}.toml, quoted", job, 0.5) for job in ("orders_short", "orders")],
+        peers("quoted"),
+        ORDER_FILES,
+    ),
+    Workload(
+        "sales",
+        "sales.awk",
+        10_000_000,
+        [keyed("sales", "typed rows", target=0.4)],
+        peers("sales"),
+        ["sales.csv", "rejects.csv"],
+    ),
+    Workload(
+        "lookup",
+        "accounts.awk",
+        10_000_000,
+        [keyed("lookup", flags="--memory 1GiB", target=0.7), keyed("lookup", "lookup, spilling")],
+        peers("lookup"),
+        ["result.csv"],
+    ),
+    *(
+        Workload(task, "keyed.awk", 16_000_000, [keyed(task, target=1)], peers(task), ["result.csv"])
+        for task in HOLDING
+    ),
+]
 
-WORKLOADS = [
-    Workload("orders", "orders.awk", 20_000_000, ORDERS, peers("orders"), ["orders.csv", "orders.rej"]),
-    Workload("sales", "sales.awk", 10_000_000, [stagerun("bench/jobs/sales.toml")], peers("sales"), ["sales.csv", "rejects.csv"]),
-    *(Workload(f"files in: {size:,}", "days.awk", size, [MERGE], [], []) for size in (1_000, 10_000)),
-    *(Workload(f"files out: {size:,}", "tables.awk", size, [SPLIT], [], []) for size in (1_000, 10_000)),
+
+def on_disk(folder: Path) -> Workload:
+    """Only stagerun syncs what it writes."""
+    return replace(RACES[0], name="disk", ours=[orders("orders_short.toml, on a disk")], folder=folder)
+
+
+GROWTH = [
+    Workload("growth-orders", "orders.awk", 20_000_000, both_orders_jobs("")),
+    Workload("growth-rejected", "orders.awk first_part=100000", 2_000_000, both_orders_jobs(", all rejected")),
+    Workload("growth-one-order", "orders.awk each=1e9", 1_000_000, both_orders_jobs(", one order")),
+    Workload("growth-headers", "orders.awk each=0", 2_000_000, both_orders_jobs(", headers only")),
+    Workload("growth-sales", "sales.awk", 2_000_000, [keyed("sales", "typed rows")]),
+    Workload("growth-keyed", "keyed.awk", 8_000_000, [keyed(task) for task in HOLDING]),
+    Workload("growth-trailer", "totalled.awk", 10_000_000, [keyed("totalled", "all under one trailer")]),
+    Workload(
+        "growth-files-in", "days.awk", 1_000, [stagerun("files in", "stages/merge_by_day.toml", "-p input_dir=.")]
+    ),
+    Workload(
+        "growth-files-out",
+        "tables.awk",
+        1_000,
+        [stagerun("files out", "stages/split_by_header.toml", "-p input=tables.csv")],
+    ),
+]
+
+SAMPLE = shlex.join(f"-p{name}_dir={PROJECT}/sample_data/orders" for name in ("input", "lookup"))
+
+OTHERS = [
+    Workload("copy", "orders.awk", 20_000_000, [Contender("copying the orders file", ["cp", "orders.txt", "out"])]),
+    Workload("sample", "orders.awk", 1, [stagerun("the sample job", "stages/orders.toml", SAMPLE)]),
 ]

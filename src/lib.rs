@@ -5,6 +5,8 @@
 
 mod diagnostic;
 
+mod workers;
+
 mod config;
 
 mod batch;

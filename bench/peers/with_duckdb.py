@@ -7,25 +7,26 @@ import duckdb
 ORDERS = """
 CREATE TABLE lines AS
 SELECT n, key AS part_no, qty, cust_no, header_n,
-       key IN (SELECT part FROM read_csv('parts.txt', header = false, columns = {'part': 'VARCHAR'}))
+       key IN (SELECT part FROM read_csv('parts.txt', header = false, columns = {{'part': 'VARCHAR'}}))
            AND TRY_CAST(qty AS INTEGER) IS NOT NULL AS good
 FROM (
     SELECT *, row_number() OVER () AS n FROM (
         SELECT kind, key, qty,
                last_value(CASE WHEN kind = 'H' THEN key END IGNORE NULLS) OVER so_far AS cust_no,
                sum((kind = 'H')::INTEGER) OVER so_far AS header_n
-        FROM read_csv('orders.txt', header = false, auto_detect = false, null_padding = true, quote = '',
-                      columns = {'kind': 'VARCHAR', 'key': 'VARCHAR', 'qty': 'VARCHAR'})
+        FROM read_csv('orders.txt', header = false, auto_detect = false, null_padding = true, quote = '{q}',
+                      columns = {{'kind': 'VARCHAR', 'key': 'VARCHAR', 'qty': 'VARCHAR'}})
         WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)))
 WHERE kind = 'L';
 
 COPY (SELECT cust_no, part_no, qty FROM lines WHERE good) TO 'out/orders.csv' (HEADER);
 
 COPY (SELECT text FROM (
-          SELECT min(n) AS n, 0 AS rank, 'H,' || cust_no AS text FROM lines WHERE NOT good GROUP BY header_n, cust_no
+          SELECT min(n) AS n, 0 AS rank, '{q}H{q},{q}' || cust_no || '{q}' AS text
+          FROM lines WHERE NOT good GROUP BY header_n, cust_no
           UNION ALL
-          SELECT n, 1, 'L,' || part_no || ',' || qty FROM lines WHERE NOT good)
-      ORDER BY n, rank) TO 'out/orders.rej' (HEADER false, QUOTE '', ESCAPE '', DELIMITER '|');
+          SELECT n, 1, '{q}L{q},{q}' || part_no || '{q},{q}' || qty || '{q}' FROM lines WHERE NOT good)
+      ORDER BY n, rank) TO 'out/orders.rej' (HEADER false, QUOTE '', ESCAPE '', DELIMITER '|', NEW_LINE '{end}');
 """
 
 SALES = """
@@ -38,7 +39,30 @@ COPY (SELECT *, qty * price AS total FROM sales WHERE qty > 0) TO 'out/sales.csv
 COPY (FROM sales WHERE NOT qty > 0) TO 'out/rejects.csv' (HEADER, FORCE_QUOTE *, DATEFORMAT '%m/%d/%Y');
 """
 
-TASKS = {"orders": ORDERS, "sales": SALES}
+LOOKUP = """
+SELECT id, account, cents, name, branch
+FROM read_csv('payments.csv', columns = {'id': 'BIGINT', 'account': 'VARCHAR', 'cents': 'BIGINT'}) p
+LEFT JOIN read_csv('accounts.csv', columns = {'account': 'VARCHAR', 'name': 'VARCHAR', 'branch': 'BIGINT'}) a
+USING (account) ORDER BY id
+"""
+
+KEYED = "read_csv('keyed.csv', header = true, columns = {'id': 'BIGINT', 'key': 'VARCHAR', 'qty': 'BIGINT'})"
+
+
+def result(query: str) -> str:
+    """`id` rises through each file, so it stands for the order of the rows."""
+    return f"COPY ({query}) TO 'out/result.csv' (HEADER)"
+
+
+TASKS = {
+    "orders": ORDERS.format(q="", end=r"\n"),
+    "quoted": ORDERS.format(q='"', end=r"\r\n"),
+    "sales": SALES,
+    "lookup": result(LOOKUP),
+    "sort": result(f"FROM {KEYED} ORDER BY key, id"),
+    "dedupe": result(f"SELECT min(id) AS id, key, arg_min(qty, id) AS qty FROM {KEYED} GROUP BY key ORDER BY 1"),
+    "aggregate": result(f"SELECT key, count(*) AS n, sum(qty) AS qty FROM {KEYED} GROUP BY key ORDER BY min(id)"),
+}
 
 if __name__ == "__main__":
     duckdb.sql("SET enable_progress_bar = false")

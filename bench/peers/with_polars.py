@@ -1,31 +1,36 @@
 """The benchmark's tasks in Polars, with its streaming engine. The argument names the task."""
 
 import sys
+from collections.abc import Callable
 
 import polars as pl
 
 
-def orders() -> list[pl.LazyFrame]:
+def orders(quote: str = "", end: str = "\n") -> list[pl.LazyFrame]:
+    def record(tag: str, *columns: str) -> pl.Expr:
+        return pl.format(",".join(quote + field + quote for field in (tag, *["{}"] * len(columns))), *columns)
+
     parts = pl.read_csv("parts.txt", has_header=False, schema={"part": pl.String})["part"].implode()
     schema = {"kind": pl.String, "part_no": pl.String, "qty": pl.String}
     is_header = pl.col("kind") == "H"
     lines = (
-        pl.scan_csv("orders.txt", has_header=False, quote_char=None, missing_columns="insert", schema=schema)
+        pl.scan_csv("orders.txt", has_header=False, quote_char=quote or None, missing_columns="insert", schema=schema)
         .with_columns(cust_no=pl.when(is_header).then("part_no").forward_fill(), order=is_header.cum_sum())
         .filter(pl.col("kind") == "L")
         .with_columns(good=pl.col("part_no").is_in(parts) & pl.col("qty").cast(pl.Int64, strict=False).is_not_null())
     )
     opens_order = pl.col("order").ne_missing(pl.col("order").shift())
-    header = pl.when(opens_order).then(pl.format("H,{}\n", "cust_no")).otherwise(pl.lit(""))
-    rejects = lines.filter(~pl.col("good")).select(header + pl.format("L,{},{}", "part_no", "qty"))
+    header = pl.when(opens_order).then(record("H", "cust_no") + end).otherwise(pl.lit(""))
+    rejects = lines.filter(~pl.col("good")).select(header + record("L", "part_no", "qty"))
     return [
         lines.filter("good").select("cust_no", "part_no", "qty").sink_csv("out/orders.csv", lazy=True),
-        rejects.sink_csv("out/orders.rej", include_header=False, quote_style="never", lazy=True),
+        rejects.sink_csv("out/orders.rej", include_header=False, quote_style="never", line_terminator=end, lazy=True),
     ]
 
 
 def sales() -> list[pl.LazyFrame]:
-    schema = pl.Schema({"id": pl.Int64, "day": pl.String, "sku": pl.String, "qty": pl.Int64, "price": pl.Decimal(18, 2)})
+    whole, text = pl.Int64(), pl.String()
+    schema = {"id": whole, "day": text, "sku": text, "qty": whole, "price": pl.Decimal(18, 2)}
     rows = pl.scan_csv("sales.csv", schema=schema)
     is_sound = pl.col("qty") > 0
     clean = rows.filter(is_sound).with_columns(
@@ -37,7 +42,29 @@ def sales() -> list[pl.LazyFrame]:
     ]
 
 
-TASKS = {"orders": orders, "sales": sales}
+def lookup() -> pl.LazyFrame:
+    accounts = pl.scan_csv("accounts.csv", schema={"account": pl.String, "name": pl.String, "branch": pl.Int64})
+    payments = pl.scan_csv("payments.csv", schema={"id": pl.Int64, "account": pl.String, "cents": pl.Int64})
+    return payments.join(accounts, on="account", how="left", maintain_order="left")
+
+
+def keyed() -> pl.LazyFrame:
+    return pl.scan_csv("keyed.csv", schema={"id": pl.Int64, "key": pl.String, "qty": pl.Int64})
+
+
+def result(rows: pl.LazyFrame) -> list[pl.LazyFrame]:
+    return [rows.sink_csv("out/result.csv", lazy=True)]
+
+
+TASKS: dict[str, Callable[[], list[pl.LazyFrame]]] = {
+    "orders": orders,
+    "quoted": lambda: orders('"', "\r\n"),
+    "sales": sales,
+    "lookup": lambda: result(lookup()),
+    "sort": lambda: result(keyed().sort("key", maintain_order=True)),
+    "dedupe": lambda: result(keyed().unique("key", keep="first", maintain_order=True)),
+    "aggregate": lambda: result(keyed().group_by("key", maintain_order=True).agg(n=pl.len(), qty=pl.sum("qty"))),
+}
 
 if __name__ == "__main__":
     pl.collect_all(TASKS[sys.argv[1]](), engine="streaming")

@@ -111,6 +111,10 @@ pub struct Resources {
     /// Where they spill to [default: TMPDIR, or /tmp]
     #[arg(long, value_name = "DIR")]
     temp_dir: Option<PathBuf>,
+    /// How many threads share the splitting, converting and formatting. With 1, each stage does its own
+    /// [default: the cores, up to 8, if there are more than 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256), env = "STAGERUN_THREADS")]
+    threads: Option<u16>,
     // No output depends on these two, which is what the tests vary them to show.
     #[arg(long, hide = true, default_value_t = 128 << 10, env = "STAGERUN_BATCH_BYTES")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 24))]
@@ -314,7 +318,9 @@ impl RunArgs {
 impl Resources {
     pub fn options(&self) -> Options {
         let temp_dir = self.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Options {
+            threads: self.threads.map_or(if cores > 2 { cores.min(8) } else { 1 }, usize::from),
             memory: self.memory,
             temp_dir,
             batch_bytes: self.batch_bytes,

@@ -77,6 +77,7 @@ fn log_events(report: &Report) {
             rows_out = own.rows_out,
             rejected = own.rejected,
             dropped = own.dropped,
+            busy_seconds = own.busy_seconds,
             "stage"
         );
     }
@@ -99,8 +100,11 @@ fn log_events(report: &Report) {
 }
 
 fn stage_table(report: &Report) -> Vec<String> {
+    let is_timed = report.seconds >= 1.0;
     let unless_zero = |count: u64| if count == 0 { String::new() } else { grouped(count) };
-    let mut rows = vec![["Stage", "Type", "In", "Out", "Rejected", "Dropped"].map(str::to_owned)];
+    let mut rows = vec![
+        ["Stage", "Type", "In", "Out", "Rejected", "Dropped", if is_timed { "Busy" } else { "" }].map(str::to_owned),
+    ];
     rows.extend(report.stages.iter().map(|(name, own)| {
         [
             name.clone(),
@@ -109,9 +113,10 @@ fn stage_table(report: &Report) -> Vec<String> {
             grouped(own.rows_out),
             unless_zero(own.rejected),
             unless_zero(own.dropped),
+            if is_timed { format!("{:.1} s", own.busy_seconds) } else { String::new() },
         ]
     }));
-    aligned(&rows, 2..6)
+    aligned(&rows, 2..7)
 }
 
 fn reasons(report: &Report) -> Vec<String> {

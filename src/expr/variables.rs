@@ -3,7 +3,7 @@
 //! For each row they are computed in order. One that uses itself or a later one gets the value from the row before,
 //! and only then must they go a row at a time. Their types are found by binding them until none gets any wider.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,7 +36,7 @@ pub struct Variables {
     names: Vec<String>,
     formulas: Vec<Formula>,
     /// As the last row left them.
-    values: Vec<Operand>,
+    values: Mutex<Vec<Operand>>,
 }
 
 struct Parsed {
@@ -62,15 +62,20 @@ impl Variables {
         }
         infer(&parsed, first, scope);
         scope.untyped.clear();
-        let mut variables = Variables { first, names: Vec::new(), formulas: Vec::new(), values: Vec::new() };
+        let (mut names, mut formulas, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for (position, own) in (first..).zip(&parsed) {
             let kind = scope.fields()[position].kind;
             let formula = faults.keep(typed(scope, &own.sql, &own.value, kind));
-            variables.values.extend(faults.keep(initial(own, kind, scope)));
-            variables.formulas.extend(formula);
-            variables.names.push(own.name.clone());
+            values.extend(faults.keep(initial(own, kind, scope)));
+            formulas.extend(formula);
+            names.push(own.name.clone());
         }
-        (variables.formulas.len().min(variables.values.len()) == parsed.len()).then_some(variables)
+        (formulas.len().min(values.len()) == parsed.len()).then(|| Variables {
+            first,
+            names,
+            formulas,
+            values: values.into(),
+        })
     }
 
     pub fn looks_back(&self) -> bool {
@@ -85,7 +90,7 @@ impl Variables {
     }
 
     /// Adds their columns. A row at which one fails is rejected, and leaves them all as they were.
-    pub fn compute(&mut self, batch: &mut Batch, rejects: &mut Rejects<'_>) -> Outcome {
+    pub fn compute(&self, batch: &mut Batch, rejects: &mut Rejects<'_>) -> Outcome {
         if !self.looks_back() {
             for (name, formula) in self.names.iter().zip(&self.formulas) {
                 let column = formula.column(batch, name, rejects)?;
@@ -101,7 +106,8 @@ impl Variables {
             .collect();
         let mut results: Vec<Column> =
             self.formulas.iter().map(|own| Column::blank(own.kind(), batch.positions())).collect();
-        let mut next = self.values.clone();
+        let values = &mut *self.values.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = values.clone();
         for &row in &batch.rows {
             for (index, formula) in self.formulas.iter().enumerate() {
                 let fetch = |column| match inputs.iter().find(|(own, _)| *own == column) {
@@ -114,7 +120,7 @@ impl Variables {
                 results[index].set(row as usize, value.get(0));
                 next[index] = value;
             }
-            if rejects.has(row) { next.clone_from(&self.values) } else { self.values.clone_from(&next) }
+            if rejects.has(row) { next.clone_from(values) } else { values.clone_from(&next) }
         }
         batch.columns.extend(results.into_iter().map(Arc::new));
         Ok(())

@@ -13,22 +13,15 @@ pub struct CellSplitter {
     pub shape: Shape,
     /// Without one, each value is split as its source file was.
     delimiter: Option<Vec<u8>>,
-    split: Split,
 }
 
 impl CellSplitter {
     pub fn new(shape: Shape, delimiter: Option<Vec<u8>>) -> CellSplitter {
-        CellSplitter { shape, delimiter, split: Split::default() }
+        CellSplitter { shape, delimiter }
     }
 
     /// The fields of `text` at `rows`, in that order.
-    pub fn split(
-        &mut self,
-        batch: &Batch,
-        text: &Text,
-        rows: &[u32],
-        rejects: &mut Rejects<'_>,
-    ) -> Outcome<Vec<Column>> {
+    pub fn split(&self, batch: &Batch, text: &Text, rows: &[u32], rejects: &mut Rejects<'_>) -> Outcome<Vec<Column>> {
         let plain = Layout::default();
         let layout_of = |row: u32| batch.file(row as usize).map_or(&plain, |file| file.layout());
         if batch.chunk.one_file {
@@ -52,7 +45,7 @@ impl CellSplitter {
     }
 
     fn split_alike(
-        &mut self,
+        &self,
         batch: &Batch,
         text: &Text,
         rows: &[u32],
@@ -68,13 +61,13 @@ impl CellSplitter {
         } else {
             Cow::Owned(text.take(rows).extents)
         };
-        self.split.clear();
+        let mut split = Split::default();
         if let (&[delimiter], Some(width)) = (&dialect.delimiter[..], self.shape.width_in_order())
             && text.purity != Purity::Unknown
             && quote.is_none_or(|quote| quote == b'"')
             && let Some(fields) = short_cells(&text.data, &cells, delimiter, width)
         {
-            let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, traits);
+            let framed = Framed::new(&text.data, &split, &dialect, &layout.advice, traits);
             let columns = self.shape.specs.iter().zip(fields).map(|(spec, fields)| {
                 framed.column(spec, fields, &mut |at, code, value, message| {
                     found.add(rows[at], code, &spec.name, value, &message())
@@ -84,15 +77,12 @@ impl CellSplitter {
             rejects.absorb(&found, Some);
             return Ok(columns);
         }
-        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells.iter().copied(), &mut self.split) {
-            return Err(Failure::new(format!(
-                "{}: {excess}",
-                batch.whereabouts(rows[self.split.frames.len()] as usize)
-            )));
+        if let Err(excess) = Splitter::new(&dialect).cells(&text.data, cells.iter().copied(), &mut split) {
+            return Err(Failure::new(format!("{}: {excess}", batch.whereabouts(rows[split.frames.len()] as usize))));
         }
-        let framed = Framed::new(&text.data, &self.split, &dialect, &layout.advice, traits);
+        let framed = Framed::new(&text.data, &split, &dialect, &layout.advice, traits);
         let frames: Vec<u32> = (0..rows.len() as u32).collect();
-        for (frame, _) in (0..).zip(&self.split.frames).filter(|(_, frame)| frame.bad_quote) {
+        for (frame, _) in (0..).zip(&split.frames).filter(|(_, frame)| frame.bad_quote) {
             framed.reject_bad_quote(frame, Some(&self.shape), &mut found);
         }
         let columns = framed.convert(&self.shape, &frames, &mut found).columns;

@@ -3,6 +3,7 @@
 //! The headers of the groups that are still open are appended to the next chunk and framed again with it. Each chunk
 //! thus holds every ancestor of its records, and nothing refers back to an earlier one.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::MAX_RECORD;
@@ -15,6 +16,9 @@ use super::placed::Placed;
 use super::split::{Excess, Frame, Split, Splitter};
 use crate::batch::{Chunk, Extent, Files, Layout, NO_PARENT, Place, Record};
 use crate::diagnostic::{Failure, Outcome};
+use crate::workers::Workers;
+
+const MOST_SPARE: usize = 8;
 
 pub struct Reader<'a> {
     input: Input,
@@ -27,7 +31,9 @@ pub struct Reader<'a> {
     pub skipped: u64,
     pub groups: Option<Groups<'a>>,
     carried: Vec<Carried>,
-    spare: Split,
+    /// The next chunks, framed already, each with its length.
+    ahead: VecDeque<(usize, Split)>,
+    spare: Vec<Split>,
 }
 
 /// What it takes to place records.
@@ -65,14 +71,14 @@ impl<'a> Reader<'a> {
             skipped: 0,
             groups,
             carried: Vec::new(),
-            spare: Split::default(),
+            ahead: VecDeque::new(),
+            spare: Vec::new(),
         }
     }
 
     /// The next chunk, and whether it is the last. That one closes all groups, and may have no records of its own.
     pub fn next_chunk(&mut self) -> Outcome<(Placed, bool)> {
-        let mut split = std::mem::take(&mut self.spare);
-        let length = self.frame(&mut split)?;
+        let (length, mut split) = self.ahead.pop_front().map_or_else(|| self.frame(), Ok)?;
         let is_last = self.input.at_end() && length == self.input.text().len();
         let (mut records, own) = (self.records(&split), 0..split.frames.len() as u32);
         self.lines += u64::from(split.lines);
@@ -123,21 +129,60 @@ impl<'a> Reader<'a> {
 
     /// Takes back a chunk that is done with, to use its room again.
     pub fn recycle(&mut self, placed: Placed) {
-        self.spare = placed.split;
+        self.spare.push(placed.split);
+        self.spare.truncate(MOST_SPARE);
     }
 
     fn carried_bytes(&self) -> usize {
         self.carried.iter().map(|each| each.text.len()).sum()
     }
 
+    /// Whether a record is not understood until the next one is in sight.
+    fn holds_back(&self) -> bool {
+        !self.layout.dialect.continuation.is_empty()
+            || self.groups.as_ref().is_some_and(|own| own.classifier.needs_last)
+    }
+
+    /// Copying large headers into every small chunk would take quadratic time.
+    fn chunk_bytes(&self) -> usize {
+        self.chunk_bytes.max(self.carried_bytes())
+    }
+
+    /// Frames a chunk on each worker, guessing that every line end ends a record. Those after a wrong guess are dropped.
+    pub fn frame_ahead(&mut self, workers: &Workers) -> Outcome {
+        if workers.count() == 1 || self.holds_back() || !self.ahead.is_empty() {
+            return Ok(());
+        }
+        let (size, dialect) = (self.chunk_bytes().min(MAX_RECORD / workers.count()), &self.layout.dialect);
+        self.input.fill((workers.count() + 1) * size)?;
+        let mut rest = self.input.text();
+        let pieces = std::iter::from_fn(|| {
+            let length = size + memchr::memchr(b'\n', rest.get(size..)?)? + 1;
+            Some((rest.split_off(..length)?, self.spare.pop().unwrap_or_default()))
+        });
+        let framed = workers.map(pieces.take(workers.count()).collect(), |(piece, mut split): (&[u8], Split)| {
+            split.clear();
+            let length = Splitter::new(dialect).records(piece, 0, piece.len(), false, &mut split);
+            (length.unwrap_or(0), piece.len(), split)
+        });
+        for (length, guess, split) in framed.into_iter().take_while(|&(length, ..)| length > 0) {
+            self.ahead.push_back((length, split));
+            if length < guess {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn frame(&mut self) -> Outcome<(usize, Split)> {
+        let mut split = self.spare.pop().unwrap_or_default();
+        Ok((self.frame_into(&mut split)?, split))
+    }
+
     /// Frames the next records, and gives their length.
-    fn frame(&mut self, split: &mut Split) -> Outcome<usize> {
-        let splitter = Splitter::new(&self.layout.dialect);
-        // Such a record is not understood until the next one is in sight.
-        let holds_back = !self.layout.dialect.continuation.is_empty()
-            || self.groups.as_ref().is_some_and(|own| own.classifier.needs_last);
-        // Copying large headers into every small chunk would take quadratic time.
-        let mut limit = self.chunk_bytes.max(self.carried_bytes());
+    fn frame_into(&mut self, split: &mut Split) -> Outcome<usize> {
+        let (splitter, holds_back, mut limit) =
+            (Splitter::new(&self.layout.dialect), self.holds_back(), self.chunk_bytes());
         let mut wanted = limit + limit / 64;
         loop {
             self.input.fill(wanted)?;

@@ -7,7 +7,6 @@
 use crossbeam_channel::{Receiver, Select};
 
 use super::Message;
-use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::Plan;
 use crate::stage::Setup;
@@ -41,20 +40,20 @@ impl Inlet {
         Inlet { ports: ports.collect(), any_order: own.bound.any_order, current: 0 }
     }
 
-    pub fn next(&mut self) -> Outcome<Option<(usize, Batch)>> {
+    pub fn next(&mut self) -> Outcome<Option<(usize, Message)>> {
         while let Some(port) = self.ports.get_mut(self.current) {
             if let Some(batch) = port.waiting.pop()? {
-                return Ok(Some((self.current, batch)));
+                return Ok(Some((self.current, Message::Rows(batch))));
             } else if port.receiver.is_none() {
                 self.current += 1;
                 continue;
             }
-            match self.receive()? {
-                (from, Message::End) => self.ports[from].receiver = None,
-                (from, Message::Rows(batch)) if from == self.current || self.any_order => {
-                    return Ok(Some((from, batch)));
-                }
-                (from, Message::Rows(batch)) => self.ports[from].waiting.push(&batch)?,
+            let (from, message) = self.receive()?;
+            self.ports[from].receiver.take_if(|_| matches!(message, Message::End));
+            match message {
+                _ if from == self.current || self.any_order => return Ok(Some((from, message))),
+                Message::Rows(batch) => self.ports[from].waiting.push(&batch)?,
+                Message::Reached(_) | Message::End => {}
             }
         }
         Ok(None)

@@ -5,6 +5,7 @@
 //! publishes. It does not wait for stages after a failure, since one may be blocked on a pipe; the publisher refuses
 //! whatever they still try.
 
+mod drive;
 mod inlet;
 mod outlet;
 mod report;
@@ -18,16 +19,18 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
+use self::drive::Driver;
 use self::inlet::Inlet;
 use self::outlet::Outlet;
 use self::report::Outline;
 pub use self::report::{ReasonCount, Report, Status};
 use self::tally::Tally;
-use crate::batch::Batch;
+use crate::batch::{Batch, RecordId};
 use crate::diagnostic::{Failure, Outcome};
-use crate::job::{Plan, Planned};
-use crate::stage::{Count, Out, Run, Setup, Stage};
+use crate::job::Plan;
+use crate::stage::{Run, Setup};
 use crate::store::{Log, Needs, Publisher, Publishing, Role, Store};
+use crate::workers::Workers;
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -35,6 +38,8 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct Options {
     pub memory: usize,
     pub temp_dir: PathBuf,
+    /// For [`Workers`].
+    pub threads: usize,
     pub batch_bytes: usize,
     /// In batches.
     pub channel_capacity: usize,
@@ -55,8 +60,11 @@ impl Observer for Unobserved {
     }
 }
 
+#[derive(Clone)]
 enum Message {
     Rows(Batch),
+    /// No row to come has a record before this one.
+    Reached(RecordId),
     End,
 }
 
@@ -71,6 +79,7 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
         sources: plan.sources.clone(),
         companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
         store,
+        workers: Arc::new(Workers::new(options.threads)),
         publisher: Arc::new(Publisher::new(
             std::mem::take(&mut plan.inputs),
             plan.publishing,
@@ -134,21 +143,17 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
         inlets.push(Inlet::new(&plan, index, receivers.collect(), &setups[index]));
     }
     let is_replay = plan.files.iter().any(|file| file.replay.is_some());
-    let takes_only_new = |stage: &Planned| is_replay && stage.bound.delivers;
-    let names: Vec<(String, bool)> =
-        plan.stages.iter().map(|stage| (stage.name.clone(), takes_only_new(stage))).collect();
-    let stages = plan
-        .stages
-        .into_iter()
-        .zip(setups)
-        .map(|(stage, setup)| (stage.bound.start)(setup))
-        .collect::<Outcome<Vec<_>>>()?;
-
+    let mut drivers = Vec::new();
+    for (((stage, setup), inlet), outlet) in plan.stages.into_iter().zip(setups).zip(inlets).zip(outlets) {
+        let takes_only_new = is_replay && stage.bound.delivers;
+        drivers.push(Driver { stage: (stage.bound.start)(setup.clone())?, inlet, outlet, setup, takes_only_new });
+    }
     let (done, results) = crossbeam_channel::unbounded();
-    for ((((name, only_new), stage), inlet), outlet) in names.into_iter().zip(stages).zip(inlets).zip(outlets) {
-        let (done, thread) = (done.clone(), std::thread::Builder::new().name(name.clone()));
+    for driver in drivers {
+        let (done, name) = (done.clone(), driver.setup.name.clone());
+        let thread = std::thread::Builder::new().name(name.clone());
         let work = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| drive(stage, inlet, outlet, only_new)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| driver.run()));
             tracing::debug!("stage `{name}` has ended");
             _ = done.send(outcome.unwrap_or_else(|_| {
                 Err(Failure::new(format!("stage `{name}` met a bug in stagerun; please report it")))
@@ -157,26 +162,6 @@ fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> O
         thread.spawn(work).map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;
     }
     Ok(results)
-}
-
-fn drive(mut stage: Box<dyn Stage>, mut inlet: Inlet, mut outlet: Outlet, only_new: bool) -> Outcome {
-    while let Some((port, mut batch)) = inlet.next()? {
-        if only_new {
-            let before = batch.rows.len();
-            batch.rows = Batch::rows_where(&batch.rows, |row| is_new(&batch, row as usize));
-            outlet.count(Count::Dropped, (before - batch.rows.len()) as u64);
-        }
-        stage.push(port, batch, &mut outlet)?;
-    }
-    stage.end(&mut outlet)?;
-    outlet.end()
-}
-
-/// Whether a replay is to deliver a row. Those of context records, and of sources that are read whole, went out before.
-fn is_new(batch: &Batch, row: usize) -> bool {
-    batch
-        .file(row)
-        .is_none_or(|file| file.replay.as_ref().is_some_and(|replay| !replay.mark(batch.record(row).line).is_context))
 }
 
 fn wait(results: &Receiver<Outcome>, mut tick: impl FnMut() -> Outcome) -> Outcome {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 
 use super::Message;
-use super::tally::Tally;
-use crate::batch::Batch;
+use super::tally::{self, StageTally, Tally};
+use crate::batch::{Batch, RecordId};
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::{Plan, Planned, Reading};
 use crate::stage::{Count, IfUnread, Out};
@@ -21,6 +22,7 @@ pub struct Outlet {
     may_reject_twice: bool,
     source_names: Vec<String>,
     tally: Arc<Tally>,
+    left: Vec<Vec<u8>>,
 }
 
 struct Port {
@@ -64,6 +66,7 @@ impl Outlet {
                 may_reject_twice: may_reject_twice || plan.inquiry.is_some(),
                 source_names: plan.sources.iter().map(|source| source.name.clone()).collect(),
                 tally: tally.clone(),
+                left: Vec::new(),
             }
         };
         plan.stages.iter().enumerate().zip(plan.may_reject_twice()).map(outlet).collect()
@@ -75,11 +78,24 @@ impl Outlet {
         receiver
     }
 
+    pub fn counts(&self) -> &StageTally {
+        &self.tally.stages[self.stage]
+    }
+
+    /// What the stage has given to [`Out::leave`] since the last call.
+    pub fn take_left(&mut self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.left)
+    }
+
     pub fn end(self) -> Outcome {
-        self.ports
-            .iter()
-            .flat_map(|port| &port.senders)
-            .try_for_each(|sender| sender.send(Message::End).map_err(|_| Failure::Aborted))
+        self.ports.iter().try_for_each(|port| self.tell(port, Message::End))
+    }
+
+    fn tell(&self, port: &Port, message: Message) -> Outcome {
+        let (mut since, copies) = (Instant::now(), std::iter::repeat_n(message, port.senders.len()));
+        let sent = port.senders.iter().zip(copies).all(|(sender, message)| sender.send(message).is_ok());
+        tally::lap(&self.counts().blocked, &mut since);
+        if sent { Ok(()) } else { Err(Failure::Aborted) }
     }
 
     fn unread_reject(&self, batch: &Batch, row: usize) -> Failure {
@@ -107,11 +123,7 @@ impl Out for Outlet {
         if senders.is_empty() && *if_unread != IfUnread::Ignore {
             counts.counted[Count::Dropped as usize].fetch_add(rows, Relaxed);
         }
-        let copies = std::iter::repeat_n(batch, if rows == 0 { 0 } else { senders.len() });
-        senders
-            .iter()
-            .zip(copies)
-            .try_for_each(|(sender, batch)| sender.send(Message::Rows(batch)).map_err(|_| Failure::Aborted))
+        if rows == 0 { Ok(()) } else { self.tell(&self.ports[port], Message::Rows(batch)) }
     }
 
     fn reject(&mut self, batch: Batch) -> Outcome {
@@ -131,6 +143,15 @@ impl Out for Outlet {
 
     fn count(&mut self, what: Count, number: u64) {
         self.tally.stages[self.stage].counted[what as usize].fetch_add(number, Relaxed);
+    }
+
+    fn leave(&mut self, block: Vec<u8>) -> Outcome {
+        self.left.push(block);
+        Ok(())
+    }
+
+    fn reach(&mut self, record: RecordId) -> Outcome {
+        self.ports.iter().try_for_each(|port| self.tell(port, Message::Reached(record)))
     }
 
     fn is_read(&self, port: usize) -> bool {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Serialize, Serializer};
 
-use super::tally::Tally;
+use super::tally::{StageTally, Tally};
 use crate::job::{Input, Plan, Planned};
 use crate::stage::{Count, Setup};
 use crate::store::{Loaded, Published, RecordSet};
@@ -65,6 +65,9 @@ pub struct StageReport {
     pub rows_out: u64,
     pub rejected: u64,
     pub dropped: u64,
+    pub busy_seconds: f64,
+    /// For input, or for a later stage to take its output.
+    pub waiting_seconds: f64,
     /// Of `rows_out`, those written as data rather than as rejects.
     #[serde(skip)]
     pub delivered: u64,
@@ -178,6 +181,8 @@ impl Outline {
         for (index, stage) in stages {
             let main_inputs = stage.inputs.iter().filter(|(input, _)| input.reading.passes_on());
             let written = counted(index, Count::Written);
+            let StageTally { waiting, working, blocked, .. } = &tally.stages[index];
+            let [waiting, working, blocked] = [waiting, working, blocked].map(|own| own.load(Relaxed) / 1_000_000);
             let own = StageReport {
                 kind: stage.kind,
                 rows_in: counted(index, Count::Records)
@@ -185,6 +190,8 @@ impl Outline {
                 rows_out: written.max(stage.out_ports.iter().map(|&port| sent(index, port)).sum()),
                 rejected: stage.reject_port.map_or(0, |port| sent(index, port)),
                 dropped: counted(index, Count::Dropped),
+                busy_seconds: working.saturating_sub(blocked) as f64 / 1000.0,
+                waiting_seconds: (waiting + blocked) as f64 / 1000.0,
                 delivered: if stage.takes_rejects { 0 } else { written },
             };
             report.stages.push((stage.name.clone(), own));

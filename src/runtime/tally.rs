@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use super::report::ReasonCount;
 use crate::batch::{Batch, reasons_in};
@@ -17,15 +18,26 @@ pub struct Tally {
     counted_records: Mutex<RecordSet>,
 }
 
+#[derive(Default)]
 pub struct StageTally {
     /// Rows, for each port.
     pub sent: Vec<AtomicU64>,
     pub counted: [AtomicU64; Count::KINDS],
+    /// Nanoseconds: waiting for input, and all else, of which some were spent on a full link.
+    pub waiting: AtomicU64,
+    pub working: AtomicU64,
+    pub blocked: AtomicU64,
     reasons: Mutex<Vec<ReasonCount>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds the time `since` then to a total, and starts anew.
+pub fn lap(total: &AtomicU64, since: &mut Instant) {
+    let then = std::mem::replace(since, Instant::now());
+    total.fetch_add((*since - then).as_nanos() as u64, Relaxed);
 }
 
 fn zeros(count: usize) -> Vec<AtomicU64> {
@@ -34,8 +46,7 @@ fn zeros(count: usize) -> Vec<AtomicU64> {
 
 impl Tally {
     pub fn new(plan: &Plan) -> Tally {
-        let stage =
-            |ports: usize| StageTally { sent: zeros(ports), counted: Default::default(), reasons: Mutex::default() };
+        let stage = |ports: usize| StageTally { sent: zeros(ports), ..StageTally::default() };
         let stages = plan.stages.iter().map(|own| stage(own.bound.ports.len())).collect();
         Tally { stages, rejected: zeros(plan.sources.len()), counted_records: Mutex::default() }
     }

@@ -21,9 +21,10 @@ pub use source::Source;
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, Files, Rejects, Type};
+use crate::batch::{Batch, Files, RecordId, Rejects, Type};
 use crate::diagnostic::Outcome;
 use crate::store::{BatchBuilder, Log, Needs, Outputs, Publisher, RowCodec, Sorted, Store};
+use crate::workers::Workers;
 
 /// Runs on a thread of its own, and knows nothing of channels or of other stages.
 pub trait Stage: Send {
@@ -34,6 +35,52 @@ pub trait Stage: Send {
     /// All inputs have ended. A source does all its work here.
     fn end(&mut self, _out: &mut dyn Out) -> Outcome {
         Ok(())
+    }
+
+    /// The stage itself, for as long as it treats each batch of its last port on its own.
+    fn as_row_stage(&self) -> Option<&dyn RowStage> {
+        None
+    }
+
+    /// Whether all that comes of a batch has gone out when `push` returns.
+    fn keeps_pace(&self) -> bool {
+        self.as_row_stage().is_some()
+    }
+
+    /// No row that is still to come from `port` has a record before `record`.
+    fn reached(&mut self, _port: usize, _record: RecordId, _out: &mut dyn Out) -> Outcome {
+        Ok(())
+    }
+
+    /// Takes, in order, the blocks that it gave to [`Out::leave`].
+    fn absorb(&mut self, _block: &[u8], _out: &mut dyn Out) -> Outcome {
+        Ok(())
+    }
+}
+
+/// A stage that holds no rows. Unless it has state, several threads may run it at once.
+pub trait RowStage: Send + Sync {
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome;
+
+    fn has_state(&self) -> bool {
+        false
+    }
+}
+
+/// Runs a [`RowStage`] that is nothing else.
+pub struct ByRow<S>(pub S);
+
+impl<S: RowStage> Stage for ByRow<S> {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        self.0.apply(batch, out)
+    }
+
+    fn as_row_stage(&self) -> Option<&dyn RowStage> {
+        (!self.0.has_state()).then_some(&self.0)
+    }
+
+    fn keeps_pace(&self) -> bool {
+        true
     }
 }
 
@@ -46,6 +93,12 @@ pub trait Out {
     fn reject(&mut self, batch: Batch) -> Outcome;
 
     fn count(&mut self, what: Count, number: u64);
+
+    /// Gives work that is half done to [`Stage::absorb`], which may run on another thread or machine.
+    fn leave(&mut self, block: Vec<u8>) -> Outcome;
+
+    /// Tells later stages that no row to come has a record before this one.
+    fn reach(&mut self, record: RecordId) -> Outcome;
 
     /// Whether any stage reads a port.
     fn is_read(&self, port: usize) -> bool;
@@ -92,6 +145,7 @@ pub struct Setup {
     pub files: Files,
     pub sources: Arc<[Source]>,
     pub store: Arc<Store>,
+    pub workers: Arc<Workers>,
     pub publisher: Arc<Publisher>,
     pub bytes_read: Arc<AtomicU64>,
     pub provenance: Arc<Provenance>,

@@ -138,6 +138,10 @@ struct Carrying {
 }
 
 impl Stage for Carrying {
+    fn keeps_pace(&self) -> bool {
+        true
+    }
+
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
         let (mut rejects, earlier) = (Rejects::new(&self.setup.name), self.open.take());

@@ -10,17 +10,20 @@
 //!
 //! Rows are sorted by their record, then by port, so the result does not depend on which port is quicker. In source
 //! order, an ancestor that stands above the last record written is one of that record's too, and is written already.
+//!
+//! Rows wait as they are until every port has passed them. If one lags so far that too many wait, the rest go through
+//! the external sort.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::on;
-use crate::batch::{Batch, Record, unite_reasons};
+use crate::batch::{Batch, Record, RecordId, unite_reasons};
 use crate::diagnostic::{At, Outcome};
 use crate::stage::{
     Binder, Bound, Config, Count, Link, OriginalFiles, OriginalsPlan, Out, Reach, Setup, Stage, Wiring,
 };
-use crate::store::{RowCodec, Sorter};
+use crate::store::{Reservation, RowCodec, Sorter};
 
 /// Writes rows as their source records: each once, in source order, under the headers that they stood under. It is
 /// `funnel`, `restore`, `sort`, `dedupe` and `write_original` in one. Give it `rejects_of` for a
@@ -60,8 +63,16 @@ impl Config for Rebuild {
         let plan = OriginalsPlan::bind(binder, &self.path, self.archive, &link)?;
         let delivers = !link.schema.rejected;
         let start = |setup: Setup| {
-            let (codec, sorter) = (setup.codec(Vec::new()), Sorter::new(&setup.store));
-            Ok(Rebuilding { files: plan.start(&setup)?, sources: link.sources, codec, sorter, row: Vec::new(), setup })
+            let files = plan.start(&setup)?;
+            Ok(Rebuilding {
+                tree: Tree { files, last: Record::NONE, reasons: Vec::new(), united: Vec::new(), path: Vec::new() },
+                sources: link.sources,
+                codec: setup.codec(Vec::new()),
+                reached: vec![(0, 0); setup.ports],
+                waiting: Some((Vec::new(), setup.store.reserve(8))),
+                sorter: Sorter::new(&setup.store),
+                setup,
+            })
         };
         Some(Bound::new(Reach::Everything, start).in_any_order().needing_originals().delivering(delivers))
     }
@@ -69,62 +80,93 @@ impl Config for Rebuild {
 
 struct Rebuilding {
     setup: Setup,
-    files: OriginalFiles,
+    tree: Tree,
     /// A reject link may also have rows of other sources, which are another stage's.
     sources: Vec<usize>,
     codec: RowCodec,
+    /// For each port.
+    reached: Vec<RecordId>,
+    /// Batches with their ports, until the sorter takes over.
+    waiting: Option<(Vec<(usize, Batch)>, Reservation)>,
     sorter: Sorter,
-    row: Vec<u8>,
+}
+
+/// What batches keep alive.
+fn pinned(batches: &[(usize, Batch)]) -> usize {
+    batches.iter().map(|(_, batch)| batch.chunk.bytes.len() + size_of_val(&batch.chunk.records[..])).sum()
 }
 
 impl Stage for Rebuilding {
     fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Out) -> Outcome {
-        let rows = batch.rows.iter().map(|&row| row as usize);
-        for row in rows.filter(|&row| batch.file(row).is_some_and(|file| self.sources.contains(&file.source))) {
-            let (file, line) = batch.record(row).id();
-            self.row.clear();
-            self.codec.encode(&batch, row, &mut self.row);
-            self.sorter
-                .push(&(u128::from(file) << 96 | u128::from(line) << 32 | port as u128).to_be_bytes(), &self.row)?;
+        let is_own = |row: u32| batch.file(row as usize).is_some_and(|file| self.sources.contains(&file.source));
+        let mut batches =
+            vec![(port, Batch { columns: Vec::new(), ..batch.select(Batch::rows_where(&batch.rows, is_own)) })];
+        if let Some((waiting, held)) = &mut self.waiting {
+            let fits = held.resize(held.bytes() + pinned(&batches));
+            waiting.append(&mut batches);
+            batches = self.waiting.take_if(|_| !fits).map_or(Vec::new(), |(waiting, _)| waiting);
+        }
+        let mut encoded = Vec::new();
+        for (port, batch) in &batches {
+            for row in batch.rows.iter().map(|&row| row as usize) {
+                let (file, line) = batch.record(row).id();
+                encoded.clear();
+                self.codec.encode(batch, row, &mut encoded);
+                let key = u128::from(file) << 96 | u128::from(line) << 32 | *port as u128;
+                self.sorter.push(&key.to_be_bytes(), &encoded)?;
+            }
         }
         Ok(())
     }
 
+    fn reached(&mut self, port: usize, record: RecordId, out: &mut dyn Out) -> Outcome {
+        let before = self.reached.iter().copied().min();
+        self.reached[port] = record;
+        let passed = self.reached.iter().copied().min().filter(|&passed| Some(passed) > before);
+        let (Some(passed), Some((waiting, held))) = (passed, &mut self.waiting) else { return Ok(()) };
+        let mut due = Vec::new();
+        for (index, (port, batch)) in waiting.iter_mut().enumerate() {
+            let id = |row: u32| batch.chunk.record(batch.origins[row as usize]).id();
+            due.extend(batch.rows.extract_if(.., |row| id(*row) < passed).map(|row| (id(row), *port, index, row)));
+        }
+        due.sort();
+        due.into_iter().try_for_each(|(.., index, row)| self.tree.write(&waiting[index].1, row, out))?;
+        waiting.retain(|(_, batch)| !batch.rows.is_empty());
+        held.resize(pinned(waiting));
+        Ok(())
+    }
+
     fn end(&mut self, out: &mut dyn Out) -> Outcome {
-        let mut tree =
-            Tree { files: &mut self.files, last: Record::NONE, reasons: Vec::new(), united: Vec::new(), written: 0 };
-        self.setup.drain(self.sorter.finish()?, &self.codec, |batch| tree.write(&batch))?;
-        tree.explain_last()?;
-        out.count(Count::Written, tree.written);
-        self.files.finish()
+        let write = |batch: Batch| batch.rows.iter().try_for_each(|&row| self.tree.write(&batch, row, out));
+        self.setup.drain(self.sorter.finish()?, &self.codec, write)?;
+        self.tree.explain_last()?;
+        self.tree.files.finish()
     }
 }
 
 /// Writes rows that come in source order, and their ancestors, each once.
-struct Tree<'a> {
-    files: &'a mut OriginalFiles,
+struct Tree {
+    files: OriginalFiles,
     /// The last record written, and its reasons so far.
     last: Record,
     reasons: Vec<u8>,
     united: Vec<u8>,
-    written: u64,
+    path: Vec<u32>,
 }
 
-impl Tree<'_> {
-    fn write(&mut self, batch: &Batch) -> Outcome {
-        let mut path = Vec::new();
-        for row in batch.rows.iter().map(|&row| row as usize) {
-            batch.chunk.path_to(batch.origins[row], &mut path);
-            for record in path.iter().map(|&index| batch.chunk.record(index)) {
-                if record.id() > self.last.id() {
-                    self.explain_last()?;
-                    self.files.write(&batch.chunk, record)?;
-                    self.last = *record;
-                    self.written += 1;
-                }
+impl Tree {
+    fn write(&mut self, batch: &Batch, row: u32, out: &mut dyn Out) -> Outcome {
+        batch.chunk.path_to(batch.origins[row as usize], &mut self.path);
+        for depth in 0..self.path.len() {
+            let record = batch.chunk.record(self.path[depth]);
+            if record.id() > self.last.id() {
+                self.explain_last()?;
+                self.files.write(&batch.chunk, record)?;
+                self.last = *record;
+                out.count(Count::Written, 1);
             }
-            self.reasons.extend_from_slice(batch.reasons_of(row));
         }
+        self.reasons.extend_from_slice(batch.reasons_of(row as usize));
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::batch::{Batch, Rejects};
 use crate::diagnostic::{At, Outcome};
 use crate::expr::{Formula, Scope, Sql};
-use crate::stage::{Binder, Bound, Config, IfUnread, Out, Port, Reach, Setup, Stage};
+use crate::stage::{Binder, Bound, ByRow, Config, IfUnread, Out, Port, Reach, RowStage, Setup};
 
 const OTHER: &str = "other";
 
@@ -65,7 +65,7 @@ impl Config for Route {
 
         let reach = Reach::of_rows(conditions.iter().any(Formula::has_state));
         let may_fail = conditions.iter().any(|own| own.may_fail);
-        let mut bound = Bound::new(reach, move |setup| Ok(Routing { setup, conditions, first_match }));
+        let mut bound = Bound::new(reach, move |setup| Ok(ByRow(Routing { setup, conditions, first_match })));
         let ports: Vec<&str> = names.iter().map(|name| name.as_str()).chain([OTHER]).collect();
         for (name, discarded) in ports.iter().zip(binder.discarded(&self.discard, &ports, "route")) {
             bound = bound.port(name, input.clone(), if discarded { IfUnread::Drop } else { IfUnread::Fault });
@@ -80,8 +80,12 @@ struct Routing {
     first_match: bool,
 }
 
-impl Stage for Routing {
-    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+impl RowStage for Routing {
+    fn has_state(&self) -> bool {
+        self.conditions.iter().any(Formula::has_state)
+    }
+
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
         let (mut rejects, mut other, mut routed) = (Rejects::new(&self.setup.name), batch.clone(), Vec::new());
         for condition in &self.conditions {
             let rows = condition.filter(if self.first_match { &other } else { &batch }, &mut rejects)?;

@@ -13,7 +13,7 @@ use crate::batch::{Batch, Rejects};
 use crate::config::ShortOrLong;
 use crate::diagnostic::{At, Outcome};
 use crate::expr::{Formula, Projection, Scope, Sql, Variable, Variables};
-use crate::stage::{Binder, Bound, Config, Count, Out, Reach, Setup, Stage};
+use crate::stage::{Binder, Bound, ByRow, Config, Count, Out, Reach, RowStage, Setup};
 
 /// Filters rows and derives columns with [SQL expressions](expressions.md). For each row it computes `variables`, then
 /// `where`, then `select`. A row for which one of them fails is rejected as `expression_error`.
@@ -59,7 +59,7 @@ impl Config for Transform {
         let (has_state, may_fail) =
             (variables.looks_back() || formulas().any(Formula::has_state), formulas().any(|own| own.may_fail));
         let link = input.with_fields(projection.fields.clone());
-        let start = |setup| Ok(Transforming { setup, variables, filter, projection });
+        let start = move |setup| Ok(ByRow(Transforming { setup, variables, filter, projection, has_state }));
         Some(Bound::new(Reach::of_rows(has_state), start).output(link).rejecting(input).rejecting_only_if(may_fail))
     }
 }
@@ -69,10 +69,15 @@ struct Transforming {
     variables: Variables,
     filter: Option<Formula>,
     projection: Projection,
+    has_state: bool,
 }
 
-impl Stage for Transforming {
-    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+impl RowStage for Transforming {
+    fn has_state(&self) -> bool {
+        self.has_state
+    }
+
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
         let (mut working, mut rejects) = (batch.clone(), Rejects::new(&self.setup.name));
         self.variables.compute(&mut working, &mut rejects)?;
         working.rows = rejects.survivors(&batch.rows);

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use crate::batch::{Batch, Column, Schema, Text, Type};
 use crate::diagnostic::{At, Fault, Outcome};
 use crate::expr::like;
-use crate::stage::{Binder, Bound, Config, Out, Reach, Stage};
+use crate::stage::{Binder, Bound, ByRow, Config, Out, Reach, RowStage};
 
 /// Gives a row for each of `columns`, with the other columns and then that one's name and value. Values of several
 /// types get one that holds them all exactly, or else become text.
@@ -56,7 +56,7 @@ impl Config for Unpivot {
             out.extend_from_slice(schema.fields[turned[index]].name.as_bytes());
         });
         let stage = Unpivoting { kept, turned, names: Column::from_text(names), kind };
-        Some(Bound::new(Reach::Row, |_| Ok(stage)).output(input.with_fields(fields)).repeating(true))
+        Some(Bound::new(Reach::Row, |_| Ok(ByRow(stage))).output(input.with_fields(fields)).repeating(true))
     }
 }
 
@@ -78,8 +78,8 @@ struct Unpivoting {
     kind: Type,
 }
 
-impl Stage for Unpivoting {
-    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+impl RowStage for Unpivoting {
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
         let turned: Vec<Arc<Column>> =
             self.turned.iter().map(|&own| batch.columns[own].widen(self.kind, &batch.rows)).collect();
         let kept = Batch { columns: self.kept.iter().map(|&own| batch.columns[own].clone()).collect(), ..batch };

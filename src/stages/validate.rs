@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::batch::{Batch, Rejects, code};
 use crate::diagnostic::{At, Outcome};
 use crate::expr::{Formula, Scope, Sql};
-use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
+use crate::stage::{Binder, Bound, ByRow, Config, Out, Reach, RowStage, Setup};
 
 /// Rejects a row with a reason for each rule that is not true. Null is not true, so allow for it where it is fine, as in
 /// `qty IS NULL OR qty > 0`.
@@ -57,7 +57,7 @@ impl Config for Validate {
             checks.extend(formula.map(|formula| Check { formula, code, message }));
         }
         let reach = Reach::of_rows(checks.iter().any(|check| check.formula.has_state()));
-        Some(Bound::new(reach, |setup| Ok(Validating { setup, checks })).output(input.clone()).rejecting(input))
+        Some(Bound::new(reach, |setup| Ok(ByRow(Validating { setup, checks }))).output(input.clone()).rejecting(input))
     }
 }
 
@@ -72,8 +72,12 @@ struct Validating {
     checks: Vec<Check>,
 }
 
-impl Stage for Validating {
-    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+impl RowStage for Validating {
+    fn has_state(&self) -> bool {
+        self.checks.iter().any(|check| check.formula.has_state())
+    }
+
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
         let mut rejects = Rejects::new(&self.setup.name);
         for Check { formula, code, message } in &self.checks {
             let (field, mut errors) = (formula.subject().to_owned(), rejects.sibling());

@@ -1,19 +1,24 @@
 //! Numbers distinct keys from 0, in order of first appearance.
 //!
-//! A short key lives in its slot, so finding it touches one cache line. Keys are hashed a group at a time, and
-//! each one's slot is asked for some keys ahead of its turn, so that the processor has work while it waits for memory.
+//! Four slots make a bucket of one cache line, and are compared at once, so finding a short key touches one line and
+//! does not branch on collisions. Keys are hashed a group at a time, and their buckets asked for ahead of their turn, so
+//! that the processor has work while it waits for memory.
+
+use std::borrow::Cow;
 
 use ahash::RandomState;
+use wide::u32x4;
 
 use crate::batch::{Batch, Text, varint};
 
 /// The id of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
-
 const MAX_INLINE: usize = 11;
 const LONG: u32 = 0xff << 24;
-const AHEAD: usize = 16;
-const GROUP: usize = 128;
+const GROUP: usize = 64;
+const SLOTS: usize = 4;
+/// From this many buckets on, memory counts for more than the odd second look.
+const LARGE: usize = 1 << 18;
 
 /// For each length, the bits of that many bytes.
 const MASKS: [u128; MAX_INLINE + 1] = {
@@ -25,46 +30,80 @@ const MASKS: [u128; MAX_INLINE + 1] = {
     masks
 };
 
-/// A short key's bytes and length; or, for a long one, where it is stored, 24 bits of its hash and [`LONG`].
+/// A short key's bytes and length. For a long one: where it is stored, in words of 8 bytes, and 56 bits of its hash
+/// under [`LONG`]. The last word is never 0.
+type Words = [u32; 3];
+
+/// Its slots fill from the first. A key whose bucket is full goes to the next.
 #[derive(Debug, Clone, Copy)]
-struct Slot {
-    low: u64,
-    high: u32,
-    id: u32,
+#[repr(align(64))]
+struct Bucket {
+    words: [[u32; SLOTS]; 3],
+    ids: [u32; SLOTS],
 }
 
-const EMPTY: Slot = Slot { low: 0, high: 0, id: ABSENT };
+const EMPTY: Bucket = Bucket { words: [[0; SLOTS]; 3], ids: [ABSENT; SLOTS] };
+
+impl Bucket {
+    /// A bit for each slot that has these words, or for a long key this hash.
+    #[inline(always)]
+    fn matching(&self, words: Words) -> u32 {
+        let same = |word: usize| u32x4::from(self.words[word]).simd_eq(u32x4::splat(words[word]));
+        let hashes = same(1) & same(2);
+        (if words[2] < LONG { hashes & same(0) } else { hashes }).to_bitmask()
+    }
+
+    fn slots(&self) -> impl Iterator<Item = (Words, u32)> {
+        (0..SLOTS).map(|slot| (self.words.map(|word| word[slot]), self.ids[slot])).filter(|&(_, id)| id != ABSENT)
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Probe {
-    low: u64,
-    high: u32,
+    words: Words,
     hash: u32,
 }
 
 pub struct KeyTable {
-    /// A power of two in length, and at most half full.
-    slots: Vec<Slot>,
+    /// A power of two in length.
+    buckets: Vec<Bucket>,
     long_keys: Vec<u8>,
     count: u32,
     hasher: RandomState,
     seeds: [u64; 3],
 }
 
+/// Asks for the memory of `item`, and does not wait for it.
 #[inline(always)]
-fn prefetch(slots: &[Slot], probe: &Probe) {
-    let slot = &slots[probe.hash as usize & (slots.len() - 1)];
+pub fn prefetch<T: Copy>(item: &T) {
     #[cfg(target_arch = "x86_64")]
-    safe_arch::prefetch_t0(slot);
+    safe_arch::prefetch_t0(item);
     #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(slot.id);
+    std::hint::black_box(*item);
+}
+
+fn buckets_for(keys: usize) -> usize {
+    let roomy = keys.div_ceil(2).next_power_of_two();
+    if roomy <= LARGE { roomy } else { keys.div_ceil(3).next_power_of_two() }
+}
+
+/// Puts a key that is not yet there in the first free slot from its bucket on.
+fn insert(buckets: &mut [Bucket], probe: Probe, id: u32) {
+    let mut position = probe.hash as usize & (buckets.len() - 1);
+    while buckets[position].ids[SLOTS - 1] != ABSENT {
+        position = (position + 1) & (buckets.len() - 1);
+    }
+    let bucket = &mut buckets[position];
+    let slot = bucket.ids.iter().filter(|&&own| own != ABSENT).count();
+    bucket.words.iter_mut().zip(probe.words).for_each(|(own, word)| own[slot] = word);
+    bucket.ids[slot] = id;
 }
 
 impl Default for KeyTable {
     fn default() -> KeyTable {
         let hasher = RandomState::new();
         let seeds = [0, 1, 2].map(|number| hasher.hash_one(number) | 1);
-        KeyTable { slots: vec![EMPTY; 2 * GROUP], long_keys: Vec::new(), count: 0, hasher, seeds }
+        KeyTable { buckets: vec![EMPTY; buckets_for(GROUP)], long_keys: Vec::new(), count: 0, hasher, seeds }
     }
 }
 
@@ -75,48 +114,59 @@ impl KeyTable {
 
     /// What it takes at its peak if `more` keys are added.
     pub fn bytes_with(&self, more: usize) -> usize {
-        let needed = (2 * (self.count() + more + GROUP)).next_power_of_two();
-        let slots = if needed > self.slots.len() { needed + needed / 2 } else { self.slots.len() };
-        slots * size_of::<Slot>() + self.long_keys.len()
+        let needed = buckets_for(self.count() + more + GROUP);
+        let buckets = if needed > self.buckets.len() { needed + needed / 2 } else { self.buckets.len() };
+        buckets * size_of::<Bucket>() + self.long_keys.len()
     }
 
     /// The id of each row's key, or [`ABSENT`].
     pub fn find(&self, keys: &Text, rows: &[u32]) -> Vec<u32> {
-        let (mut ids, mut probes) = (Vec::with_capacity(rows.len()), [Probe::default(); GROUP + AHEAD]);
-        let slots = &self.slots[..];
-        for rows in rows.chunks(GROUP) {
+        let (mut ids, mut probes) = (vec![ABSENT; rows.len()], [Probe::default(); GROUP]);
+        for (rows, ids) in rows.chunks(GROUP).zip(ids.chunks_mut(GROUP)) {
             self.prepare(keys, rows, &mut probes);
-            ids.extend(rows.iter().zip(&probes).zip(&probes[AHEAD..]).map(|((&row, probe), later)| {
-                prefetch(slots, later);
-                slots[self.position(slots, probe, keys, row)].id
-            }));
+            for ((id, &row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
+                *id = self.id_of(probe, keys, row);
+            }
         }
         ids
     }
 
     /// The id of each row's key, adding those that are new.
     pub fn intern(&mut self, keys: &Text, rows: &[u32]) -> Vec<u32> {
-        let (mut ids, mut probes) = (Vec::with_capacity(rows.len()), [Probe::default(); GROUP + AHEAD]);
-        for rows in rows.chunks(GROUP) {
-            if 2 * (self.count() + GROUP) > self.slots.len() {
+        let (mut ids, mut probes) = (vec![ABSENT; rows.len()], [Probe::default(); GROUP]);
+        for (rows, ids) in rows.chunks(GROUP).zip(ids.chunks_mut(GROUP)) {
+            if buckets_for(self.count() + GROUP) > self.buckets.len() {
                 self.grow();
             }
             self.prepare(keys, rows, &mut probes);
-            for ((&row, probe), later) in rows.iter().zip(&probes).zip(&probes[AHEAD..]) {
-                prefetch(&self.slots, later);
-                let position = self.position(&self.slots, probe, keys, row);
-                if self.slots[position].id == ABSENT {
-                    let low = if probe.high < LONG { probe.low } else { self.long_keys.len() as u64 };
-                    if probe.high >= LONG {
-                        varint::put_bytes(&mut self.long_keys, keys.get(row as usize));
-                    }
-                    self.slots[position] = Slot { low, high: probe.high, id: self.count };
-                    self.count += 1;
+            for ((id, &row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
+                *id = self.id_of(probe, keys, row);
+                if *id == ABSENT {
+                    *id = self.add(*probe, keys.get(row as usize));
                 }
-                ids.push(self.slots[position].id);
             }
         }
         ids
+    }
+
+    fn add(&mut self, mut probe: Probe, key: &[u8]) -> u32 {
+        if probe.words[2] >= LONG {
+            probe.words[0] = (self.long_keys.len() / 8) as u32;
+            varint::put_bytes(&mut self.long_keys, key);
+            self.long_keys.resize(self.long_keys.len().next_multiple_of(8), 0);
+        }
+        insert(&mut self.buckets, probe, self.count);
+        self.count += 1;
+        self.count - 1
+    }
+
+    /// Each key with its id, in no order.
+    pub fn keys(&self) -> impl Iterator<Item = (u32, Cow<'_, [u8]>)> {
+        self.buckets.iter().flat_map(Bucket::slots).map(|(words, id)| {
+            let bytes = words.map(u32::to_le_bytes).concat();
+            let short = || bytes[..usize::from(bytes[MAX_INLINE]) - 1].to_vec().into();
+            (id, if words[2] < LONG { short() } else { self.long_key(words[0]).into() })
+        })
     }
 
     /// Adds the keys of `rows`, and gives the rows that were the first to have theirs.
@@ -130,87 +180,94 @@ impl KeyTable {
         })
     }
 
-    #[inline]
-    fn prepare(&self, keys: &Text, rows: &[u32], probes: &mut [Probe]) {
+    #[inline(always)]
+    fn home(&self, probe: &Probe) -> &Bucket {
+        &self.buckets[probe.hash as usize & (self.buckets.len() - 1)]
+    }
+
+    #[inline(always)]
+    fn prepare(&self, keys: &Text, rows: &[u32], probes: &mut [Probe; GROUP]) {
         let (data, extents) = (&keys.data[..], &keys.extents[..]);
         for (probe, &row) in probes.iter_mut().zip(rows) {
             let (start, length) = (extents[row as usize].start as usize, extents[row as usize].len());
-            match (data.get(start..start + 16).and_then(<[u8]>::first_chunk), MASKS.get(length)) {
-                (Some(&block), Some(mask)) => *probe = self.inline_probe(u128::from_le_bytes(block) & mask, length),
-                _ => self.other_probe(&data[start..start + length], probe),
-            }
+            *probe = match (data.get(start..start + 16).and_then(<[u8]>::first_chunk), MASKS.get(length)) {
+                (Some(&block), Some(mask)) => self.inline_probe(u128::from_le_bytes(block) & mask, length),
+                _ => self.other_probe(&data[start..start + length]),
+            };
+            prefetch(&self.home(probe).ids[0]);
         }
-        probes[..AHEAD].iter().for_each(|probe| prefetch(&self.slots, probe));
+        for probe in probes.iter().take(if self.long_keys.is_empty() { 0 } else { rows.len() }) {
+            let (bucket, matching) = (self.home(probe), self.home(probe).matching(probe.words));
+            let place = bucket.words[0][matching.trailing_zeros() as usize % SLOTS];
+            self.long_keys.get(8 * place as usize).into_iter().for_each(prefetch);
+        }
     }
 
     #[inline(never)]
-    fn other_probe(&self, key: &[u8], probe: &mut Probe) {
-        *probe = match key.len() {
-            ..=MAX_INLINE => {
-                self.inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len())
-            }
-            _ => self.long_probe(key),
-        };
+    fn other_probe(&self, key: &[u8]) -> Probe {
+        if key.len() <= MAX_INLINE {
+            return self.inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len());
+        }
+        let hash = self.hasher.hash_one(key);
+        self.probe([0, hash as u32, LONG | (hash >> 32) as u32])
     }
 
     #[inline(always)]
     fn inline_probe(&self, bytes: u128, length: usize) -> Probe {
-        self.short_probe(bytes as u64, (bytes >> 64) as u32 | (length as u32 + 1) << 24)
+        self.probe([bytes as u32, (bytes >> 32) as u32, (bytes >> 64) as u32 | (length as u32 + 1) << 24])
     }
 
     /// Two folded multiplications, as in the hasher itself, without its bookkeeping.
     #[inline(always)]
-    fn short_probe(&self, low: u64, high: u32) -> Probe {
+    fn probe(&self, words: Words) -> Probe {
         let fold = |a: u64, b: u64| {
             let product = u128::from(a) * u128::from(b);
             product as u64 ^ (product >> 64) as u64
         };
-        let [a, b, c] = self.seeds;
-        Probe { low, high, hash: fold(fold(low ^ a, u64::from(high) ^ b), c) as u32 }
+        let ([a, b, c], low) = (self.seeds, u64::from(words[1]) << 32 | u64::from(words[0]));
+        Probe { words, hash: fold(fold(low ^ a, u64::from(words[2]) ^ b), c) as u32 }
     }
 
-    fn long_probe(&self, key: &[u8]) -> Probe {
-        let hash = self.hasher.hash_one(key);
-        Probe { low: 0, high: LONG | (hash >> 40) as u32, hash: hash as u32 }
+    fn long_key(&self, place: u32) -> &[u8] {
+        varint::take_bytes(&mut &self.long_keys[8 * place as usize..])
     }
 
-    fn long_key(&self, slot: Slot) -> &[u8] {
-        varint::take_bytes(&mut &self.long_keys[slot.low as usize..])
-    }
-
-    /// The slot that holds the key, or the empty one where it belongs.
     #[inline(always)]
-    fn position(&self, slots: &[Slot], probe: &Probe, keys: &Text, row: u32) -> usize {
-        let mask = slots.len() - 1;
-        let mut position = probe.hash as usize & mask;
+    fn id_of(&self, probe: &Probe, keys: &Text, row: u32) -> u32 {
+        let bucket = self.home(probe);
+        match bucket.matching(probe.words) {
+            matching @ 1.. if probe.words[2] < LONG => bucket.ids[matching.trailing_zeros() as usize % SLOTS],
+            _ => self.search(probe, keys.get(row as usize)),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, probe: &Probe, key: &[u8]) -> u32 {
+        let mut position = probe.hash as usize;
         loop {
-            let slot = slots[position];
-            let same = || {
-                if probe.high < LONG { slot.low == probe.low } else { self.long_key(slot) == keys.get(row as usize) }
-            };
-            if (slot.high == probe.high && same()) || slot.id == ABSENT {
-                return position;
+            let bucket = &self.buckets[position & (self.buckets.len() - 1)];
+            let mut matching = bucket.matching(probe.words);
+            while matching != 0 {
+                let slot = matching.trailing_zeros() as usize % SLOTS;
+                if probe.words[2] < LONG || self.long_key(bucket.words[0][slot]) == key {
+                    return bucket.ids[slot];
+                }
+                matching &= matching - 1;
             }
-            position = (position + 1) & mask;
+            if bucket.ids[SLOTS - 1] == ABSENT {
+                return ABSENT;
+            }
+            position += 1;
         }
     }
 
     fn grow(&mut self) {
-        let mut slots = vec![EMPTY; 2 * self.slots.len()];
-        let mask = slots.len() - 1;
-        for &slot in self.slots.iter().filter(|slot| slot.id != ABSENT) {
-            let probe = if slot.high < LONG {
-                self.short_probe(slot.low, slot.high)
-            } else {
-                self.long_probe(self.long_key(slot))
-            };
-            let mut position = probe.hash as usize & mask;
-            while slots[position].id != ABSENT {
-                position = (position + 1) & mask;
-            }
-            slots[position] = slot;
+        let mut buckets = vec![EMPTY; 2 * self.buckets.len()];
+        for (words, id) in self.buckets.iter().flat_map(Bucket::slots) {
+            let hash = self.probe(if words[2] < LONG { words } else { [0, words[1], words[2]] }).hash;
+            insert(&mut buckets, Probe { words, hash }, id);
         }
-        self.slots = slots;
+        self.buckets = buckets;
     }
 }
 

@@ -8,6 +8,7 @@ mod key_table;
 mod log;
 mod outputs;
 mod participant;
+mod partitions;
 mod publish;
 mod record_set;
 mod sorter;
@@ -16,10 +17,11 @@ mod spool;
 pub use budget::{Reservation, Store};
 pub use codec::{BatchBuilder, Needs, RowCodec, put_value, put_values, take_value};
 pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
-pub use key_table::{ABSENT, KeyTable};
+pub use key_table::{ABSENT, KeyTable, prefetch};
 pub use log::{Cursor, Log};
 pub use outputs::{OutputId, Outputs};
 pub use participant::{Loaded, Participant, Participants};
+pub use partitions::Partitions;
 pub use publish::{
     AUDIT_SUFFIX, Inputs, Published, Publisher, Publishing, REASONS_SUFFIX, Role, SIDE_SUFFIXES, STATE_SUFFIX,
     SUPERSEDED, identity, is_stream, with_suffix,

@@ -94,9 +94,21 @@ impl Outputs {
 
     /// Adds bytes that are no rows.
     pub fn put(&mut self, id: OutputId, bytes: &[u8]) -> Outcome {
+        self.put_rows(id, bytes, 0)
+    }
+
+    /// Many bytes go to an open file as they are, with no copy.
+    pub fn put_rows(&mut self, id: OutputId, bytes: &[u8], rows: u64) -> Outcome {
+        let output = &mut self.outputs[id.0];
+        if let Some(file) = output.file.as_mut().filter(|_| bytes.len() >= FLUSH_BYTES / 2) {
+            let written = file.write_all(&output.buffer).and_then(|()| file.write_all(bytes));
+            output.buffer.clear();
+            output.rows += rows;
+            return written.cannot("write", output.shown());
+        }
         self.write(id, |buffer| {
             buffer.extend_from_slice(bytes);
-            0
+            rows
         })
     }
 

@@ -11,10 +11,10 @@ use proptest::test_runner::{Config, RngSeed};
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 pub const BINARY: &str = env!("CARGO_BIN_EXE_stagerun");
 
-/// Batch size, channel capacity and memory. No output may depend on them.
-pub type Tuning = [&'static str; 3];
+/// Batch size, channel capacity, memory and threads. No output may depend on them.
+pub type Tuning = [&'static str; 4];
 pub const TUNINGS: [Tuning; 4] =
-    [["131072", "3", "256MiB"], ["1", "0", "1KiB"], ["23", "1", "1KiB"], ["200", "2", "48KiB"]];
+    [["131072", "3", "256MiB", "1"], ["1", "0", "1KiB", "1"], ["23", "1", "1KiB", "16"], ["9", "2", "48KiB", "2"]];
 
 pub fn tunings() -> impl Strategy<Value = Tuning> {
     prop::sample::select(TUNINGS.to_vec())
@@ -72,7 +72,9 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.envs(
-            ["STAGERUN_BATCH_BYTES", "STAGERUN_CHANNEL_CAPACITY", "STAGERUN_MEMORY"].into_iter().zip(self.tuning),
+            ["STAGERUN_BATCH_BYTES", "STAGERUN_CHANNEL_CAPACITY", "STAGERUN_MEMORY", "STAGERUN_THREADS"]
+                .into_iter()
+                .zip(self.tuning),
         );
         command
     }

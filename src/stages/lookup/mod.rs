@@ -8,6 +8,7 @@
 
 mod probe;
 mod reference;
+mod spilled;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,8 +18,8 @@ use crate::batch::{ColumnRef, Field, Schema, Type};
 use crate::diagnostic::{At, Fault};
 use crate::stage::{Binder, Bound, Config, Reach, Wiring, split_alias};
 
-/// Finds each row's key in the `reference` link, and adds columns from there. A null key matches nothing. The reference
-/// is held in memory, so make it the smaller side.
+/// Finds each row's key in the `reference` link, and adds columns from there. A null key matches nothing. A reference
+/// that does not fit in memory goes to disk, which is slower, so make it the smaller side.
 ///
 /// ```toml
 /// [[stage]]
@@ -112,6 +113,7 @@ struct Plan {
     keys: Vec<Pair>,
     bounds: Option<Bounds>,
     take: Vec<(ColumnRef, Type)>,
+    input_types: Vec<Type>,
     missing: Missing,
     duplicates: Duplicates,
     ignore_case: bool,
@@ -188,6 +190,7 @@ impl Config for Lookup {
             keys,
             bounds,
             take: taken.iter().map(|(column, field)| (*column, field.kind)).collect(),
+            input_types: input.schema.types(),
             missing: self.missing,
             duplicates: self.duplicates,
             ignore_case: self.ignore_case,

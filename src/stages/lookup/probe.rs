@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::reference::{Entry, Keys, Reference, ambiguity};
+use super::reference::{Keys, Reference, ambiguity, entries};
+use super::spilled::Spilled;
 use super::{Duplicates, Missing, Plan};
-use crate::batch::{Batch, Column, Rejects, code};
+use crate::batch::{Batch, Column, Extent, Rejects, Value, Values, code, varint};
 use crate::diagnostic::{Failure, Outcome, quoted};
-use crate::stage::{Count, Out, Setup, Stage};
+use crate::stage::{Count, Out, RowStage, Setup, Stage};
 use crate::store::{ABSENT, Reservation, put_ordered, take_value};
 
 const REFERENCE_PORT: usize = 0;
@@ -15,8 +16,10 @@ pub struct Probing {
     plan: Plan,
     setup: Setup,
     reference: Reference,
-    sealed: bool,
     held: Reservation,
+    /// In place of `reference`, once that is too large.
+    spilled: Option<Spilled>,
+    is_sealed: bool,
 }
 
 /// One batch's keys and, for a range, its values.
@@ -25,41 +28,75 @@ struct Sought {
     values: Option<Arc<Column>>,
 }
 
+impl Sought {
+    /// Only the rows that have both can match.
+    fn of(batch: &Batch, plan: &Plan) -> Sought {
+        let mut keys = Keys::of(batch, plan, |key| key.own);
+        let values =
+            plan.bounds.as_ref().map(|bounds| batch.column(bounds.from.own).widen(bounds.from.kind, &batch.rows));
+        values.iter().for_each(|values| keys.rows.retain(|&row| !values.is_null(row as usize)));
+        Sought { keys, values }
+    }
+
+    #[inline]
+    fn value<'a>(&self, row: u32, room: &'a mut Vec<u8>) -> &'a [u8] {
+        room.clear();
+        self.values.iter().for_each(|values| put_ordered(values.get(row as usize), room));
+        room
+    }
+}
+
+/// Rows with what they take from the reference, which is in `data`.
+#[derive(Default)]
+struct Joined {
+    rows: Vec<u32>,
+    taken: Vec<Extent>,
+    data: Vec<u8>,
+}
+
 impl Stage for Probing {
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         if port == REFERENCE_PORT {
-            self.reference.add(&batch, &self.plan)?;
-            if let Some(inquiry) = self.setup.inquiry.as_ref().filter(|_| self.plan.bounds.is_none()) {
-                let keys = Keys::of(&batch, &self.plan, |key| key.theirs);
-                inquiry.offer(&self.setup.name, &keys.columns, &keys.rows);
-            }
-            let (budget, before) = (self.setup.store.budget, self.held.bytes());
-            self.held.resize(self.reference.bytes());
-            if before <= budget && budget < self.held.bytes() {
-                tracing::warn!(
-                    "`{}` holds all of {} in memory, which takes more than --memory",
-                    self.setup.name,
-                    self.plan.place
-                );
-            }
-            return Ok(());
-        }
-        if !std::mem::replace(&mut self.sealed, true) {
+            return self.learn(&batch);
+        } else if !std::mem::replace(&mut self.is_sealed, true) {
             self.reference.seal(&self.plan);
         }
-        let values =
-            self.plan.bounds.as_ref().map(|bounds| batch.column(bounds.from.own).widen(bounds.from.kind, &batch.rows));
-        let sought = Sought { keys: Keys::of(&batch, &self.plan, |key| key.own), values };
-        let mut ids = self.reference.keys.find(&sought.keys.bytes, &sought.keys.rows);
-        if ids.len() < batch.rows.len() {
-            let mut found = sought.keys.rows.iter().zip(ids).peekable();
-            ids = batch
-                .rows
-                .iter()
-                .map(|row| found.next_if(|(own, _)| *own == row).map_or(ABSENT, |(_, id)| id))
-                .collect();
+        let Some(spilled) = &mut self.spilled else { return self.apply(batch, out) };
+        let (sought, mut room) = (Sought::of(&batch, &self.plan), Vec::new());
+        for &row in &sought.keys.rows {
+            spilled.seek(sought.keys.bytes.get(row as usize), sought.value(row, &mut room))?;
         }
-        if self.plan.take.is_empty() && self.plan.has_one_row_a_key() {
+        spilled.rows.push(&batch)
+    }
+
+    /// With `all`, a batch could give any number of rows, which must not be gathered.
+    fn as_row_stage(&self) -> Option<&dyn RowStage> {
+        (self.is_sealed && self.keeps_pace() && self.plan.duplicates != Duplicates::All).then_some(self)
+    }
+
+    fn keeps_pace(&self) -> bool {
+        self.spilled.is_none()
+    }
+
+    fn end(&mut self, out: &mut dyn Out) -> Outcome {
+        let Some(mut spilled) = self.spilled.take() else { return Ok(()) };
+        spilled.resolve(&self.plan, &self.setup)?;
+        while let Some(batch) = spilled.rows.pop()? {
+            let sought = Sought::of(&batch, &self.plan);
+            let find = |_, row: u32, found: &mut Vec<u8>| {
+                spilled.found(sought.keys.bytes.get(row as usize)).map(|own| found.extend_from_slice(own))
+            };
+            self.join(&batch, &sought, find, out)?;
+        }
+        Ok(())
+    }
+}
+
+impl RowStage for Probing {
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let (sought, mut room) = (Sought::of(&batch, &self.plan), Vec::new());
+        let ids = self.reference.keys.find(&sought.keys.bytes, &sought.keys.rows);
+        if self.plan.only_checks() && ids.len() == batch.rows.len() {
             let (mut found, mut missing, mut start) = (Vec::with_capacity(ids.len()), Vec::new(), 0);
             for at in (0..ids.len()).filter(|&at| ids[at] == ABSENT) {
                 found.extend_from_slice(&batch.rows[start..at]);
@@ -70,67 +107,116 @@ impl Stage for Probing {
             self.miss(&batch, &sought, &missing, out)?;
             return out.send(0, if self.plan.missing == Missing::Keep { batch } else { batch.select(found) });
         }
-        self.join(&batch, &sought, &ids, out)
+        self.reference.prefetch(&ids);
+        let find = |number: usize, row: u32, found: &mut Vec<u8>| {
+            self.reference.find(ids[number], sought.value(row, &mut room), &self.plan, found);
+            Ok(())
+        };
+        self.join(&batch, &sought, find, out)
     }
 }
 
 impl Probing {
     pub fn new(plan: Plan, setup: Setup) -> Probing {
-        Probing { plan, held: setup.store.reserve(1), setup, reference: Reference::default(), sealed: false }
+        let held = setup.store.reserve(1);
+        Probing { plan, setup, reference: Reference::default(), held, spilled: None, is_sealed: false }
     }
 
-    fn join(&self, batch: &Batch, sought: &Sought, ids: &[u32], out: &mut dyn Out) -> Outcome {
-        let (plan, reference) = (&self.plan, &self.reference);
-        let (mut joined, mut joined_bytes, mut missing) = (Vec::new(), 0, Vec::new());
-        let (mut value, mut found) = (Vec::new(), Vec::new());
-        for (&row, &id) in batch.rows.iter().zip(ids) {
-            value.clear();
-            found.clear();
-            if id != ABSENT && sought.values.as_ref().is_none_or(|values| !values.is_null(row as usize)) {
-                sought.values.iter().for_each(|values| put_ordered(values.get(row as usize), &mut value));
-                reference.matches(id, &value, plan, &mut found);
+    fn learn(&mut self, batch: &Batch) -> Outcome {
+        let (plan, keys) = (&self.plan, Keys::of(batch, &self.plan, |key| key.theirs));
+        let entries = entries(batch, &keys.rows, plan);
+        if let Some(inquiry) = self.setup.inquiry.as_ref().filter(|_| plan.bounds.is_none()) {
+            inquiry.offer(&self.setup.name, &keys.columns, &keys.rows);
+        }
+        if self.spilled.is_none() && !self.held.resize(self.reference.bytes_with(keys.rows.len())) {
+            self.spilled = Some(Spilled::new(std::mem::take(&mut self.reference), plan, &self.setup)?);
+            self.held.resize(0);
+        }
+        let mut rows = keys.rows.iter().map(|&row| row as usize);
+        match &mut self.spilled {
+            Some(spilled) => {
+                rows.try_for_each(|row| spilled.add(keys.bytes.get(row), entries.get(row), batch.record(row).id()))
             }
-            let chosen = match (&found[..], plan.duplicates) {
-                ([], _) => {
-                    missing.push(row);
-                    joined.extend((plan.missing == Missing::Keep).then_some((row, None)));
-                    continue;
-                }
-                ([first, others @ ..], Duplicates::Fail)
-                    if others.iter().any(|&other| reference.taken(other, plan) != reference.taken(*first, plan)) =>
-                {
-                    let mut key = String::new();
-                    self.describe(sought, row as usize, &mut key);
-                    return Err(ambiguity(&batch.whereabouts(row as usize), &key));
-                }
-                (all, Duplicates::All) => all,
-                (all, Duplicates::Last) => &all[all.len() - 1..],
-                (all, Duplicates::First | Duplicates::Fail) => &all[..1],
-            };
-            for &entry in chosen {
-                joined.push((row, Some(entry)));
-                // Many matches, or wide ones, must not make a batch of any size.
-                joined_bytes += 1 + reference.taken(entry, plan).len();
-                if joined_bytes > 2 * self.setup.store.batch_bytes || joined.len() > batch.positions().max(1024) {
-                    out.send(0, self.assemble(batch, &std::mem::take(&mut joined)))?;
-                    joined_bytes = 0;
-                }
+            None => self.reference.add(&keys.bytes, &entries, &keys.rows, plan).map_err(|row| {
+                let mut key = String::new();
+                keys.describe(plan, row, &mut key);
+                ambiguity(&batch.whereabouts(row), &key)
+            }),
+        }
+    }
+
+    /// `find` appends the matches of each row that can have any, given its number among those, as [`Reference::find`] does.
+    fn join(
+        &self,
+        batch: &Batch,
+        sought: &Sought,
+        mut find: impl FnMut(usize, u32, &mut Vec<u8>) -> Outcome,
+        out: &mut dyn Out,
+    ) -> Outcome {
+        let (mut joined, mut missing, mut number) = (Joined::default(), Vec::new(), 0);
+        for &row in &batch.rows {
+            let start = joined.data.len();
+            if sought.keys.rows.get(number) == Some(&row) {
+                find(number, row, &mut joined.data)?;
+                number += 1;
+            }
+            if !self.choose(row, start, &mut joined) {
+                let mut key = String::new();
+                self.describe(sought, row as usize, &mut key);
+                return Err(ambiguity(&batch.whereabouts(row as usize), &key));
+            }
+            missing.extend((joined.data.len() == start).then_some(row));
+            // Many matches, or wide ones, must not make a batch of any size.
+            if joined.data.len() > 2 * self.setup.store.batch_bytes {
+                out.send(0, self.assemble(batch, std::mem::take(&mut joined)))?;
             }
         }
         self.miss(batch, sought, &missing, out)?;
-        out.send(0, self.assemble(batch, &joined))
+        out.send(0, self.assemble(batch, joined))
     }
 
-    fn assemble(&self, batch: &Batch, joined: &[(u32, Option<Entry>)]) -> Batch {
-        let mut columns: Vec<Column> =
-            self.plan.take.iter().map(|&(_, kind)| Column::blank(kind, joined.len())).collect();
-        for (position, &(_, entry)) in joined.iter().enumerate() {
+    /// Joins a row to those of the matches from `start` on that it is to have. `false` if they contradict each other.
+    #[inline]
+    fn choose(&self, row: u32, start: usize, Joined { rows, taken, data }: &mut Joined) -> bool {
+        let (mut rest, first) = (&data[start..], taken.len());
+        if rest.is_empty() && self.plan.missing == Missing::Keep {
             // Nothing decodes as nulls.
-            let mut values = entry.map_or(&[][..], |entry| self.reference.taken(entry, &self.plan));
-            columns.iter_mut().for_each(|column| column.set(position, take_value(column.kind, &mut values)));
+            taken.push(Extent::default());
         }
-        let mut assembled = batch.take(&joined.iter().map(|&(row, _)| row).collect::<Vec<_>>());
-        assembled.columns.extend(columns.into_iter().map(Arc::new));
+        while !rest.is_empty() {
+            let values = varint::take_bytes(&mut rest);
+            let extent = Extent::new(data.len() - rest.len() - values.len(), data.len() - rest.len());
+            match (taken.get_mut(first), self.plan.duplicates) {
+                (None, _) | (_, Duplicates::All) => taken.push(extent),
+                (Some(chosen), Duplicates::Last) => *chosen = extent,
+                (Some(chosen), Duplicates::Fail) if data[chosen.range()] != *values => return false,
+                (Some(_), Duplicates::First | Duplicates::Fail) => {}
+            }
+        }
+        rows.resize(taken.len(), row);
+        true
+    }
+
+    fn assemble(&self, batch: &Batch, Joined { rows, mut taken, data }: Joined) -> Batch {
+        let (mut assembled, data) = (batch.take(&rows), Arc::new(data));
+        for &(_, kind) in &self.plan.take {
+            let mut column = Column::blank(kind, rows.len());
+            for (position, left) in taken.iter_mut().enumerate() {
+                let mut rest = &data[left.range()];
+                let value = take_value(kind, &mut rest);
+                left.start = left.end - rest.len() as u32;
+                match (&mut column.values, value) {
+                    (Values::Text(text), Value::Text(own)) => {
+                        text.extents[position] = Extent { start: left.start - own.len() as u32, end: left.start };
+                    }
+                    _ => column.set(position, value),
+                }
+            }
+            if let Values::Text(text) = &mut column.values {
+                text.data = data.clone();
+            }
+            assembled.columns.push(Arc::new(column));
+        }
         assembled
     }
 

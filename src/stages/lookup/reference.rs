@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{Duplicates, Pair, Plan};
 use crate::batch::{Batch, Column, ColumnRef, Text, varint};
 use crate::diagnostic::{Failure, Outcome, quoted};
-use crate::store::{KeyTable, identity_keys, put_ordered, put_values};
+use crate::store::{ABSENT, KeyTable, identity_keys, prefetch, put_ordered, put_values};
 
 /// An open upper bound, which sorts after every value. An open lower one is null, which sorts before.
 const OPEN_END: &[u8] = &[0xff];
 
-/// Where in [`Reference::data`] a row is: its bounds if there is a range, and then what is taken from it.
-pub type Entry = usize;
+/// Where in [`Reference::data`] a row is.
+type Entry = usize;
 
 #[derive(Default)]
 pub struct Reference {
@@ -64,6 +64,29 @@ impl Keys {
     }
 }
 
+/// For each of the reference's `rows`: its bounds if there is a range, and what is taken from it, each after its length.
+pub fn entries(batch: &Batch, rows: &[u32], plan: &Plan) -> Text {
+    let taken: Vec<Arc<Column>> = plan.take.iter().map(|&(column, _)| batch.column(column)).collect();
+    let bounds = plan.bounds.as_ref().map(|bounds| {
+        [Some(bounds.from.theirs), bounds.to]
+            .map(|bound| bound.map(|bound| batch.column(bound).widen(bounds.from.kind, &batch.rows)))
+    });
+    let mut part = Vec::new();
+    Text::build(batch.positions(), if plan.only_checks() { &[] } else { rows }, |row, out| {
+        for (is_end, bound) in [false, true].into_iter().zip(bounds.iter().flatten()) {
+            part.clear();
+            match bound.as_ref().filter(|bound| !is_end || !bound.is_null(row)) {
+                Some(bound) => put_ordered(bound.get(row), &mut part),
+                None => part.extend_from_slice(OPEN_END),
+            }
+            varint::put_bytes(out, &part);
+        }
+        part.clear();
+        put_values(&taken, row, &mut part);
+        varint::put_bytes(out, &part);
+    })
+}
+
 fn fold_case(text: &[u8], out: &mut Vec<u8>) {
     match text.is_ascii() {
         true => out.extend(text.iter().map(u8::to_ascii_lowercase)),
@@ -81,51 +104,53 @@ pub fn ambiguity(place: &str, key: &str) -> Failure {
 }
 
 impl Reference {
-    pub fn bytes(&self) -> usize {
-        self.keys.bytes_with(0) + self.data.len() + size_of_val(&self.single[..]) + size_of_val(&self.several[..])
+    /// What it takes at its peak if `more` keys are added.
+    pub fn bytes_with(&self, more: usize) -> usize {
+        self.keys.bytes_with(more) + self.data.len() + size_of_val(&self.single[..]) + size_of_val(&self.several[..])
     }
 
-    pub fn add(&mut self, batch: &Batch, plan: &Plan) -> Outcome {
-        let keys = Keys::of(batch, plan, |key| key.theirs);
-        let ids = self.keys.intern(&keys.bytes, &keys.rows);
-        if plan.take.is_empty() && plan.has_one_row_a_key() {
+    /// Gives the first row that contradicts an earlier one, if that is a fault. `entries` are as [`entries`] makes them.
+    pub fn add(&mut self, keys: &Text, entries: &Text, rows: &[u32], plan: &Plan) -> Result<(), usize> {
+        let ids = self.keys.intern(keys, rows);
+        if plan.only_checks() {
             return Ok(());
         }
-        let taken: Vec<Arc<Column>> = plan.take.iter().map(|&(column, _)| batch.column(column)).collect();
-        let bounds = plan.bounds.as_ref().map(|bounds| {
-            [Some(bounds.from.theirs), bounds.to]
-                .map(|bound| bound.map(|bound| batch.column(bound).widen(bounds.from.kind, &batch.rows)))
-        });
-        let mut part = Vec::new();
-        for (row, id) in keys.rows.iter().map(|&row| row as usize).zip(ids) {
-            let entry = self.data.len();
-            for (is_end, bound) in [false, true].into_iter().zip(bounds.iter().flatten()) {
-                part.clear();
-                match bound.as_ref().filter(|bound| !is_end || !bound.is_null(row)) {
-                    Some(bound) => put_ordered(bound.get(row), &mut part),
-                    None => part.extend_from_slice(OPEN_END),
-                }
-                varint::put_bytes(&mut self.data, &part);
-            }
-            part.clear();
-            put_values(&taken, row, &mut part);
+        for (row, id) in rows.iter().map(|&row| row as usize).zip(ids) {
+            let (entry, bytes) = (self.data.len(), entries.get(row));
             match self.single.get(id as usize) {
                 _ if !plan.has_one_row_a_key() => self.several.push((id, entry)),
                 None => self.single.push(entry),
                 Some(_) if plan.duplicates == Duplicates::Last => self.single[id as usize] = entry,
-                Some(&first) if plan.duplicates == Duplicates::First || self.taken(first, plan) == part => continue,
-                Some(_) => {
-                    let mut key = String::new();
-                    keys.describe(plan, row, &mut key);
-                    return Err(ambiguity(&batch.whereabouts(row), &key));
-                }
+                Some(&first) if plan.duplicates == Duplicates::First || self.whole(first, plan) == bytes => continue,
+                Some(_) => return Err(row),
             }
-            varint::put_bytes(&mut self.data, &part);
+            self.data.extend_from_slice(bytes);
         }
         Ok(())
     }
 
-    /// Prepares for [`Reference::matches`], once all rows are added.
+    /// Hands over each row's key and entry. Those of one key are in their order.
+    pub fn drain(mut self, plan: &Plan, mut take: impl FnMut(&[u8], &[u8]) -> Outcome) -> Outcome {
+        self.several.sort_unstable();
+        self.keys.keys().try_for_each(|(id, key)| {
+            let several = self.several[self.several.partition_point(|own| own.0 < id)..].iter();
+            let mut entries =
+                several.take_while(|own| own.0 == id).map(|own| &own.1).chain(self.single.get(id as usize));
+            if plan.only_checks() {
+                take(&key, &[])
+            } else {
+                entries.try_for_each(|&entry| take(&key, self.whole(entry, plan)))
+            }
+        })
+    }
+
+    /// Fetches the entries of many keys at once, which is far quicker than waiting for each in its turn.
+    pub fn prefetch(&self, ids: &[u32]) {
+        ids.iter().filter_map(|&id| self.single.get(id as usize)).for_each(prefetch);
+        ids.iter().filter_map(|&id| self.data.get(*self.single.get(id as usize)?)).for_each(prefetch);
+    }
+
+    /// Prepares for [`Reference::find`], once all rows are added.
     pub fn seal(&mut self, plan: &Plan) {
         let mut several = std::mem::take(&mut self.several);
         several.sort_by_key(|&(id, entry)| (id, plan.bounds.as_ref().map(|_| self.bounds(entry).0)));
@@ -149,33 +174,39 @@ impl Reference {
         (varint::take_bytes(&mut rest), varint::take_bytes(&mut rest))
     }
 
-    /// The values that are taken from a row, encoded.
-    #[inline]
-    pub fn taken(&self, entry: Entry, plan: &Plan) -> &[u8] {
+    fn whole(&self, entry: Entry, plan: &Plan) -> &[u8] {
         let mut rest = &self.data[entry..];
-        if plan.bounds.is_some() {
-            varint::take_bytes(&mut rest);
-            varint::take_bytes(&mut rest);
-        }
-        varint::take_bytes(&mut rest)
+        (0..if plan.bounds.is_some() { 3 } else { 1 }).for_each(|_| _ = varint::take_bytes(&mut rest));
+        &self.data[entry..self.data.len() - rest.len()]
     }
 
-    /// Sets `found` to the rows of key `id` whose range holds `value`, in the reference's order.
+    /// Appends what is taken from each row of key `id` whose range holds `value`, after its length.
     #[inline]
-    pub fn matches(&self, id: u32, value: &[u8], plan: &Plan, found: &mut Vec<Entry>) {
-        found.clear();
-        if plan.has_one_row_a_key() {
-            return found.push(self.single[id as usize]);
+    pub fn find(&self, id: u32, value: &[u8], plan: &Plan, out: &mut Vec<u8>) {
+        let mut append = |entry: Entry| {
+            let mut rest = self.whole(entry, plan);
+            (0..if plan.bounds.is_some() { 2 } else { 0 }).for_each(|_| _ = varint::take_bytes(&mut rest));
+            out.extend_from_slice(rest);
+        };
+        match id {
+            ABSENT => {}
+            _ if plan.only_checks() => out.push(0),
+            _ if plan.has_one_row_a_key() => append(self.single[id as usize]),
+            _ => self.matches(id, value, plan).into_iter().for_each(append),
         }
+    }
+
+    /// In the reference's order.
+    fn matches(&self, id: u32, value: &[u8], plan: &Plan) -> Vec<Entry> {
         let start = self.starts[id as usize];
         let own = &self.several[start..self.starts[id as usize + 1]];
-        let Some(bounds) = &plan.bounds else { return found.extend(own.iter().map(|&(_, entry)| entry)) };
+        let Some(bounds) = &plan.bounds else { return own.iter().map(|&(_, entry)| entry).collect() };
         let begun = &own[..own.partition_point(|&(_, entry)| self.bounds(entry).0 <= value)];
         let reaches = |entry: Entry| {
             if bounds.to_is_excluded { self.bounds(entry).1 > value } else { self.bounds(entry).1 >= value }
         };
         let latest = begun.last().map(|&(_, entry)| self.bounds(entry).0);
-        let mut left = begun.len();
+        let (mut left, mut found) = (begun.len(), Vec::new());
         while let Some(&(_, entry)) =
             begun[..left].last().filter(|own| bounds.to.is_some() || Some(self.bounds(own.1).0) == latest)
         {
@@ -183,10 +214,16 @@ impl Reference {
             left = if reaches(entry) { left - 1 } else { self.wider[start + left - 1] as usize };
         }
         found.sort_unstable();
+        found
     }
 }
 
 impl Plan {
+    /// Whether all that matters is that a key is there.
+    pub fn only_checks(&self) -> bool {
+        self.take.is_empty() && self.has_one_row_a_key()
+    }
+
     pub fn has_one_row_a_key(&self) -> bool {
         self.bounds.is_none() && self.duplicates != Duplicates::All
     }

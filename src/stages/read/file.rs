@@ -16,6 +16,12 @@ use crate::format::reader::{Groups, Reader};
 use crate::format::rows::{self, Typed};
 use crate::stage::{Count, Out, Setup};
 
+/// How often later stages hear how far the reader is.
+const CHUNKS_A_NOTICE: usize = 8;
+
+/// A chunk's rejects, and its rows for each port.
+type Rows = (Option<Batch>, Vec<Batch>);
+
 struct FileReader<'a> {
     setup: &'a Setup,
     index: u32,
@@ -23,6 +29,7 @@ struct FileReader<'a> {
     reader: Reader<'a>,
     out: &'a mut dyn Out,
     records: u64,
+    chunks: usize,
 }
 
 /// Gives the number of records. `input` stands at the first, below `lines` others.
@@ -38,17 +45,28 @@ pub fn read(
     let source = &setup.sources[file.source];
     let reader =
         Reader::new(input, &setup.files, index as u32, lines, setup.store.batch_bytes, source.groups(file, shape));
-    let mut own = FileReader { setup, index: index as u32, file, reader, out, records: 0 };
-    match source.layouts() {
-        Some(layouts) if layouts.hierarchy.has_group_rules() => own.judged(layouts)?,
-        Some(layouts) => own.typed(layouts)?,
-        None => shape.map_or(Ok(()), |shape| own.flat(shape, source.unknown == Unknown::Skip))?,
+    let mut own = FileReader { setup, index: index as u32, file, reader, out, records: 0, chunks: 0 };
+    let (layout, name) = (file.layout(), &setup.name);
+    match (source.layouts(), shape) {
+        (Some(layouts), _) => {
+            let wanted: Vec<bool> = (0..layouts.types.len()).map(|port| own.out.is_read(port)).collect();
+            match layouts.hierarchy.has_group_rules() {
+                true => own.judged(layouts, &wanted)?,
+                false => own.unjudged(|placed| Ok(rows_of(&Typed::of(placed, layouts, layout, name)?, &wanted)))?,
+            }
+        }
+        (None, Some(shape)) => own.unjudged(|placed| {
+            let (sound, rejected) = rows::flat(placed, shape, layout, source.unknown == Unknown::Skip, name);
+            Ok((rejected, vec![sound]))
+        })?,
+        (None, None) => {}
     }
     Ok(own.records)
 }
 
 impl<'a> FileReader<'a> {
     fn next_chunk(&mut self) -> Outcome<(Placed, bool)> {
+        self.reader.frame_ahead(&self.setup.workers)?;
         let (placed, is_last) = self.reader.next_chunk()?;
         let skipped = std::mem::take(&mut self.reader.skipped);
         let records = u64::from(placed.own.end) - skipped;
@@ -62,35 +80,28 @@ impl<'a> FileReader<'a> {
         Ok((placed, is_last))
     }
 
-    fn flat(&mut self, shape: &Shape, skips: bool) -> Outcome {
-        loop {
-            let (placed, is_last) = self.next_chunk()?;
-            let (sound, rejected) = rows::flat(&placed, shape, self.file.layout(), skips, &self.setup.name);
-            self.reader.recycle(placed);
-            rejected.map_or(Ok(()), |batch| self.out.reject(with_captures(batch, self.file)))?;
-            self.out.send(0, with_captures(sound, self.file))?;
-            if is_last {
-                return Ok(());
+    /// Where no chunk waits for another, each worker converts one.
+    fn unjudged(&mut self, convert: impl Fn(&Placed) -> Outcome<Rows> + Sync) -> Outcome {
+        let (workers, mut is_last) = (&self.setup.workers, false);
+        while !is_last {
+            let mut round = Vec::new();
+            while !is_last && round.len() < workers.count() {
+                let placed;
+                (placed, is_last) = self.next_chunk()?;
+                round.push(placed);
+            }
+            for (rows, placed) in workers.map(round, |placed| (convert(&placed), placed)) {
+                self.send(placed, rows?)?;
             }
         }
+        Ok(())
     }
 
     fn convert(&self, placed: &Placed, layouts: &'a Layouts) -> Outcome<Typed<'a>> {
         Typed::of(placed, layouts, self.file.layout(), &self.setup.name)
     }
 
-    fn typed(&mut self, layouts: &'a Layouts) -> Outcome {
-        loop {
-            let (placed, is_last) = self.next_chunk()?;
-            let typed = self.convert(&placed, layouts)?;
-            self.send(placed, &typed, &layouts.hierarchy)?;
-            if is_last {
-                return Ok(());
-            }
-        }
-    }
-
-    fn judged(&mut self, layouts: &'a Layouts) -> Outcome {
+    fn judged(&mut self, layouts: &'a Layouts, wanted: &[bool]) -> Outcome {
         let (mut judge, mut waiting) = (Judge::new(layouts, self.file), Waiting::new(&self.setup.store));
         loop {
             let (placed, is_last) = self.next_chunk()?;
@@ -107,7 +118,7 @@ impl<'a> FileReader<'a> {
             {
                 let mut typed = typed.map_or_else(|| self.convert(&placed, layouts), Ok)?;
                 judge.sentence(&placed, &mut typed.rejects);
-                self.send(placed, &typed, &layouts.hierarchy)?;
+                self.send(placed, rows_of(&typed, wanted))?;
             }
             if is_last {
                 return Ok(());
@@ -115,15 +126,21 @@ impl<'a> FileReader<'a> {
         }
     }
 
-    fn send(&mut self, placed: Placed, typed: &Typed<'_>, hierarchy: &Hierarchy) -> Outcome {
+    fn send(&mut self, placed: Placed, (rejected, sound): Rows) -> Outcome {
+        let last = placed.own.clone().last().map(|index| placed.chunk.record(index).id());
         self.reader.recycle(placed);
-        typed.rejected().map_or(Ok(()), |batch| self.out.reject(with_captures(batch, self.file)))?;
-        for (port, kind) in hierarchy.kinds().enumerate() {
-            let batch = typed.sound(kind, self.out.is_read(port));
+        rejected.map_or(Ok(()), |batch| self.out.reject(with_captures(batch, self.file)))?;
+        for (port, batch) in sound.into_iter().enumerate() {
             self.out.send(port, with_captures(batch, self.file))?;
         }
-        Ok(())
+        self.chunks += 1;
+        last.filter(|_| self.chunks.is_multiple_of(CHUNKS_A_NOTICE)).map_or(Ok(()), |record| self.out.reach(record))
     }
+}
+
+/// `wanted` says for each record type whether a stage reads it.
+fn rows_of(typed: &Typed<'_>, wanted: &[bool]) -> Rows {
+    (typed.rejected(), (0..).zip(wanted).map(|(kind, &wanted)| typed.sound(kind, wanted)).collect())
 }
 
 fn awaited(nest: &Nest<'_>, placed: &Placed, hierarchy: &Hierarchy) -> Awaited {

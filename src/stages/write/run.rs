@@ -1,17 +1,19 @@
-//! Sends each row to its file.
+//! Spells rows, which any thread or shard can do, and then adds them to their files, in order.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ahash::AHashMap;
 
 use super::append::{self, Arrangement};
-use crate::batch::{Batch, Column, ColumnRef, Rejects, Type, code};
+use crate::batch::{Batch, Column, ColumnRef, Rejects, Type, code, varint};
 use crate::diagnostic::{Failure, Outcome};
 use crate::format::table::Table;
 use crate::format::template::Template;
-use crate::stage::{Count, Out, Setup, Stage};
-use crate::store::{ABSENT, KeyTable, OutputId, Outputs, Role, identity_keys};
+use crate::stage::{Count, Out, RowStage, Setup, Stage};
+use crate::store::{KeyTable, OutputId, Outputs, Role, identity_keys};
 
 pub struct Plan {
     pub template: Template,
@@ -31,27 +33,23 @@ struct Destination {
     arrangement: usize,
 }
 
+/// A file, and the rows of a batch that go there.
+type Route = (PathBuf, Vec<u32>);
+
 pub struct Writing {
     plan: Plan,
     setup: Setup,
     outputs: Outputs,
     /// The table as the job gives it, and as older files have it.
     arrangements: Vec<Arrangement>,
-    /// The placeholders' values that have a file, and those files.
-    values: KeyTable,
-    destinations: Vec<Destination>,
     by_path: AHashMap<PathBuf, Destination>,
 }
 
 impl Writing {
     pub fn start(plan: Plan, setup: Setup) -> Outcome<Writing> {
         let (arrangements, outputs) = (vec![Arrangement::of(&plan.table)], setup.outputs());
-        let (values, destinations, by_path) = Default::default();
-        let mut writing = Writing { plan, setup, outputs, arrangements, values, destinations, by_path };
-        if let Some(path) = writing.plan.template.fixed() {
-            let only = writing.open(&path)?;
-            writing.destinations.push(only);
-        }
+        let mut writing = Writing { plan, setup, outputs, arrangements, by_path: AHashMap::new() };
+        writing.plan.template.fixed().map(|path| writing.open(&path)).transpose()?;
         Ok(writing)
     }
 
@@ -78,73 +76,87 @@ impl Writing {
         Ok(Destination { output, arrangement })
     }
 
-    /// The rows whose values make a path, each with its file.
-    fn route(&mut self, batch: &Batch, rejects: &mut Rejects<'_>) -> Outcome<(Vec<u32>, Vec<Destination>)> {
+    /// The paths that the rows' values make, each with its rows.
+    fn route(&self, batch: &Batch, rejects: &mut Rejects<'_>) -> Vec<Route> {
+        if let Some(path) = self.plan.template.fixed() {
+            return vec![(path, batch.rows.clone())];
+        }
         let parts: Vec<Arc<Column>> =
             self.plan.placeholders.iter().map(|&column| batch.column(column).widen(Type::Text, &batch.rows)).collect();
-        let keys = identity_keys(&parts, batch.positions(), &batch.rows);
-        let (mut rows, mut destinations) = (Vec::new(), Vec::new());
-        for (&row, mut id) in batch.rows.iter().zip(self.values.find(&keys, &batch.rows)) {
-            if id == ABSENT {
-                id = self.values.find(&keys, &[row])[0];
+        let mut values = KeyTable::default();
+        let ids = values.intern(&identity_keys(&parts, batch.positions(), &batch.rows), &batch.rows);
+        let mut groups = vec![Vec::new(); values.count()];
+        batch.rows.iter().zip(ids).for_each(|(&row, id)| groups[id as usize].push(row));
+        let route = |rows: Vec<u32>| {
+            let values: Vec<Vec<u8>> = parts.iter().map(|part| part.plain(rows[0] as usize)).collect();
+            let path = self.plan.template.fill(&values).map_err(|bad| {
+                let (name, value) = (&self.plan.template.placeholders[bad.placeholder], &values[bad.placeholder]);
+                rows.iter().for_each(|&row| rejects.add(row, code::BAD_FILE_NAME, name, value, &bad.message));
+            });
+            Some((path.ok()?, rows))
+        };
+        let mut routes: Vec<Route> = groups.into_iter().filter_map(route).collect();
+        // Different values may make one path, as in `{a}{b}`.
+        routes.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+        routes.dedup_by(|(path, rows), (kept, all)| {
+            let is_same = path == kept;
+            if is_same {
+                all.append(rows);
+                all.sort_unstable();
             }
-            if id == ABSENT {
-                let values: Vec<Vec<u8>> = parts.iter().map(|part| part.plain(row as usize)).collect();
-                match self.plan.template.fill(&values) {
-                    Ok(path) => {
-                        let destination = self.open(&path)?;
-                        self.destinations.push(destination);
-                        id = self.values.intern(&keys, &[row])[0];
-                    }
-                    Err(bad) => {
-                        let name = &self.plan.template.placeholders[bad.placeholder];
-                        rejects.add(row, code::BAD_FILE_NAME, name, &values[bad.placeholder], &bad.message);
-                        continue;
-                    }
-                }
+            is_same
+        });
+        routes
+    }
+}
+
+impl RowStage for Writing {
+    /// Leaves a block for each file: its path, the number of rows, and their bytes.
+    fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
+        let mut rejects = Rejects::new(&self.setup.name);
+        let routes = self.route(&batch, &mut rejects);
+        let columns: Vec<Arc<Column>> = self.plan.sources.iter().map(|&column| batch.column(column)).collect();
+        for (index, arrangement) in self.arrangements.iter().enumerate() {
+            let is_own = |(path, _): &&Route| self.by_path.get(path).map_or(0, |own| own.arrangement) == index;
+            let own: Vec<&Route> = routes.iter().filter(is_own).collect();
+            let (arranged, rows): (_, Vec<&[u32]>) =
+                (arrangement.arrange(&columns, batch.positions()), own.iter().map(|(_, rows)| &rows[..]).collect());
+            let lines = arrangement.table.rows(&arranged, &rows.concat(), &mut rejects);
+            for (path, rows) in own {
+                let rows = rejects.survivors(rows);
+                let mut block = Vec::with_capacity(16 * columns.len() * rows.len());
+                varint::put_bytes(&mut block, path.as_os_str().as_bytes());
+                varint::put(&mut block, rows.len() as u64);
+                lines.write(&rows, &mut block);
+                out.count(Count::Written, rows.len() as u64);
+                out.leave(block)?;
             }
-            rows.push(row);
-            destinations.push(self.destinations[id as usize]);
         }
-        Ok((rows, destinations))
+        out.reject_from(&batch, rejects)
     }
 }
 
 impl Stage for Writing {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
-        let name = self.setup.name.clone();
-        let mut rejects = Rejects::new(&name);
-        let routed = if self.plan.placeholders.is_empty() { None } else { Some(self.route(&batch, &mut rejects)?) };
-        let mut runs: Vec<(Destination, &[u32])> = Vec::new();
-        match &routed {
-            None => runs.push((self.destinations[0], &batch.rows)),
-            Some((rows, destinations)) => {
-                let mut rows = &rows[..];
-                runs.extend(
-                    destinations.chunk_by(|a, b| a == b).filter_map(|run| Some((run[0], rows.split_off(..run.len())?))),
-                );
-            }
+        if self.plan.append {
+            // How rows are spelt depends on the older file.
+            self.route(&batch, &mut Rejects::new("")).iter().try_for_each(|(path, _)| self.open(path).map(drop))?;
         }
-        let columns: Vec<Arc<Column>> = self.plan.sources.iter().map(|&column| batch.column(column)).collect();
-        for (index, arrangement) in self.arrangements.iter().enumerate() {
-            let arranged = arrangement.arrange(&columns, batch.positions());
-            let own: Vec<&(Destination, &[u32])> =
-                runs.iter().filter(|(destination, _)| destination.arrangement == index).collect();
-            let lines = arrangement.table.rows(
-                &arranged,
-                &own.iter().map(|(_, rows)| *rows).collect::<Vec<_>>().concat(),
-                &mut rejects,
-            );
-            for &(destination, rows) in own {
-                let rows = rejects.survivors(rows);
-                out.count(Count::Written, rows.len() as u64);
-                self.outputs.write(destination.output, |buffer| {
-                    lines.write(&rows, buffer);
-                    rows.len() as u64
-                })?;
-            }
-        }
-        out.reject_from(&batch, rejects)
+        self.apply(batch, out)
+    }
+
+    fn as_row_stage(&self) -> Option<&dyn RowStage> {
+        (!self.plan.append).then_some(self)
+    }
+
+    fn keeps_pace(&self) -> bool {
+        true
+    }
+
+    fn absorb(&mut self, mut block: &[u8], _: &mut dyn Out) -> Outcome {
+        let destination = self.open(Path::new(OsStr::from_bytes(varint::take_bytes(&mut block))))?;
+        let rows = varint::take(&mut block);
+        self.outputs.put_rows(destination.output, block, rows)
     }
 
     fn end(&mut self, _: &mut dyn Out) -> Outcome {

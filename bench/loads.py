@@ -1,0 +1,48 @@
+"""Loads, against each database's own bulk command. The servers are there only under `tests/servers/run`."""
+
+import os
+import shlex
+from dataclasses import replace
+
+from measure import Contender, Workload
+from workloads import stagerun
+
+TABLE = """DROP TABLE IF EXISTS sales;
+CREATE TABLE sales
+(id BIGINT PRIMARY KEY, day DATE, sku VARCHAR(20), qty INTEGER CHECK (qty > 0), price DECIMAL(9, 2))"""
+SUMS = "SELECT count(*), sum(qty), max(day), max(sku) FROM sales WHERE id % 100 <> 0"
+
+
+def load(name: str, url: str, client: str, bulk: str) -> Workload:
+    def ask(sql: str) -> str:
+        return f"{client} {shlex.quote(sql)}"
+
+    ours = [
+        stagerun(name + what, "bench/jobs/load.toml", f"-p url={url} -p input={file}", target)
+        for what, file, target in (("", "clean.csv", 1.5), (", 1% refused", "dirty.csv", 10))
+    ]
+    *ours, peer = (
+        replace(contender, before=ask(TABLE), after=f"{ask(SUMS)} >out/sums")
+        for contender in (*ours, Contender("bulk", shlex.split(ask(bulk))))
+    )
+    return Workload(f"load-{name.lower()}", "loads.awk", 1_000_000, ours, [peer], ["sums"])
+
+
+LOADS = [load("SQLite", "sqlite:out/test.db", "sqlite3 out/test.db", ".import --csv --skip 1 clean.csv sales")]
+
+if "TEST_SERVERS" in os.environ:
+    os.environ["MYSQL_PWD"] = os.environ["PGPASSWORD"] = os.environ["TEST_PASSWORD"]
+    os.environ["PGOPTIONS"] = "-c client_min_messages=warning"
+    MYSQL_PORT = os.environ["TEST_MYSQL_PORT"]
+    POSTGRES_URL = f"postgres://tester@127.0.0.1:{os.environ['TEST_POSTGRES_PORT']}/postgres?sslmode=disable"
+    LOADS += [
+        load(
+            "MariaDB",
+            f"mysql://tester@127.0.0.1:{MYSQL_PORT}/test",
+            f"mariadb --no-defaults --local-infile --skip-ssl -h 127.0.0.1 -P {MYSQL_PORT} -u tester test -e",
+            "LOAD DATA LOCAL INFILE 'clean.csv' INTO TABLE sales FIELDS TERMINATED BY ',' IGNORE 1 LINES",
+        ),
+        load("PostgreSQL", POSTGRES_URL, f"psql -qX '{POSTGRES_URL}' -c", r"\copy sales FROM clean.csv CSV HEADER"),
+    ]
+else:
+    os.environ["TEST_PASSWORD"] = ""
