@@ -27,6 +27,8 @@ mod job;
 
 mod runtime;
 
+mod shard;
+
 mod notify;
 
 mod replay;

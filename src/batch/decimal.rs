@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 /// `units / 10^scale`. Equality and order are by value, so `1.50` equals `1.5`.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 #[repr(Rust, packed(8))]
 pub struct Decimal {
     units: i128,

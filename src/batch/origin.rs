@@ -176,6 +176,9 @@ pub struct Record {
 /// Names a record within a run, and sorts in source order.
 pub type RecordId = (u32, u64);
 
+/// Stands after every record.
+pub const LAST_RECORD: RecordId = (u32::MAX, u64::MAX);
+
 impl Record {
     pub const NONE: Record = Record {
         bytes: Extent { start: 0, end: 0 },

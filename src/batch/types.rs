@@ -124,7 +124,7 @@ impl Value<'_> {
 }
 
 /// A [`Value`] that outlives its batch.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub enum Held {
     #[default]
     Null,

@@ -13,6 +13,7 @@ use crate::config::size;
 use crate::job::{RejectLimit, Request};
 use crate::replay;
 use crate::runtime::Options;
+use crate::shard::Shard;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,7 +47,24 @@ pub struct Cli {
 pub enum Command {
     /// Run a job. This is the command when none is given
     #[command(after_help = EXAMPLES)]
-    Run(RunArgs),
+    Run {
+        #[command(flatten)]
+        run: RunArgs,
+        /// Run only the K-th of N shares of the input, and leave the results for `merge`
+        #[arg(long, value_name = "K/N", requires = "work_dir")]
+        shard: Option<Shard>,
+        /// Where the shards leave their results
+        #[arg(long, value_name = "DIR", requires = "shard")]
+        work_dir: Option<PathBuf>,
+    },
+    /// Finish a job whose shards have run, and publish as a single run would
+    Merge {
+        #[command(flatten)]
+        run: RunArgs,
+        /// Where the shards have left their results
+        #[arg(long, value_name = "DIR")]
+        work_dir: PathBuf,
+    },
     /// Report every fault in a job and its parameters, without running it
     Check(JobArgs),
     /// Print a job's stages and links as a diagram

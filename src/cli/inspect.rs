@@ -4,14 +4,15 @@ use super::args::{GraphFormat, JobArgs};
 use super::console::Console;
 use super::{Ending, graph, print, summary};
 use crate::diagnostic::{Faults, counted};
-use crate::job::{self, Plan, Planned, Refusal, hazards};
+use crate::job::{self, Plan, Planned, Refusal, Request, hazards};
 use crate::notify::Notifier;
+use crate::shard::{self, Side};
 use crate::stage::Reach;
 
-pub fn prepare(args: &JobArgs, console: &Console) -> Result<Plan, Ending> {
+pub fn prepare(request: &Request, console: &Console) -> Result<Plan, Ending> {
     let mut faults = Faults::default();
     let mut notify = None;
-    let prepared = job::prepare_noting(&args.request(), &mut notify, &mut faults);
+    let prepared = job::prepare_noting(request, &mut notify, &mut faults);
     Notifier::bind(notify.as_ref(), &mut faults);
     let prepared = if faults.errors() > 0 { Err(Refusal::Faulty) } else { prepared };
     console.show_faults(&faults);
@@ -25,7 +26,7 @@ pub fn prepare(args: &JobArgs, console: &Console) -> Result<Plan, Ending> {
 }
 
 pub fn check(args: &JobArgs, console: &Console) -> Ending {
-    let plan = match prepare(args, console) {
+    let plan = match prepare(&args.request(), console) {
         Ok(plan) => plan,
         Err(ending) => return ending,
     };
@@ -42,7 +43,25 @@ pub fn check(args: &JobArgs, console: &Console) -> Ending {
         );
     }
     tracing::info!("{} is sound: {}.", plan.name, counted(plan.stages.len() as u64, "stage"));
+    tracing::info!("With --shard, these would run\n{}", placement(&plan).join("\n"));
     Ending::Finished
+}
+
+fn placement(plan: &Plan) -> Vec<String> {
+    let (sides, mut stages) = (shard::sides(&plan.stages), Vec::from_iter(plan.stages.iter().enumerate()));
+    stages.sort_by_key(|(_, stage)| stage.position);
+    let places = [
+        (Side::Everywhere, "whole in each shard"),
+        (Side::Shards, "in the shards"),
+        (Side::Both, "in the shards, and end in the merge"),
+        (Side::Merge, "in the merge"),
+    ];
+    let line = |(side, place): (Side, &str)| {
+        let names: Vec<&str> =
+            stages.iter().filter(|(index, _)| sides[*index] == side).map(|(_, stage)| stage.name.as_str()).collect();
+        (!names.is_empty()).then(|| format!("  {place}: {}", names.join(", ")))
+    };
+    places.into_iter().filter_map(line).collect()
 }
 
 fn links(stage: &Planned) -> impl Iterator<Item = [String; 3]> {
@@ -59,5 +78,5 @@ fn links(stage: &Planned) -> impl Iterator<Item = [String; 3]> {
 }
 
 pub fn graph(args: &JobArgs, format: GraphFormat, console: &Console) -> Ending {
-    prepare(args, console).map_or_else(|ending| ending, |plan| print(graph::draw(&plan, format).as_bytes()))
+    prepare(&args.request(), console).map_or_else(|ending| ending, |plan| print(graph::draw(&plan, format).as_bytes()))
 }

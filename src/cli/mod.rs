@@ -8,6 +8,7 @@ mod inspect;
 mod progress;
 mod rejects;
 mod run;
+mod shards;
 mod summary;
 mod test;
 mod watch;
@@ -37,7 +38,11 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arguments(std::env::args_os().collect());
     let console = Console::install(&cli.log);
     let ending = match cli.command {
-        Command::Run(args) => run::run(&args, &console),
+        Command::Run { run, shard: Some(shard), work_dir: Some(folder) } => {
+            shards::shard(&run, shard, &folder, &console)
+        }
+        Command::Run { run, .. } => run::run(&run, &console),
+        Command::Merge { run, work_dir } => shards::merge(&run, &work_dir, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Graph { job, format } => inspect::graph(&job, format, &console),
         Command::Review(args) => rejects::review(&args, &console),

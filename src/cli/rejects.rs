@@ -113,7 +113,7 @@ pub fn review(args: &ReviewArgs, console: &Console) -> Ending {
         review.view(&Filter { code, stage, file, search, limit: args.limit.unwrap_or(usual), ..Filter::default() });
     match &args.html {
         Some(path) => review::page(Some(&view))
-            .and_then(|page| run::write_whole(path, page.as_bytes()))
+            .and_then(|page| crate::store::write_whole(path, page.as_bytes()))
             .map_or_else(failed, |()| Ending::Finished),
         None if args.json => print((serde_json::to_string_pretty(&view).unwrap_or_default() + "\n").as_bytes()),
         None => print(review::text(&view).as_bytes()),

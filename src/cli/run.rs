@@ -1,7 +1,5 @@
 //! `stagerun run`.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::Path;
 
 use super::args::RunArgs;
@@ -9,11 +7,11 @@ use super::console::Console;
 use super::progress::Progress;
 use super::{Ending, failed, summary};
 use crate::diagnostic::{Faults, IoContext, Outcome};
-use crate::format::STANDARD_STREAM;
+
 use crate::job::{self, Plan, Refusal, Request};
 use crate::notify::Notifier;
 use crate::runtime::{self, Report, Status};
-use crate::store::{identity, is_stream};
+use crate::store::{identity, is_stream, stage_beside, write_whole};
 
 pub fn run(args: &RunArgs, console: &Console) -> Ending {
     prepare(&args.request(), args, console)
@@ -54,7 +52,7 @@ pub fn execute(plan: Plan, notifier: &Notifier, args: &RunArgs, console: &Consol
 }
 
 /// Tells the operator how a run went.
-fn conclude(report: &Report, notifier: &Notifier, args: &RunArgs, console: &Console) -> Ending {
+pub fn conclude(report: &Report, notifier: &Notifier, args: &RunArgs, console: &Console) -> Ending {
     save(report, args);
     summary::show(report, console);
     notifier.tell(report, &summary::text(report));
@@ -70,30 +68,8 @@ fn probe(path: &Path) -> Outcome {
     if is_stream(path) { Ok(()) } else { stage_beside(&identity(path)).map(drop).cannot("write", path) }
 }
 
-fn stage_beside(target: &Path) -> io::Result<tempfile::NamedTempFile> {
-    let folder = target.parent().filter(|_| !target.is_dir()).ok_or(io::ErrorKind::IsADirectory)?;
-    fs::create_dir_all(folder)?;
-    // Unlike a temporary file, this one gets the permissions of any new file.
-    tempfile::Builder::new().prefix(".stagerun-report").make_in(folder, |path| File::create_new(path))
-}
-
 pub fn save(report: &Report, args: &RunArgs) {
     if let Some(Err(failure)) = args.report.as_ref().map(|path| write_whole(path, report.json().as_bytes())) {
         tracing::error!("{failure}");
     }
-}
-
-/// Writes a file that is no output of the job, so that nobody sees half of it.
-pub fn write_whole(path: &Path, content: &[u8]) -> Outcome {
-    let write = || {
-        if path == Path::new(STANDARD_STREAM) {
-            return io::stdout().write_all(content);
-        } else if is_stream(path) {
-            return File::options().append(true).open(path)?.write_all(content);
-        }
-        let (target, mut staged) = (identity(path), stage_beside(&identity(path))?);
-        staged.write_all(content)?;
-        staged.persist(target).map(drop).map_err(|failed| failed.error)
-    };
-    write().cannot("write", path)
 }

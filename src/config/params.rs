@@ -1,5 +1,8 @@
 //! The values of a job's parameters, and filling `${name}` and `${env:NAME}` into text.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crate::diagnostic::{Fault, keep_if_secret};
 
 #[derive(Debug, Clone, Default)]
@@ -7,9 +10,16 @@ pub struct Params {
     pub values: Vec<(String, String)>,
     /// When the run began, as a timestamp. To an expression it is one more bound value.
     pub now: i64,
+    /// Whether any expression has asked for that.
+    pub is_clock_read: Arc<AtomicBool>,
 }
 
 impl Params {
+    pub fn read_clock(&self) -> i64 {
+        self.is_clock_read.store(true, Relaxed);
+        self.now
+    }
+
     /// The value of what stands between `${` and `}`.
     pub fn value(&self, name: &str) -> Result<String, Fault> {
         if let Some(variable) = name.strip_prefix("env:") {
@@ -56,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_value_is_filled_in_once() {
-        let params = Params { values: vec![("a".into(), "${b}".into())], now: 0 };
+        let params = Params { values: vec![("a".into(), "${b}".into())], ..Params::default() };
         assert_eq!(params.fill("$5 ${a}/$${a}").unwrap(), "$5 ${b}/${a}");
         assert!(params.fill("${a").is_err());
         assert!(params.fill("${b}").is_err());

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::compile::{Compiler, condition};
 use super::kernel::{Error, check_length};
 use super::syntax::{Call, Syntax};
@@ -57,9 +59,9 @@ pub struct Contribution {
 }
 
 /// One group's total so far.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Accumulator {
-    count: u64,
+    pub count: u64,
     held: Held,
     overflowed: bool,
 }
@@ -157,6 +159,20 @@ impl Aggregate {
             _ => {}
         }
         *count += 1;
+    }
+
+    /// Whether totals over parts of the rows give exactly that over all. Floats depend on the order of additions.
+    pub fn can_be_joined(&self) -> bool {
+        !self.grows() && self.input_kind() != Type::Float
+    }
+
+    /// Adds the total over the rows that follow.
+    pub fn join(&self, total: &mut Accumulator, later: &Accumulator) {
+        let count = total.count + later.count;
+        if later.count > 0 {
+            self.add(total, later.held.get());
+        }
+        (total.count, total.overflowed) = (count, total.overflowed || later.overflowed);
     }
 
     /// Over no values, a count is 0 and any other total is null.

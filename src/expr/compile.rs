@@ -93,8 +93,8 @@ impl<'a, 'p> Compiler<'a, 'p> {
         }
         let function = functions::find(&call.name)?;
         let arguments = call.arguments.iter().map(|argument| self.compile(argument)).collect::<Result<_, _>>()?;
-        let (name, now, sources) = (&call.name, self.scope.params.now, &mut self.sources);
-        (function.bind)(Invocation { function, name, arguments, source, now, sources })
+        let (name, params, sources) = (&call.name, self.scope.params, &mut self.sources);
+        (function.bind)(Invocation { function, name, arguments, source, params, sources })
     }
 
     fn case(&mut self, has_subject: bool, parts: &[Syntax], whole: &Syntax) -> Result<Expr, Fault> {

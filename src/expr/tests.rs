@@ -21,7 +21,11 @@ const ROW: [(&str, Type, &str); 6] = [
 pub fn result_of(text: &str) -> String {
     let schema = Schema::new(ROW.iter().map(|&(name, kind, _)| Field::new(name, kind)).collect());
     let values = [("word", "it's"), ("limit", "2.5"), ("blank", ""), ("day", "2024-02-01")];
-    let params = Params { values: values.map(|(name, value)| (name.into(), value.into())).into(), now: 1 << 50 };
+    let params = Params {
+        values: values.map(|(name, value)| (name.into(), value.into())).into(),
+        now: 1 << 50,
+        ..Params::default()
+    };
     let formula = match Scope::new(&schema, &params).value(&At { value: Sql(text.into()), span: Span::default() }) {
         Ok(formula) => formula,
         Err(fault) => return format!("fault: {fault}"),

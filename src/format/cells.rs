@@ -62,10 +62,9 @@ impl CellSplitter {
             Cow::Owned(text.take(rows).extents)
         };
         let mut split = Split::default();
+        let possible_quote = quote.filter(|&quote| quote != b'"' || text.purity == Purity::Unknown);
         if let (&[delimiter], Some(width)) = (&dialect.delimiter[..], self.shape.width_in_order())
-            && text.purity != Purity::Unknown
-            && quote.is_none_or(|quote| quote == b'"')
-            && let Some(fields) = short_cells(&text.data, &cells, delimiter, width)
+            && let Some(fields) = short_cells(&text.data, &cells, delimiter, possible_quote, width)
         {
             let framed = Framed::new(&text.data, &split, &dialect, &layout.advice, traits);
             let columns = self.shape.specs.iter().zip(fields).map(|(spec, fields)| {

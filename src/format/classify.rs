@@ -71,6 +71,21 @@ impl<'a> Classifier<'a> {
         self.hierarchy.types.iter().filter(|own| !own.tag.is_empty()).all(is_other)
     }
 
+    /// Whether a record of this type could not be of one at another level, wherever it stood.
+    pub fn is_certain(&self, framed: &Framed<'_>, index: u32, kind: Kind) -> bool {
+        let (own, frame) = (self.hierarchy.get(kind), framed.frame(index));
+        let fits = |other: &RecordType| {
+            if other.tag.is_empty() { own.tag.is_empty() } else { other.has_tag(framed.tag(frame, &other.tag_at)) }
+        };
+        self.rules.is_none()
+            || self
+                .hierarchy
+                .types
+                .iter()
+                .filter(|other| fits(other))
+                .all(|other| other.parent == own.parent && !other.is_trailer)
+    }
+
     /// The first type that fits the record where it stands, or else one that it is an orphan of.
     pub fn by_rules(
         &mut self,

@@ -11,6 +11,10 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
+pub fn is_packed(path: &Path) -> bool {
+    ["gz", "zst"].iter().any(|own| has_extension(path, own))
+}
+
 pub fn unpack(path: &Path, stream: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
     Ok(if has_extension(path, "gz") {
         Box::new(MultiGzDecoder::new(stream))
@@ -28,7 +32,7 @@ pub fn is_empty_file(path: &Path) -> io::Result<bool> {
 /// `out.csv.gz` as `out` and `.csv.gz`.
 pub fn split_extensions(name: &str) -> (&str, &str) {
     let dot = |name: &str| name.rfind('.').filter(|&dot| dot > 0);
-    let is_packed = ["gz", "zst"].iter().any(|own| has_extension(Path::new(name), own));
+    let is_packed = is_packed(Path::new(name));
     name.split_at(dot(name).map_or(name.len(), |last| dot(&name[..last]).filter(|_| is_packed).unwrap_or(last)))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use encoding_rs::UTF_8;
+use serde::{Deserialize, Serialize};
 
 use super::encoding::count_lines;
 use super::hierarchy::SKIPPED;
@@ -41,7 +42,7 @@ struct Total {
 }
 
 /// What the records of the group that is open have added up to.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sums {
     /// The line of its header, or 0 for the file.
     group: u64,
@@ -49,7 +50,7 @@ pub struct Sums {
     totals: Vec<Sum>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Sum {
     accumulator: Accumulator,
     /// The first line with a value that could not be read or computed.
@@ -112,8 +113,22 @@ impl Controls {
         (faults.errors() == errors).then_some(Controls { trailer, header, checks, lines_at, totals })
     }
 
-    /// Adds up a chunk. `open` has what earlier chunks gave, and gets what later ones need.
-    pub fn compute(&self, open: &mut Sums, placed: &Placed, typed: &Typed<'_>) -> Outcome<Computed> {
+    pub fn can_be_joined(&self) -> bool {
+        self.totals.iter().all(|total| total.aggregate.can_be_joined())
+    }
+
+    /// Adds what the next records of the same group gave.
+    pub fn join(&self, sums: &mut Sums, later: &Sums) {
+        sums.totals.resize(self.totals.len(), Sum::default());
+        (sums.group, sums.lines) = (sums.group.max(later.group), sums.lines + later.lines);
+        for ((total, sum), more) in self.totals.iter().zip(&mut sums.totals).zip(&later.totals) {
+            total.aggregate.join(&mut sum.accumulator, &more.accumulator);
+            sum.spoilt_by = sum.spoilt_by.or(more.spoilt_by);
+        }
+    }
+
+    /// Adds up a chunk's records above the line `until`. `open` has what earlier chunks gave, and gets what later ones need.
+    pub fn compute(&self, open: &mut Sums, placed: &Placed, typed: &Typed<'_>, until: u64) -> Outcome<Computed> {
         let records = &placed.chunk.records[..];
         let lines: Vec<u64> = self.header.map_or(vec![0], |header| {
             typed.records(header).indices.iter().map(|&index| records[index as usize].line).collect()
@@ -124,7 +139,13 @@ impl Controls {
             line_counts[group] = open.lines;
             sums[group * width..][..width].clone_from_slice(&open.totals);
         }
-        let group_of = self.groups(placed, typed);
+        let mut group_of = self.groups(placed, typed);
+        placed
+            .own
+            .clone()
+            .rev()
+            .take_while(|&index| records[index as usize].line >= until)
+            .for_each(|index| group_of[index as usize] = NO_GROUP);
         if self.checks.iter().any(|check| self.uses(check, self.lines_at)) {
             for index in placed.own.clone().filter(|&index| group_of[index as usize] != NO_GROUP) {
                 let (ends, is_ended) =

@@ -107,11 +107,13 @@ impl<'a> Framed<'a> {
     #[inline(always)]
     pub fn leading_byte(&self) -> impl Fn(&Frame) -> Option<u8> {
         let (data, delimiter) = (&self.data[..], <[u8; 1]>::try_from(&self.dialect.delimiter[..]).ok());
-        move |frame| match *data.get(frame.bytes.start as usize..frame.bytes.start as usize + 2)? {
-            [first, second] if Some([second]) == delimiter && first != second && first.is_ascii_alphanumeric() => {
-                Some(first)
-            }
-            _ => None,
+        let quote = self.dialect.quote;
+        move |frame| {
+            let (byte, next) = match *data.get(frame.bytes.start as usize..)?.first_chunk()? {
+                [opening, byte, closing, next] if Some(opening) == quote && opening == closing => (byte, next),
+                [byte, next, ..] => (byte, next),
+            };
+            (Some([next]) == delimiter && byte != next && byte.is_ascii_alphanumeric()).then_some(byte)
         }
     }
 

@@ -108,7 +108,7 @@ impl Draft {
         placed: &Placed,
         typed: &Typed<'_>,
     ) -> Outcome<Option<Chunk>> {
-        let computed = controls.compute(&mut self.sums[usize::from(kind)], placed, typed)?;
+        let computed = controls.compute(&mut self.sums[usize::from(kind)], placed, typed, u64::MAX)?;
         let (shape, records, framed) =
             (&self.layouts.get(kind).shape, typed.records(kind), placed.framed(&self.layout));
         let mut edits: Vec<(u32, Extent, Vec<u8>)> = Vec::new();

@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -71,19 +72,31 @@ impl Input {
     }
 
     pub fn new(path: &Path, stream: Box<dyn Read + Send>, declared: Encoding) -> Outcome<Input> {
-        let mut raw = Window { stream, buffer: Vec::new(), start: 0, end: 0, exhausted: false };
+        let mut raw = Window::new(stream);
         raw.fill(3).cannot("read", path)?;
         let (encoding, bom_length) = encoding_rs::Encoding::for_bom(raw.bytes()).unwrap_or((declared, 0));
         let bom = raw.bytes()[..bom_length].to_vec();
         raw.start += bom_length;
-        Ok(Input {
+        Ok(Input { bom, ..Input::at(path, raw, encoding, bom_length) })
+    }
+
+    /// Some bytes of a file that is not packed.
+    pub fn part(path: &Path, bytes: Range<u64>, encoding: Encoding, meter: Arc<AtomicU64>) -> Outcome<Input> {
+        let mut file = File::open(path).cannot("read", path)?;
+        file.seek(SeekFrom::Start(bytes.start)).cannot("read", path)?;
+        let raw = Window::new(Box::new(Metered(file.take(bytes.end - bytes.start), meter)));
+        Ok(Input::at(path, raw, encoding, bytes.start as usize))
+    }
+
+    fn at(path: &Path, raw: Window, encoding: Encoding, consumed: usize) -> Input {
+        Input {
             path: path.to_owned(),
             encoding,
-            bom,
-            consumed: bom_length,
+            bom: Vec::new(),
+            consumed,
             raw,
             decoded: (encoding != UTF_8).then(Decoded::default),
-        })
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -163,6 +176,10 @@ impl Input {
 }
 
 impl Window {
+    fn new(stream: Box<dyn Read + Send>) -> Window {
+        Window { stream, buffer: Vec::new(), start: 0, end: 0, exhausted: false }
+    }
+
     fn bytes(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }

@@ -27,21 +27,32 @@ pub struct Ruling {
     code: String,
     field: String,
     value: String,
-    message: String,
+    pub message: String,
 }
 
 /// By the line of the group's header, which is 0 for the whole file.
 pub type Rulings = BTreeMap<u64, Vec<Ruling>>;
 
+/// The groups that reach into other pieces of a file: the file itself, and that of its header. They are only added up
+/// here, and judged by the merge.
+#[derive(Debug, Clone, Copy)]
+pub struct Shared {
+    pub header: Option<Record>,
+    /// The line of their first trailer, from which the merge reads on.
+    pub until: u64,
+}
+
 pub struct Judge<'a> {
     layouts: &'a Layouts,
     file: &'a SourceFile,
+    /// Set where shards read a file in pieces.
+    pub shared: Option<Shared>,
     /// For each type of trailer.
-    sums: Vec<Sums>,
+    pub sums: Vec<Sums>,
     /// Those on groups that some waiting chunk has records of.
     pub rulings: Rulings,
     warnings: u64,
-    has_records: bool,
+    pub has_records: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -49,11 +60,17 @@ impl<'a> Judge<'a> {
         Judge {
             layouts,
             file,
+            shared: None,
             sums: vec![Sums::default(); layouts.types.len()],
             rulings: Rulings::new(),
             warnings: 0,
             has_records: false,
         }
+    }
+
+    /// Whether the groups of a type of header, or with none the file, are [`Shared`].
+    pub fn is_shared(&self, header: Option<Kind>) -> bool {
+        self.shared.is_some_and(|own| header.is_none() || header == own.header.map(|record| record.kind))
     }
 
     fn type_of(&self, record: &Record) -> Option<&'a RecordType> {
@@ -77,6 +94,7 @@ impl<'a> Judge<'a> {
         for Breach { header, kind } in nest.breaches.drain(..) {
             let header = placed.chunk.record(header);
             match kind {
+                _ if self.is_shared(Some(header.kind)) => {}
                 // The rest of such a group has been delivered.
                 BreachKind::Count { of, count }
                     if self.mark(header).is_context && count < self.layouts.hierarchy.get(of).fewest => {}
@@ -93,7 +111,12 @@ impl<'a> Judge<'a> {
             }
         }
         self.has_records |= placed.own.clone().any(|index| placed.chunk.record(index).kind != SKIPPED);
-        if is_last && self.has_records && !nest.has_ended && self.layouts.hierarchy.is_judged(None) {
+        if is_last
+            && self.has_records
+            && !nest.has_ended
+            && self.layouts.hierarchy.is_judged(None)
+            && !self.is_shared(None)
+        {
             let (policy, ruling) = self.missing_trailer(None, None);
             mismatches.push((0, policy, ruling));
         }
@@ -127,7 +150,9 @@ impl<'a> Judge<'a> {
     ) -> Outcome {
         let (own, records) = (self.layouts.get(kind), typed.records(kind));
         let Some(controls) = &own.controls else { return Ok(()) };
-        let computed = controls.compute(&mut self.sums[usize::from(kind)], placed, typed)?;
+        let shared = self.shared.filter(|_| self.is_shared(self.layouts.hierarchy.get(kind).parent));
+        let until = shared.map_or(u64::MAX, |own| own.until);
+        let computed = controls.compute(&mut self.sums[usize::from(kind)], placed, typed, until)?;
         records.unreadable.iter().for_each(|&(_, row)| failed[records.indices[row as usize] as usize] = true);
         for (check, (values, why_not)) in controls.checks.iter().zip(&computed.values) {
             let (stated, name) = (&records.fields[check.field], &own.shape.specs[check.field].name);
@@ -255,7 +280,9 @@ impl<'a> Judge<'a> {
             self.layouts.hierarchy.kinds().filter(|&kind| self.layouts.hierarchy.get(kind).parent.is_none());
         let miscount =
             roots.find_map(|kind| nest.miscount(kind).map(|count| self.miscounted(&self.file.label, kind, count)));
-        miscount.filter(|_| self.file.replay.is_none()).map_or(Ok(()), |message| Err(Failure::new(message)))
+        miscount
+            .filter(|_| self.file.replay.is_none() && !self.is_shared(None))
+            .map_or(Ok(()), |message| Err(Failure::new(message)))
     }
 
     /// Rejects the records of a chunk whose groups are ruled against. Chunks must come in order.

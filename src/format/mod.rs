@@ -18,6 +18,7 @@ pub mod judge;
 pub mod layouts;
 pub mod nest;
 pub mod pattern;
+pub mod piece;
 pub mod placed;
 pub mod reader;
 mod repeat;

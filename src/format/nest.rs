@@ -43,18 +43,32 @@ pub enum BreachKind {
     },
 }
 
+/// The place from which another reader goes on.
+#[derive(Debug, Clone, Copy)]
+pub struct Cut {
+    /// The type of that reader's first record.
+    pub next: Kind,
+    /// How many groups that reader takes to be open.
+    pub depth: usize,
+    /// Whether it is right, and whether its first record should linger. Both are known once the input has ended.
+    pub is_clean: bool,
+    pub lingers: bool,
+}
+
 /// The groups that are open at the reader's position.
 #[derive(Debug)]
 pub struct Nest<'a> {
-    hierarchy: &'a Hierarchy,
+    pub hierarchy: &'a Hierarchy,
     /// Outermost first.
     pub stack: Vec<Group>,
     pub empty_groups: u64,
     pub breaches: Vec<Breach>,
     /// Whether a trailer has closed the file.
     pub has_ended: bool,
+    /// Set if the input ends before the file does.
+    pub cut: Option<Cut>,
     /// For each type, its records since its parent's, and the types whose count starts anew with it.
-    counts: Vec<u64>,
+    pub counts: Vec<u64>,
     recounted: Vec<Vec<Kind>>,
     regular: Option<Regular>,
 }
@@ -75,10 +89,38 @@ impl<'a> Nest<'a> {
             empty_groups: 0,
             breaches: Vec::new(),
             has_ended: false,
+            cut: None,
             counts: vec![0; hierarchy.types.len()],
             recounted: hierarchy.kinds().map(below).collect(),
             regular: Regular::of(hierarchy),
         }
+    }
+
+    /// Opens a group whose header and first records another reader has had.
+    pub fn resume(&mut self, kind: Kind) {
+        self.stack.push(Group {
+            index: 0,
+            kind,
+            is_open: true,
+            lingers: false,
+            began_after_unknown: false,
+            after_unknown: false,
+            empty: false,
+        });
+    }
+
+    /// Closes all groups, or at a cut those that the next record would.
+    pub fn end(&mut self) {
+        let Some(cut) = self.cut else {
+            self.close_to(0, None);
+            return;
+        };
+        let has_place = self.depth_for(self.hierarchy.get(cut.next)) == Some(cut.depth);
+        let lingers = self.close_to(cut.depth, None);
+        let unended =
+            self.breaches.extract_if(.., |own| matches!(own.kind, BreachKind::NoTrailer { cut_by: None })).count();
+        let is_clean = has_place && unended == 0 && self.stack.iter().all(|group| !group.after_unknown);
+        self.cut = Some(Cut { is_clean, lingers, ..cut });
     }
 
     pub fn find(&self, kind: Kind) -> Option<usize> {
@@ -171,7 +213,7 @@ impl<'a> Nest<'a> {
 
     /// Says whether what closes them must linger.
     #[inline]
-    pub fn close_to(&mut self, depth: usize, cut_by: Option<u32>) -> bool {
+    fn close_to(&mut self, depth: usize, cut_by: Option<u32>) -> bool {
         let mut lingers = false;
         while self.stack.len() > depth
             && let Some(mut group) = self.stack.pop()

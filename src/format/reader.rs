@@ -23,7 +23,7 @@ const MOST_SPARE: usize = 8;
 pub struct Reader<'a> {
     input: Input,
     files: &'a Files,
-    file: u32,
+    pub file: u32,
     layout: &'a Layout,
     chunk_bytes: usize,
     lines: u64,
@@ -44,10 +44,19 @@ pub struct Groups<'a> {
 }
 
 /// An open group's header, on its way to the next chunk.
-struct Carried {
-    record: Record,
+#[derive(Debug, Clone)]
+pub struct Carried {
+    pub record: Record,
     text: Vec<u8>,
     raw: Vec<u8>,
+}
+
+impl Carried {
+    pub fn of(placed: &Placed, index: u32) -> Carried {
+        let record = placed.chunk.record(index);
+        let text = placed.text[placed.split.frames[index as usize].bytes.range()].to_vec();
+        Carried { record: *record, text, raw: placed.chunk.bytes_of(record).to_vec() }
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -108,18 +117,18 @@ impl<'a> Reader<'a> {
         if let Some(groups) = &mut self.groups {
             let framed = Framed::new(&text, &split, &self.layout.dialect, "", traits);
             self.skipped += groups.place(&framed, &mut records, own.end as usize, is_last)?;
-            let carry = |index: u32| {
-                let record = records[index as usize];
-                Carried {
-                    record,
-                    text: text[framed.frame(index).bytes.range()].to_vec(),
-                    raw: bytes[record.bytes.range()].to_vec(),
-                }
-            };
-            self.carried = groups.nest.stack.iter().map(|group| carry(group.index)).collect();
         }
         let chunk = Arc::new(Chunk { files: self.files.clone(), bytes, records, one_file: true });
-        Ok((Placed { text, split, traits, chunk, own }, is_last))
+        let placed = Placed { text, split, traits, chunk, own };
+        let open = self.groups.iter().flat_map(|own| &own.nest.stack);
+        self.carried = open.map(|group| Carried::of(&placed, group.index)).collect();
+        Ok((placed, is_last))
+    }
+
+    /// Says that the input stands inside the group of a header that has no parent.
+    pub fn resume(&mut self, header: &Carried) {
+        self.groups.iter_mut().for_each(|own| own.nest.resume(header.record.kind));
+        self.carried = vec![header.clone()];
     }
 
     /// Where in the file the next chunk starts.
@@ -244,7 +253,7 @@ impl Groups<'_> {
                         framed,
                         records,
                         index as u32,
-                        is_last && index + 1 == own,
+                        is_last && index + 1 == own && self.nest.cut.is_none(),
                         &self.nest,
                     )?,
                 };
@@ -260,7 +269,7 @@ impl Groups<'_> {
             }
         }
         if is_last {
-            self.nest.close_to(0, None);
+            self.nest.end();
         }
         Ok(skipped)
     }

@@ -112,7 +112,7 @@ pub fn settle(request: &Request, notify: &mut Option<Section>, faults: &mut Faul
     let values: Vec<(String, String)> =
         declared.iter().map(|setting| setting.name.clone()).zip(declared.iter().map(value)).collect();
     values.iter().for_each(|(name, value)| keep_if_secret(name, value));
-    let params = Params { values, now: request.now.unwrap_or_else(calendar::now) };
+    let params = Params { values, now: request.now.unwrap_or_else(calendar::now), ..Params::default() };
     files.push(path);
     notify.iter_mut().for_each(|section| section.params = params.clone());
     Some(Job { document, root, params, max_rejects: request.max_rejects.or(max_rejects), files })

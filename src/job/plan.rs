@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashSet;
 
@@ -23,6 +24,9 @@ pub struct Plan {
     pub sources: Arc<[Source]>,
     pub files: Files,
     pub inputs: Inputs,
+    /// Files that stages read besides their sources.
+    pub other_inputs: Vec<PathBuf>,
+    pub reads_clock: bool,
     /// The folders that it writes in.
     pub folders: Vec<PathBuf>,
     pub targets: Vec<Target>,
@@ -121,6 +125,8 @@ impl Plan {
             sources: catalog.sources.into(),
             files: catalog.files.into(),
             inputs: Inputs { files: inputs, watched: None },
+            other_inputs: catalog.other_inputs,
+            reads_clock: job.params.is_clock_read.load(Relaxed),
             folders,
             targets: catalog.targets,
             receipts: Vec::new(),

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::inlet::Inlet;
 use super::outlet::Outlet;
 use super::{Message, tally};
-use crate::batch::{Batch, RecordId};
+use crate::batch::{Batch, LAST_RECORD, RecordId};
 use crate::diagnostic::Outcome;
 use crate::stage::{Count, Out, Setup, Stage};
 
@@ -57,7 +57,7 @@ impl Driver {
                 self.stage.reached(port, record, &mut self.outlet)?;
                 round.reached = Some(record).filter(|_| is_main && self.stage.keeps_pace());
             }
-            Message::End => self.stage.reached(port, (u32::MAX, u64::MAX), &mut self.outlet)?,
+            Message::End => self.stage.reached(port, LAST_RECORD, &mut self.outlet)?,
         }
         if (1..self.setup.workers.count()).contains(&round.batches.len()) { Ok(()) } else { self.finish(round) }
     }

@@ -24,10 +24,10 @@ use self::inlet::Inlet;
 use self::outlet::Outlet;
 use self::report::Outline;
 pub use self::report::{ReasonCount, Report, Status};
-use self::tally::Tally;
+pub use self::tally::{StageCounts, Tally};
 use crate::batch::{Batch, RecordId};
 use crate::diagnostic::{Failure, Outcome};
-use crate::job::Plan;
+use crate::job::{Plan, RejectLimit};
 use crate::stage::{Run, Setup};
 use crate::store::{Log, Needs, Publisher, Publishing, Role, Store};
 use crate::workers::Workers;
@@ -69,85 +69,124 @@ enum Message {
 }
 
 pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Report {
-    let (started, outline, tally) = (Instant::now(), Outline::of(&plan), Arc::new(Tally::new(&plan)));
-    let (limit, total) = (plan.max_rejects, input_bytes(&plan));
-    let store = Store::new(options.memory, options.temp_dir.clone(), options.batch_bytes);
-    let shared = Setup {
-        name: String::new(),
-        ports: 0,
-        files: plan.files.clone(),
-        sources: plan.sources.clone(),
-        companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
-        store,
-        workers: Arc::new(Workers::new(options.threads)),
-        publisher: Arc::new(Publisher::new(
-            std::mem::take(&mut plan.inputs),
-            plan.publishing,
-            plan.participants.clone(),
-        )),
-        provenance: Arc::new(plan.provenance.clone()),
-        inquiry: plan.inquiry.clone(),
-        bytes_read: Arc::new(AtomicU64::new(0)),
-        needs: Needs { values: true, originals: true },
-    };
-    let ended = spawn(plan, options, &shared, &tally)
-        .and_then(|results| wait(&results, || observer.progress(shared.bytes_read.load(Relaxed), total)));
-
-    let mut report = outline.report(&tally, &shared);
-    let breach = limit.and_then(|limit| {
-        limit.breach(report.sources.iter().map(|(name, own)| (name.as_str(), own.records, own.rejected)))
-    });
-    let links = report.links.iter().map(|link| (format!("{}>{}", link.from, link.to), link.rows)).collect();
-    let run = Run { delivered: breach.is_none(), links };
-    match ended.and_then(|()| shared.publisher.commit(run.delivered, &run.ending())) {
-        Ok((published, tables)) => {
-            report.status = if breach.is_some() { Status::TooManyRejects } else { Status::Finished };
-            (report.outputs, report.tables, report.error) = (published, tables, breach);
-        }
-        Err(failure) => {
-            shared.publisher.discard();
-            report.error = Some(failure.to_string());
-        }
-    }
-    report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
-    report
+    let mut running = Running::new(&mut plan, options);
+    let ended = running.drive(plan, observer);
+    running.conclude(ended)
 }
 
-fn input_bytes(plan: &Plan) -> Option<u64> {
-    plan.files.iter().map(|file| file.stamp.map(|stamp| stamp.bytes)).sum()
+/// A run in its three steps. Between the first two, stages may be exchanged for others with the same ports.
+pub struct Running {
+    pub tally: Arc<Tally>,
+    /// What all stages have in common.
+    pub shared: Setup,
+    /// How much will be read, if that is known.
+    pub input_bytes: Option<u64>,
+    started: Instant,
+    outline: Outline,
+    limit: Option<RejectLimit>,
+    channel_capacity: usize,
+    stages: Vec<(Setup, Outlet)>,
 }
 
-/// Starts every stage, so that a missing input or a busy output shows at once, and then gives each its thread.
-fn spawn(plan: Plan, options: &Options, shared: &Setup, tally: &Arc<Tally>) -> Outcome<Receiver<Outcome>> {
-    plan.folders
-        .iter()
-        .filter(|_| plan.publishing != Publishing::Nothing)
-        .try_for_each(|folder| Publisher::recover(folder, &plan.participants))?;
-    let mut receipts = shared.outputs();
-    for (path, content) in &plan.receipts {
-        receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
+impl Running {
+    pub fn new(plan: &mut Plan, options: &Options) -> Running {
+        let (store, tally) =
+            (Store::new(options.memory, options.temp_dir.clone(), options.batch_bytes), Arc::new(Tally::new(plan)));
+        let shared = Setup {
+            name: String::new(),
+            ports: 0,
+            files: plan.files.clone(),
+            sources: plan.sources.clone(),
+            companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
+            share: None,
+            store,
+            workers: Arc::new(Workers::new(options.threads)),
+            publisher: Arc::new(Publisher::new(
+                std::mem::take(&mut plan.inputs),
+                plan.publishing,
+                plan.participants.clone(),
+            )),
+            provenance: Arc::new(plan.provenance.clone()),
+            inquiry: plan.inquiry.clone(),
+            bytes_read: Arc::new(AtomicU64::new(0)),
+            needs: Needs { values: true, originals: true },
+        };
+        let setups = plan.stages.iter().zip(plan.needs()).map(|(stage, needs)| Setup {
+            name: stage.name.clone(),
+            ports: stage.inputs.len(),
+            needs,
+            ..shared.clone()
+        });
+        Running {
+            stages: setups.zip(Outlet::for_each_stage(plan, &tally)).collect(),
+            tally,
+            shared,
+            input_bytes: plan.files.iter().map(|file| file.stamp.map(|stamp| stamp.bytes)).sum(),
+            started: Instant::now(),
+            outline: Outline::of(plan),
+            limit: plan.max_rejects,
+            channel_capacity: options.channel_capacity,
+        }
     }
-    receipts.finish()?;
-    let setups = plan.stages.iter().zip(plan.needs()).map(|(stage, needs)| Setup {
-        name: stage.name.clone(),
-        ports: stage.inputs.len(),
-        needs,
-        ..shared.clone()
-    });
-    let setups: Vec<Setup> = setups.collect();
-    let mut outlets = Outlet::for_each_stage(&plan, tally);
-    let mut inlets = Vec::new();
-    for (index, stage) in plan.stages.iter().enumerate() {
-        let receivers =
-            stage.inputs.iter().map(|input| outlets[input.stage].connect(input.port, options.channel_capacity));
-        inlets.push(Inlet::new(&plan, index, receivers.collect(), &setups[index]));
+
+    /// Runs the stages until all have ended, or one has failed.
+    pub fn drive(&mut self, plan: Plan, observer: &mut dyn Observer) -> Outcome {
+        let results = spawn(self.start(plan)?)?;
+        wait(&results, || observer.progress(self.shared.bytes_read.load(Relaxed), self.input_bytes))
     }
-    let is_replay = plan.files.iter().any(|file| file.replay.is_some());
-    let mut drivers = Vec::new();
-    for (((stage, setup), inlet), outlet) in plan.stages.into_iter().zip(setups).zip(inlets).zip(outlets) {
-        let takes_only_new = is_replay && stage.bound.delivers;
-        drivers.push(Driver { stage: (stage.bound.start)(setup.clone())?, inlet, outlet, setup, takes_only_new });
+
+    /// Publishes or discards what the stages have written.
+    pub fn conclude(self, ended: Outcome) -> Report {
+        let Running { tally, shared, started, outline, limit, .. } = self;
+        let mut report = outline.report(&tally, &shared);
+        let breach = limit.and_then(|limit| {
+            limit.breach(report.sources.iter().map(|(name, own)| (name.as_str(), own.records, own.rejected)))
+        });
+        let links = report.links.iter().map(|link| (format!("{}>{}", link.from, link.to), link.rows)).collect();
+        let run = Run { delivered: breach.is_none(), links };
+        match ended.and_then(|()| shared.publisher.commit(run.delivered, &run.ending())) {
+            Ok((published, tables)) => {
+                report.status = if breach.is_some() { Status::TooManyRejects } else { Status::Finished };
+                (report.outputs, report.tables, report.error) = (published, tables, breach);
+            }
+            Err(failure) => {
+                shared.publisher.discard();
+                report.error = Some(failure.to_string());
+            }
+        }
+        report.seconds = started.elapsed().as_millis() as f64 / 1000.0;
+        report
     }
+
+    /// Starts every stage before any has its thread, so that a missing input or a busy output shows at once.
+    fn start(&mut self, plan: Plan) -> Outcome<Vec<Driver>> {
+        plan.folders
+            .iter()
+            .filter(|_| plan.publishing != Publishing::Nothing)
+            .try_for_each(|folder| Publisher::recover(folder, &plan.participants))?;
+        let mut receipts = self.shared.outputs();
+        for (path, content) in &plan.receipts {
+            receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
+        }
+        receipts.finish()?;
+        let (setups, mut outlets): (Vec<Setup>, Vec<Outlet>) = self.stages.drain(..).unzip();
+        let mut inlets = Vec::new();
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let receivers =
+                stage.inputs.iter().map(|input| outlets[input.stage].connect(input.port, self.channel_capacity));
+            inlets.push(Inlet::new(&plan, index, receivers.collect(), &setups[index]));
+        }
+        let is_replay = plan.files.iter().any(|file| file.replay.is_some());
+        let mut drivers = Vec::new();
+        for (((stage, setup), inlet), outlet) in plan.stages.into_iter().zip(setups).zip(inlets).zip(outlets) {
+            let takes_only_new = is_replay && stage.bound.delivers;
+            drivers.push(Driver { stage: (stage.bound.start)(setup.clone())?, inlet, outlet, setup, takes_only_new });
+        }
+        Ok(drivers)
+    }
+}
+
+fn spawn(drivers: Vec<Driver>) -> Outcome<Receiver<Outcome>> {
     let (done, results) = crossbeam_channel::unbounded();
     for driver in drivers {
         let (done, name) = (done.clone(), driver.setup.name.clone());

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::tally::{StageTally, Tally};
+use super::tally::Tally;
 use crate::job::{Input, Plan, Planned};
 use crate::stage::{Count, Setup};
 use crate::store::{Loaded, Published, RecordSet};
@@ -80,7 +80,7 @@ pub struct LinkReport {
     pub rows: u64,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ReasonCount {
     pub stage: String,
     pub code: String,
@@ -181,8 +181,7 @@ impl Outline {
         for (index, stage) in stages {
             let main_inputs = stage.inputs.iter().filter(|(input, _)| input.reading.passes_on());
             let written = counted(index, Count::Written);
-            let StageTally { waiting, working, blocked, .. } = &tally.stages[index];
-            let [waiting, working, blocked] = [waiting, working, blocked].map(|own| own.load(Relaxed) / 1_000_000);
+            let [waiting, working, blocked] = tally.stages[index].times().map(|own| own.load(Relaxed) / 1_000_000);
             let own = StageReport {
                 kind: stage.kind,
                 rows_in: counted(index, Count::Records)

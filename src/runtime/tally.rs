@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
+
 use super::report::ReasonCount;
-use crate::batch::{Batch, reasons_in};
+use crate::batch::{Batch, RecordId, reasons_in};
 use crate::job::Plan;
 use crate::stage::Count;
 use crate::store::RecordSet;
@@ -28,6 +30,45 @@ pub struct StageTally {
     pub working: AtomicU64,
     pub blocked: AtomicU64,
     reasons: Mutex<Vec<ReasonCount>>,
+}
+
+/// A stage's counts, to be added to those of another run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StageCounts {
+    pub sent: Vec<u64>,
+    counted: Vec<u64>,
+    times: Vec<u64>,
+    reasons: Vec<ReasonCount>,
+}
+
+impl StageTally {
+    pub(super) fn times(&self) -> [&AtomicU64; 3] {
+        [&self.waiting, &self.working, &self.blocked]
+    }
+
+    pub fn counts(&self) -> StageCounts {
+        let now = |count: &AtomicU64| count.load(Relaxed);
+        StageCounts {
+            sent: self.sent.iter().map(now).collect(),
+            counted: self.counted.iter().map(now).collect(),
+            times: self.times().map(now).into(),
+            reasons: lock(&self.reasons).clone(),
+        }
+    }
+
+    /// Adds what the stage counted in later rows.
+    pub fn add(&self, later: &StageCounts) {
+        let own = self.sent.iter().chain(&self.counted).chain(self.times());
+        own.zip([&later.sent, &later.counted, &later.times].into_iter().flatten())
+            .for_each(|(own, more)| _ = own.fetch_add(*more, Relaxed));
+        let mut kinds = lock(&self.reasons);
+        for more in &later.reasons {
+            match kinds.iter_mut().find(|kind| (&kind.code, &kind.field) == (&more.code, &more.field)) {
+                Some(kind) => kind.count += more.count,
+                None => kinds.push(more.clone()),
+            }
+        }
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -81,6 +122,11 @@ impl Tally {
             }
         }
         self.rejected.iter().zip(records).for_each(|(rejected, more)| _ = rejected.fetch_add(more, Relaxed));
+    }
+
+    /// Counts a record of a source as rejected, unless it is already.
+    pub fn note_record(&self, source: usize, record: RecordId) {
+        self.rejected[source].fetch_add(lock(&self.counted_records).insert(record).into(), Relaxed);
     }
 
     pub fn take_rejected_records(&self) -> RecordSet {

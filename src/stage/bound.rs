@@ -2,7 +2,7 @@
 
 use super::{Setup, Stage};
 use crate::batch::{ColumnRef, Field, Schema};
-use crate::diagnostic::{At, Faults, Outcome};
+use crate::diagnostic::{At, Failure, Faults, Outcome};
 use crate::store::{Needs, SortKey};
 
 pub const REJECT: &str = "reject";
@@ -109,6 +109,8 @@ pub struct Bound {
     pub main: Option<usize>,
     pub reach: Reach,
     pub any_order: bool,
+    /// Whether shards can do the first half of its work, and leave blocks for [`Stage::absorb`].
+    pub has_halves: bool,
     /// Whether one record can come out as several rows.
     pub repeats: bool,
     /// Whether several rows can come out as one.
@@ -132,6 +134,7 @@ impl Bound {
             main: None,
             reach,
             any_order: false,
+            has_halves: false,
             repeats: false,
             merges: false,
             delivers: false,
@@ -175,6 +178,16 @@ impl Bound {
     /// Takes batches from whichever port has one. The stage must give the same result however they interleave.
     pub fn in_any_order(self) -> Bound {
         Bound { any_order: true, ..self }
+    }
+
+    /// Has another stage run in this one's place. It is given the way to start this one.
+    pub fn exchange(&mut self, other: impl FnOnce(Start, Setup) -> Outcome<Box<dyn Stage>> + 'static) {
+        let own = std::mem::replace(&mut self.start, Box::new(|_| Err(Failure::Aborted)));
+        self.start = Box::new(|setup| other(own, setup));
+    }
+
+    pub fn in_halves(self, has_halves: bool) -> Bound {
+        Bound { has_halves, ..self }
     }
 
     pub fn repeating(self, repeats: bool) -> Bound {

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::{Batch, Files, RecordId, Rejects, Type};
 use crate::diagnostic::Outcome;
+use crate::format::piece::Share;
 use crate::store::{BatchBuilder, Log, Needs, Outputs, Publisher, RowCodec, Sorted, Store};
 use crate::workers::Workers;
 
@@ -52,7 +53,12 @@ pub trait Stage: Send {
         Ok(())
     }
 
-    /// Takes, in order, the blocks that it gave to [`Out::leave`].
+    /// In a shard, in place of `end`: gives what it holds as blocks.
+    fn hand_over(&mut self, _take: &mut dyn FnMut(&[u8]) -> Outcome) -> Outcome {
+        Ok(())
+    }
+
+    /// Takes, in order, the blocks that it gave to [`Out::leave`] or handed over.
     fn absorb(&mut self, _block: &[u8], _out: &mut dyn Out) -> Outcome {
         Ok(())
     }
@@ -154,6 +160,8 @@ pub struct Setup {
     pub needs: Needs,
     /// For each source, the records that are written whenever their group is.
     pub companions: Arc<[Log]>,
+    /// In a shard, all that a source is to read.
+    pub share: Option<Arc<Share>>,
 }
 
 impl Setup {

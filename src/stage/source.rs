@@ -37,6 +37,9 @@ pub struct Source {
     pub unknown: Unknown,
     /// The record types and `carry_forward` stages by which its groups are known.
     pub groups: Vec<(String, Kind)>,
+    /// Those of them that some stage must see whole, so that no shard may have a part of one.
+    pub indivisible: Vec<Kind>,
+    pub min_records: u64,
 }
 
 impl Source {

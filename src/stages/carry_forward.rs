@@ -96,6 +96,7 @@ impl CarryForward {
             self.details.iter().filter_map(|tag| binder.faults.keep(tag.parse(|tag| nest(hierarchy, tag, header))));
         let details = details.collect();
         own.groups.push((binder.name.to_owned(), header));
+        own.indivisible.push(header);
         Some((source, header, details))
     }
 }

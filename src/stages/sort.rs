@@ -40,7 +40,7 @@ impl Config for Sort {
             Ok(Sorting { keys, codec: setup.codec(types), sorter: Sorter::new(&setup.store), row: Vec::new(), setup })
         };
         let columns: Vec<ColumnRef> = link.order.iter().map(|key| key.column).collect();
-        Some(Bound::new(Reach::Everything, start).output(link).looking_at(&columns))
+        Some(Bound::new(Reach::Everything, start).output(link).looking_at(&columns).in_halves(true))
     }
 }
 
@@ -72,6 +72,14 @@ impl Stage for Sorting {
             self.codec.encode(&batch, row as usize, &mut self.row);
             self.sorter.push(keys.get(row as usize), &self.row)
         })
+    }
+
+    fn hand_over(&mut self, take: &mut dyn FnMut(&[u8]) -> Outcome) -> Outcome {
+        self.sorter.hand_over(take)
+    }
+
+    fn absorb(&mut self, block: &[u8], _: &mut dyn Out) -> Outcome {
+        self.sorter.adopt(block)
     }
 
     fn end(&mut self, out: &mut dyn Out) -> Outcome {

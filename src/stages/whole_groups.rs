@@ -49,6 +49,7 @@ impl Config for WholeGroups {
             let known = input.sources.iter().flat_map(|&source| &sources[source].groups).map(|(name, _)| name.as_str());
             binder.faults.add(Fault::unknown("record type or carry_forward stage", of, known).at(of.span));
         }
+        binder.catalog.sources.iter_mut().zip(&kinds).for_each(|(source, kind)| source.indivisible.extend(kind));
         let types = input.schema.types();
         let start = move |setup: Setup| {
             let waiting = RowQueue::new(&setup.store, setup.codec(types));

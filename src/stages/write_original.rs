@@ -38,7 +38,7 @@ impl Config for WriteOriginal {
         }
         let plan = OriginalsPlan::bind(binder, &self.path, self.archive, binder.input())?;
         Some(
-            Bound::new(Reach::Row, |setup| plan.start(&setup).map(Writing))
+            Bound::new(Reach::Everything, |setup| plan.start(&setup).map(Writing))
                 .needing_originals()
                 .delivering(!input.schema.rejected),
         )

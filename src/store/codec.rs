@@ -89,6 +89,15 @@ impl RowCodec {
         self.put_record(&batch.chunk, batch.record(row), 1, out);
     }
 
+    /// The rows that stand one after another in `bytes`, if there are any.
+    pub fn decode(&self, mut bytes: &[u8]) -> Option<Batch> {
+        let mut builder = BatchBuilder::new(self);
+        while !bytes.is_empty() {
+            builder.push(&mut bytes);
+        }
+        builder.take()
+    }
+
     /// The number of records, and then each, outermost first.
     fn put_record(&self, chunk: &Chunk, record: &Record, depth: u64, out: &mut Vec<u8>) {
         match record.parent {

@@ -206,7 +206,8 @@ impl KeyTable {
     #[inline(never)]
     fn other_probe(&self, key: &[u8]) -> Probe {
         if key.len() <= MAX_INLINE {
-            return self.inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len());
+            return self
+                .inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len());
         }
         let hash = self.hasher.hash_one(key);
         self.probe([0, hash as u32, LONG | (hash >> 32) as u32])

@@ -13,6 +13,7 @@ mod publish;
 mod record_set;
 mod sorter;
 mod spool;
+mod whole;
 
 pub use budget::{Reservation, Store};
 pub use codec::{BatchBuilder, Needs, RowCodec, put_value, put_values, take_value};
@@ -29,3 +30,4 @@ pub use publish::{
 pub use record_set::RecordSet;
 pub use sorter::{Sorted, Sorter};
 pub use spool::{Block, RowQueue, Spool};
+pub use whole::{stage_beside, write_whole};

@@ -22,6 +22,15 @@ impl RecordSet {
         self.pages.get(&page).is_some_and(|words| words[word] & bit != 0)
     }
 
+    /// In no order.
+    pub fn iter(&self) -> impl Iterator<Item = RecordId> {
+        let lines =
+            |&(file, page): &RecordId| (page * PAGE_LINES..(page + 1) * PAGE_LINES).map(move |line| (file, line));
+        self.pages.iter().flat_map(move |(page, words)| {
+            lines(page).filter(|&record| words[locate(record).1] & locate(record).2 != 0)
+        })
+    }
+
     /// Whether it is new.
     pub fn insert(&mut self, record: RecordId) -> bool {
         let (page, word, bit) = locate(record);

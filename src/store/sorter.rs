@@ -130,6 +130,34 @@ impl Sorter {
         Ok(())
     }
 
+    /// Gives all entries in order, in blocks for [`Sorter::adopt`]. Each starts with its last key.
+    pub fn hand_over(&mut self, take: &mut dyn FnMut(&[u8]) -> Outcome) -> Outcome {
+        let (block_bytes, mut sorted) = (RunWriter::new(self.run_bytes).block_bytes, self.finish()?);
+        let (mut entries, mut last) = (Vec::new(), Vec::new());
+        while let Some(cursor) = sorted.merge.first() {
+            entries.extend_from_slice(&cursor.block[cursor.start..cursor.payload.end]);
+            last.clear();
+            varint::put_bytes(&mut last, cursor.key());
+            sorted.advance()?;
+            if entries.len() >= block_bytes || sorted.peek().is_none() {
+                last.append(&mut entries);
+                take(&last)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes entries that another sorter has put in order. They count as later than all before.
+    pub fn adopt(&mut self, mut block: &[u8]) -> Outcome {
+        let last_key = varint::take_bytes(&mut block);
+        let continued = self.runs.pop_if(|_| block[entry_at(block, 0).0] >= *self.last_key);
+        let mut run = continued.unwrap_or_default();
+        run.push_back(self.spool.put(block)?);
+        self.runs.push(run);
+        (self.last_key, self.largest_block) = (last_key.to_vec(), self.largest_block.max(block.len()));
+        Ok(())
+    }
+
     /// All entries in order. The sorter is left empty.
     pub fn finish(&mut self) -> Outcome<Sorted> {
         self.end_run()?;

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{BatchBuilder, Reservation, RowCodec, Store};
+use super::{Reservation, RowCodec, Store};
 use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
 
@@ -114,10 +114,6 @@ impl RowQueue {
             Some(block) => self.spool.take(block)?,
             None => std::mem::take(&mut self.tail),
         };
-        let (mut builder, mut rest) = (BatchBuilder::new(&self.codec), &bytes[..]);
-        while !rest.is_empty() {
-            builder.push(&mut rest);
-        }
-        Ok(builder.take())
+        Ok(self.codec.decode(&bytes))
     }
 }

@@ -6,7 +6,7 @@ use proptest::sample::Index;
 use crate::sandbox::{PROJECT, Sandbox, Tuning, seeded, tunings};
 
 /// Each item names its own region and order, so that a wrong parent shows in the output.
-const JOB: &str = r#"stage = [
+pub const JOB: &str = r#"stage = [
   { name = "input", type = "read", path = "in.txt", delimiter = ",", record = [
     { name = "region", tag = "R", fields = ["region: text"] },
     { name = "order", tag = "H", parent = "region", fields = ["order: text"] },
@@ -20,7 +20,7 @@ const JOB: &str = r#"stage = [
   { name = "rejects", type = "rebuild", rejects_of = "input", path = "out/rejects/{@name}" },
 ]"#;
 
-fn sound_file() -> impl Strategy<Value = String> {
+pub fn sound_file() -> impl Strategy<Value = String> {
     prop::collection::vec(prop::collection::vec(0..4_usize, 0..4), 1..5).prop_map(|regions| {
         let (mut text, mut qty) = (String::new(), 0);
         for (region, orders) in regions.into_iter().enumerate() {
@@ -42,11 +42,11 @@ fn sound_file() -> impl Strategy<Value = String> {
     })
 }
 
-fn damages() -> impl Strategy<Value = Vec<(u8, Index, Index)>> {
+pub fn damages() -> impl Strategy<Value = Vec<(u8, Index, Index)>> {
     prop::collection::vec((0..6_u8, any::<Index>(), any::<Index>()), 0..3)
 }
 
-fn damaged(text: &str, damages: &[(u8, Index, Index)]) -> String {
+pub fn damaged(text: &str, damages: &[(u8, Index, Index)]) -> String {
     let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
     for (damage, first, second) in damages {
         let (at, other) = (first.index(lines.len()), second.index(lines.len()));

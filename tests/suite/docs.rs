@@ -21,8 +21,7 @@ fn pages() -> Vec<(String, String)> {
 fn console_blocks_run_and_print_what_they_show() {
     let mut commands = 0;
     for (text, name) in pages() {
-        let sandbox = Sandbox::new();
-        sandbox.shell(0, &format!("for folder in stages params sample_data; do cp -R '{PROJECT}'/$folder .; done"));
+        let sandbox = Sandbox::new().with_project();
         for block in text.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
             for (command, shown) in block.split("\n$ ").skip(1).map(|step| step.split_once('\n').unwrap_or((step, "")))
             {

@@ -16,4 +16,5 @@ mod orders;
 mod replay;
 mod review;
 mod sandbox;
+mod shards;
 mod sql;

@@ -1,5 +1,6 @@
 //! An empty folder to run stagerun in.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -66,6 +67,25 @@ impl Sandbox {
         let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
+    }
+
+    /// Every file below a folder, hidden ones included, with its bytes escaped.
+    pub fn tree(&self, folder: &str) -> BTreeMap<String, String> {
+        let below = |name: String| {
+            let path = format!("{folder}/{name}");
+            if self.path(&path).is_dir() {
+                self.tree(&path)
+            } else {
+                [(path.clone(), self.bytes(&path).escape_ascii().to_string())].into()
+            }
+        };
+        self.list(folder).into_iter().flat_map(below).collect()
+    }
+
+    /// With a copy of the project's jobs, parameters and sample data.
+    pub fn with_project(self) -> Sandbox {
+        self.shell(0, &format!("for folder in stages params sample_data; do cp -R '{PROJECT}'/$folder .; done"));
+        self
     }
 
     fn program(&self, program: &str) -> Command {

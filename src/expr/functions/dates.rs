@@ -133,7 +133,11 @@ pub const FUNCTIONS: &[Function] = &[
         example: ["current_date = CAST(current_timestamp AS date)", "true"],
         bind: |call| {
             let kind = if call.name == "current_date" { Type::Date } else { Type::Timestamp };
-            Ok(Expr::constant(kind, Value::Int(call.count(0..=0)?.now.div_euclid(tick(kind))), Looseness::Typed))
+            Ok(Expr::constant(
+                kind,
+                Value::Int(call.count(0..=0)?.params.read_clock().div_euclid(tick(kind))),
+                Looseness::Typed,
+            ))
         },
     },
 ];

@@ -74,8 +74,7 @@ pub struct Invocation<'a> {
     pub name: &'a str,
     pub arguments: Vec<Expr>,
     pub source: String,
-    /// When the run began.
-    pub now: i64,
+    pub params: &'a crate::config::Params,
     pub sources: &'a mut Vec<Source>,
 }
 

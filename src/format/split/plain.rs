@@ -142,8 +142,7 @@ impl Quotes {
     #[inline(always)]
     fn pass(&mut self, block: &[u8; 64], marks: u64, line_ends: u64) -> Option<u64> {
         let quotes = bits_of(block, self.quote);
-        let inside =
-            [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ (bits << shift)) ^ self.inside.wrapping_neg();
+        let inside = between_pairs(quotes) ^ self.inside.wrapping_neg();
         let (opening, closing, outside) = (quotes & inside, quotes & !inside, marks & !inside);
         let (after_separator, after_closing) = (outside << 1 | self.separator, closing << 1 | self.closing);
         let misplaced = (opening & !(after_separator | after_closing))
@@ -152,6 +151,12 @@ impl Quotes {
         (self.inside, self.separator, self.closing) = (inside >> 63, outside >> 63, closing >> 63);
         (misplaced | (line_ends & inside) == 0).then_some(outside)
     }
+}
+
+/// The bits from each first of a pair up to the second, which is left out.
+#[inline(always)]
+fn between_pairs(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ (bits << shift))
 }
 
 /// Appends the first `count` of `items`. Copying a fixed number and cutting afterwards needs no call.
@@ -166,21 +171,37 @@ fn append<T: Copy>(out: &mut Vec<T>, items: &[T; 64], count: usize) {
     out.truncate(end);
 }
 
-/// Splits values that hold no quote straight into `width` columns, unless one is long or has more fields than that.
-pub fn short_cells(data: &[u8], cells: &[Extent], delimiter: u8, width: usize) -> Option<Vec<Vec<Extent>>> {
-    fn marks<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8) -> Vec<u64> {
-        let of = |cell: &Extent| {
-            let (rest, end) = (&data[cell.start as usize..], 1 << cell.len());
+/// Splits values straight into `width` columns, unless one is long, has more fields than that, or has an unusual quote.
+pub fn short_cells(
+    data: &[u8],
+    cells: &[Extent],
+    delimiter: u8,
+    quote: Option<u8>,
+    width: usize,
+) -> Option<Vec<Vec<Extent>>> {
+    fn marks<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8, quote: Option<u8>) -> Option<Vec<u64>> {
+        let bits = |cell: &Extent, byte: u8| {
+            let rest = &data[cell.start as usize..];
             let bits = rest
                 .first_chunk::<STEP>()
-                .map_or_else(|| bits_of::<STEP>(&padded(rest), delimiter), |block| bits_of(block, delimiter));
-            bits & (end - 1)
+                .map_or_else(|| bits_of::<STEP>(&padded(rest), byte), |block| bits_of(block, byte));
+            bits & ((1 << cell.len()) - 1)
         };
-        cells.iter().map(of).collect()
+        let Some(quote) = quote else { return Some(cells.iter().map(|cell| bits(cell, delimiter)).collect()) };
+        let mut misplaced = 0;
+        let outside = |cell: &Extent| {
+            let (quotes, end) = (bits(cell, quote), 1 << cell.len());
+            let inside = between_pairs(quotes);
+            let marks = bits(cell, delimiter) & !inside;
+            misplaced |=
+                (quotes & inside & !(marks << 1 | 1)) | ((quotes & !inside) << 1 & !(marks | end)) | (inside & end);
+            marks
+        };
+        Some(cells.iter().map(outside).collect()).filter(|_| misplaced == 0)
     }
     let mut marks = match cells.iter().fold(0, |longest, cell| longest | cell.len()) {
-        ..16 => marks::<16>(data, cells, delimiter),
-        16..64 => marks::<64>(data, cells, delimiter),
+        ..16 => marks::<16>(data, cells, delimiter, quote)?,
+        16..64 => marks::<64>(data, cells, delimiter, quote)?,
         _ => return None,
     };
     let (mut left, mut columns) = (cells.to_vec(), Vec::new());

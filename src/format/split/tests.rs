@@ -95,6 +95,18 @@ proptest! {
     }
 
     #[test]
+fn short_values_are_split_as_any_others(text in "((\"[a,]{0,9}\"|a{0,3})(,|,|,|\"| |)){0,4}") {
+    let (cells, mut split) = ([Extent::new(0, text.len())], Split::default());
+    Splitter::new(&Dialect::default()).cells(text.as_bytes(), cells.into_iter(), &mut split).unwrap();
+    if let Some(columns) = short_cells(text.as_bytes(), &cells, b',', Some(b'"'), 4) {
+        prop_assert!(!split.has_bad_quote);
+        for (position, column) in columns.iter().enumerate() {
+            prop_assert_eq!(&text[column[0].range()], &text[split.field(&split.frames[0], position).range()]);
+        }
+    }
+}
+
+    #[test]
     fn what_the_csv_crate_writes_is_read_back(
         rows in prop::collection::vec(prop::collection::vec("[a-cé,\" \r\n]{0,6}x[a,\" ]{0,3}", 1..5), 0..12),
         crlf in any::<bool>(),

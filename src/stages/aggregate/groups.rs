@@ -12,7 +12,8 @@ use crate::batch::{Batch, Column, Rejects, Schema, Text, varint};
 use crate::diagnostic::{Failure, Outcome, quoted};
 use crate::expr::{Accumulator, Aggregate, Contribution};
 use crate::store::{
-    ABSENT, KeyTable, Reservation, Sorter, Store, identity_keys, put_ordered, put_value, put_values, take_value,
+    ABSENT, KeyTable, Reservation, Sorter, Store, identity_keys, prefetch, put_ordered, put_value, put_values,
+    take_value,
 };
 
 pub struct Groups {
@@ -39,7 +40,7 @@ struct Table {
 
 impl Groups {
     pub fn new(store: &Arc<Store>, keys: Schema, totals: Vec<Aggregate>) -> Groups {
-        let (may_grow, held) = (!totals.iter().any(Aggregate::grows), store.reserve(2));
+        let (may_grow, held) = (!totals.iter().any(Aggregate::grows), store.reserve(1));
         let (by_key, by_number) = (Sorter::new(store), Sorter::new(store));
         Groups { keys, totals, rows: 0, table: Table::default(), may_grow, held, by_key, by_number }
     }
@@ -51,9 +52,9 @@ impl Groups {
         let rows = rejects.survivors(&batch.rows);
         let (keys, table, width) =
             (identity_keys(key_columns, batch.positions(), &rows), &mut self.table, self.totals.len());
-        // A vector that doubles may take twice what it holds.
-        let states = 2 * (table.ids.count() + rows.len()) * width * size_of::<Accumulator>();
-        let bytes = table.ids.bytes_with(rows.len()) + table.values.capacity() + states + table.heap_bytes;
+        // The room that a large vector has to spare takes no memory until it is written.
+        let states = (table.ids.count() + rows.len()) * width * size_of::<Accumulator>();
+        let bytes = table.ids.bytes_with(rows.len()) + table.values.len() + states + table.heap_bytes;
         self.may_grow = self.may_grow && self.held.try_resize(bytes);
 
         let mut next_id = table.ids.count() as u32;
@@ -61,6 +62,8 @@ impl Groups {
         let (mut id_at, mut others) = (vec![ABSENT; batch.positions()], Vec::new());
         for (&row, &id) in rows.iter().zip(&ids) {
             id_at[row as usize] = id;
+            let own = table.accumulators.iter().skip(id as usize * width).take(width);
+            own.for_each(|total| prefetch(&total.count));
             if id == next_id {
                 put_values(key_columns, row as usize, &mut table.values);
                 next_id += 1;

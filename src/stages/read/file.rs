@@ -6,11 +6,11 @@ use super::waiting::{Awaited, Waiting};
 use crate::batch::{Batch, Column, Extent, SourceFile, Text};
 use crate::diagnostic::Outcome;
 use crate::format::fields::Shape;
-use crate::format::hierarchy::{Hierarchy, Unknown};
-use crate::format::input::Input;
+use crate::format::hierarchy::Unknown;
 use crate::format::judge::Judge;
 use crate::format::layouts::Layouts;
 use crate::format::nest::Nest;
+use crate::format::piece::{Piece, Seams};
 use crate::format::placed::Placed;
 use crate::format::reader::{Groups, Reader};
 use crate::format::rows::{self, Typed};
@@ -24,28 +24,26 @@ type Rows = (Option<Batch>, Vec<Batch>);
 
 struct FileReader<'a> {
     setup: &'a Setup,
-    index: u32,
     file: &'a SourceFile,
     reader: Reader<'a>,
+    /// Set if other shards read the rest of the file.
+    seams: Option<(&'a Piece, Seams)>,
     out: &'a mut dyn Out,
     records: u64,
     chunks: usize,
 }
 
-/// Gives the number of records. `input` stands at the first, below `lines` others.
-pub fn read(
-    setup: &Setup,
-    index: usize,
-    input: Input,
-    lines: u64,
+/// Gives the number of records.
+pub fn read<'a>(
+    setup: &'a Setup,
+    file: &'a SourceFile,
+    reader: Reader<'a>,
+    piece: Option<&'a Piece>,
     shape: Option<&Shape>,
-    out: &mut dyn Out,
+    out: &'a mut dyn Out,
 ) -> Outcome<u64> {
-    let file = &setup.files[index];
-    let source = &setup.sources[file.source];
-    let reader =
-        Reader::new(input, &setup.files, index as u32, lines, setup.store.batch_bytes, source.groups(file, shape));
-    let mut own = FileReader { setup, index: index as u32, file, reader, out, records: 0, chunks: 0 };
+    let (source, seams) = (&setup.sources[file.source], piece.map(|piece| (piece, Seams::of(piece))));
+    let mut own = FileReader { setup, file, reader, seams, out, records: 0, chunks: 0 };
     let (layout, name) = (file.layout(), &setup.name);
     match (source.layouts(), shape) {
         (Some(layouts), _) => {
@@ -61,13 +59,19 @@ pub fn read(
         })?,
         (None, None) => {}
     }
+    if let (Some(share), Some((_, seams))) = (&setup.share, own.seams) {
+        share.note(seams.ended(own.records, own.reader.groups.as_ref().map(|groups| &groups.nest)));
+    }
     Ok(own.records)
 }
 
 impl<'a> FileReader<'a> {
     fn next_chunk(&mut self) -> Outcome<(Placed, bool)> {
         self.reader.frame_ahead(&self.setup.workers)?;
-        let (placed, is_last) = self.reader.next_chunk()?;
+        let (offset, (placed, is_last)) = (self.reader.offset(), self.reader.next_chunk()?);
+        if let (Some((piece, seams)), Some(groups)) = (&mut self.seams, &self.reader.groups) {
+            seams.watch(piece, &placed, offset as u64, groups.nest.hierarchy);
+        }
         let skipped = std::mem::take(&mut self.reader.skipped);
         let records = u64::from(placed.own.end) - skipped;
         self.records += records;
@@ -107,14 +111,16 @@ impl<'a> FileReader<'a> {
             let (placed, is_last) = self.next_chunk()?;
             let (typed, mut companions) = (self.convert(&placed, layouts)?, Vec::new());
             let Some(Groups { nest, .. }) = &mut self.reader.groups else { return Ok(()) };
+            judge.shared = self.seams.as_ref().map(|(piece, seams)| seams.shared(piece));
             judge.hear(&placed, &typed, nest, is_last, &mut companions)?;
+            self.seams.iter_mut().for_each(|(_, seams)| seams.hear(&judge, is_last));
             if self.setup.needs.originals {
                 self.setup.companions[self.file.source].append(&companions)?;
             }
-            let open = if is_last { None } else { awaited(nest, &placed, &layouts.hierarchy) };
+            let open = if is_last { None } else { awaited(nest, &placed, &judge) };
             waiting.push(open, placed, typed, &mut judge.rulings)?;
             while let Some((placed, typed)) =
-                waiting.pop(open, &self.setup.files, self.index, self.file.layout(), &mut judge.rulings)?
+                waiting.pop(open, &self.setup.files, self.reader.file, self.file.layout(), &mut judge.rulings)?
             {
                 let mut typed = typed.map_or_else(|| self.convert(&placed, layouts), Ok)?;
                 judge.sentence(&placed, &mut typed.rejects);
@@ -143,14 +149,12 @@ fn rows_of(typed: &Typed<'_>, wanted: &[bool]) -> Rows {
     (typed.rejected(), (0..).zip(wanted).map(|(kind, &wanted)| typed.sound(kind, wanted)).collect())
 }
 
-fn awaited(nest: &Nest<'_>, placed: &Placed, hierarchy: &Hierarchy) -> Awaited {
-    if hierarchy.is_judged(None) && !nest.has_ended {
+fn awaited(nest: &Nest<'_>, placed: &Placed, judge: &Judge<'_>) -> Awaited {
+    let is_awaited = |header| nest.hierarchy.is_judged(header) && !judge.is_shared(header);
+    if is_awaited(None) && !nest.has_ended {
         return Some(0);
     }
-    nest.stack
-        .iter()
-        .find(|group| hierarchy.is_judged(Some(group.kind)))
-        .map(|group| placed.chunk.record(group.index).line)
+    nest.stack.iter().find(|group| is_awaited(Some(group.kind))).map(|group| placed.chunk.record(group.index).line)
 }
 
 fn with_captures(mut batch: Batch, file: &SourceFile) -> Batch {

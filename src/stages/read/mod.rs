@@ -102,7 +102,7 @@ impl Config for Read {
         settings.content = content?;
         let formats = self.formats.as_ref().and_then(|key| Formats::bind(key, &pattern, &settings, binder));
         let source = self.register(&pattern, settings, formats, binder);
-        let mut reading = Reading::new(source, self.min_records);
+        let mut reading = Reading::new(source);
         if self.columns.is_none() && self.record.is_none() {
             let found = reading.find_columns(binder.catalog);
             binder.attempt(found).or(binder.catalog.is_survey.then_some(()))?;
@@ -280,6 +280,8 @@ impl Read {
                 .collect(),
             hierarchy,
             unknown: self.unknown,
+            indivisible: Vec::new(),
+            min_records: self.min_records,
         });
         source
     }

@@ -10,13 +10,13 @@ use crate::diagnostic::{Failure, IoContext, Outcome, counted, quoted};
 use crate::format::fields::FieldSpec;
 use crate::format::head::Head;
 use crate::format::input::Input;
+use crate::format::reader::Reader;
 use crate::format::settings::Content;
 use crate::stage::{Catalog, Count, Out, Setup, Source, Stage};
 use crate::store::is_stream;
 
 pub struct Reading {
     source: usize,
-    min_records: u64,
     /// Pipes whose header rows were read while the job was bound, which cannot be opened again.
     opened: Vec<(usize, Input, Head)>,
 }
@@ -30,8 +30,8 @@ fn require_match(source: &Source) -> Outcome {
 }
 
 impl Reading {
-    pub fn new(source: usize, min_records: u64) -> Reading {
-        Reading { source, min_records, opened: Vec::new() }
+    pub fn new(source: usize) -> Reading {
+        Reading { source, opened: Vec::new() }
     }
 
     /// Takes the columns from the files themselves, united by name. A replay starts with those of its run.
@@ -94,17 +94,28 @@ impl Stage for Running {
 
 impl Running {
     fn read_file(&mut self, index: usize, out: &mut dyn Out) -> Outcome {
-        let Running { reading: Reading { source, min_records, opened }, setup } = self;
+        let Running { reading: Reading { source, opened }, setup } = self;
         let (file, source) = (&setup.files[index], &setup.sources[*source]);
+        let piece = match setup.share.as_ref().map(|share| share.pieces.get(&index)) {
+            Some(None) => return Ok(()),
+            piece => piece.flatten().and_then(Option::as_ref),
+        };
         let (input, head) = match opened.iter().position(|(own, ..)| *own == index).map(|at| opened.swap_remove(at)) {
             Some((_, input, head)) => (input, head),
             None => source.open(file, setup.bytes_read.clone())?,
         };
-        log_head(file, &head);
-        out.count(Count::Skipped, head.skipped);
+        if piece.is_none_or(|piece| piece.start.is_none()) {
+            log_head(file, &head);
+            out.count(Count::Skipped, head.skipped);
+        }
         let shape = source.shape(file, &input, &head)?;
         file.layout.get_or_init(|| head.layout);
-        let records = file::read(setup, index, input, head.lines, shape.as_ref(), out)?;
+        let groups = source.groups(file, shape.as_ref());
+        let reader = match piece {
+            Some(piece) => piece.reader(&setup.files, setup.store.batch_bytes, groups, setup.bytes_read.clone())?,
+            None => Reader::new(input, &setup.files, index as u32, head.lines, setup.store.batch_bytes, groups),
+        };
+        let records = file::read(setup, file, reader, piece, shape.as_ref(), out)?;
         // A file that was moved away meanwhile has been read whole.
         if file.stamp.zip(Stamp::of(&file.path)).is_some_and(|(before, after)| before != after) {
             return Err(Failure::new(format!(
@@ -112,7 +123,8 @@ impl Running {
                 file.path.display()
             )));
         }
-        if records < *min_records && file.replay.is_none() {
+        let min_records = source.min_records;
+        if records < min_records && file.replay.is_none() && piece.is_none() {
             return Err(Failure::new(format!(
                 "{} has {}, and min_records is {min_records}",
                 file.label,

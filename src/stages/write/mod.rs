@@ -157,7 +157,9 @@ impl Config for Write {
                 .placeholders
                 .iter()
                 .any(|&own| matches!(own, ColumnRef::Data(at) if !input.schema.fields[at].hidden));
-        let bound = Bound::new(Reach::Row, |setup| Writing::start(plan, setup)).rejecting(input);
+        // How rows are appended depends on the older file, which only whoever publishes may look at.
+        let (reach, has_halves) = if plan.append { (Reach::Everything, false) } else { (Reach::Row, true) };
+        let bound = Bound::new(reach, |setup| Writing::start(plan, setup)).rejecting(input).in_halves(has_halves);
         Some(bound.rejecting_only_if(may_reject).delivering(true))
     }
 }

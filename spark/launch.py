@@ -1,0 +1,96 @@
+"""Runs a stagerun job as shards on a Spark cluster, and merges them on the driver.
+
+    spark-submit launch.py JOB --shards N --work-dir DIR [--params FILE]... [any flags of `stagerun run`]
+
+Spark carries the binary, the job and shard numbers, and never a record. The inputs, the work folder and the current
+folder must be at the same paths on every machine.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext, SparkFiles
+
+FAILURE = "a shard of stagerun failed: "
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("job", type=Path, help="the job file")
+    parser.add_argument("--shards", type=int, help="how many [default: one for each core of the cluster]")
+    parser.add_argument("--work-dir", type=Path, required=True, help="a shared folder for the shards' results")
+    parser.add_argument("--params", type=Path, action="append", default=[], help="a parameter file")
+    parser.add_argument("--binary", default="stagerun", help="the program to ship [default: the one on the PATH]")
+    parser.add_argument("--report", help="where the merge writes its report")
+    parser.add_argument("--now", default=datetime.now().isoformat(timespec="seconds"), help="the time, for all shards")
+    arguments, flags = parser.parse_known_args()
+    arguments.binary = Path(shutil.which(arguments.binary) or arguments.binary).absolute()
+    arguments.params = [path if path.exists() else "params" / path for path in arguments.params]
+    for path in (arguments.binary, arguments.job, *arguments.params):
+        if not path.is_file():
+            parser.error(f"there is no file {path}")
+    if arguments.shards is not None and arguments.shards < 1:
+        parser.error("--shards is at least 1")
+    return arguments, flags
+
+
+def command(verb: str, files: list[str], flags: list[str]) -> list[str]:
+    binary, job, *parameter_files = files
+    return [binary, verb, job, *(f"--params={path}" for path in parameter_files), *flags]
+
+
+def run_shard(shard: str, shipped: list[str], flags: list[str], folder: Path) -> None:
+    """Runs on an executor. An exception makes Spark try again."""
+    words = command("run", [SparkFiles.get(name) for name in shipped], [*flags, f"--shard={shard}"])
+    ended = subprocess.run(words, cwd=folder, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", check=False)
+    sys.stderr.write(ended.stderr)
+    if ended.returncode != 0:
+        said = ended.stderr or f"shard {shard} ended with {ended.returncode}\n"
+        raise RuntimeError(FAILURE + json.dumps([2 if ended.returncode == 2 else 1, said]))
+
+
+def run_shards(files: list[Path], flags: list[str], count: int | None) -> int:
+    """Gives the exit code of a shard that has failed for good, or else 0."""
+    with tempfile.TemporaryDirectory() as outbox, SparkContext(appName=f"stagerun {files[1].name}") as spark:
+        # Spark keeps all files in one folder, so equal names must be told apart.
+        shipped = [f"{number}-{re.sub(r'[^A-Za-z0-9._-]', '_', path.name)}" for number, path in enumerate(files)]
+        for path, name in zip(files, shipped, strict=True):
+            spark.addFile(str(shutil.copy(path, Path(outbox, name))))
+        count, folder = count or spark.defaultParallelism, Path.cwd()
+        shards = spark.parallelize([f"{number}/{count}" for number in range(1, count + 1)], count)
+        try:
+            shards.foreach(lambda shard: run_shard(shard, shipped, flags, folder))
+        except Py4JJavaError as error:
+            found = re.search(re.escape(FAILURE) + r"(\[.*\])", str(error))
+            if not found:
+                raise
+            code, said = json.loads(found[1])
+            sys.stderr.write(said)
+            return int(code)
+    return 0
+
+
+def main() -> int:
+    arguments, flags = parse_arguments()
+    files = [arguments.binary, arguments.job, *arguments.params]
+    arguments.work_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="run-", dir=arguments.work_dir, ignore_cleanup_errors=True) as work:
+        # Executors may run as another user, who may write wherever the given folder lets them.
+        shutil.copymode(arguments.work_dir, work)
+        flags += [f"--work-dir={work}", f"--now={arguments.now}"]
+        report = [f"--report={arguments.report}"] if arguments.report else []
+        merge = command("merge", [str(path) for path in files], flags + report)
+        return run_shards(files, flags, arguments.shards) or subprocess.run(merge, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,160 @@
+//! A piece of a file, which one shard reads while others read the rest.
+//!
+//! A piece is read as if all above it were in order: nothing is open but the file's own header, and that is sound. Its
+//! [`Seams`] say whether the next piece may assume the same, and what the groups that all pieces share add up to.
+//! Whatever would make the pieces differ from one reading of the whole is a doubt, and then none of them is used.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::controls::Sums;
+use super::hierarchy::{Hierarchy, SKIPPED};
+use super::input::Input;
+use super::judge::{Judge, Shared};
+use super::nest::{Cut, Nest};
+use super::placed::Placed;
+use super::reader::{Carried, Groups, Reader};
+use crate::batch::{Files, Kind, NO_PARENT, Place};
+use crate::diagnostic::Outcome;
+
+/// What one shard reads.
+#[derive(Debug, Default)]
+pub struct Share {
+    /// By file. `None` stands for all of it.
+    pub pieces: BTreeMap<usize, Option<Piece>>,
+    seams: Mutex<Vec<Seams>>,
+}
+
+impl Share {
+    pub fn note(&self, seams: Seams) {
+        self.seams.lock().unwrap_or_else(PoisonError::into_inner).push(seams);
+    }
+
+    pub fn take_seams(&self) -> Vec<Seams> {
+        std::mem::take(&mut self.seams.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Piece {
+    pub file: u32,
+    pub bytes: Range<u64>,
+    /// How many stand above it.
+    pub lines: u64,
+    /// The file's own header, if the pieces are cut below it.
+    pub header: Option<Carried>,
+    /// The types of its first record and of the next piece's, unless the file starts or ends there.
+    pub start: Option<Kind>,
+    pub end: Option<Kind>,
+}
+
+impl Piece {
+    pub fn reader<'a>(
+        &self,
+        files: &'a Files,
+        chunk_bytes: usize,
+        mut groups: Option<Groups<'a>>,
+        meter: Arc<AtomicU64>,
+    ) -> Outcome<Reader<'a>> {
+        let (file, depth) = (&files[self.file as usize], usize::from(self.header.is_some()));
+        let input = Input::part(&file.path, self.bytes.clone(), file.layout().encoding, meter)?;
+        let cut = self.end.map(|next| Cut { next, depth, is_clean: false, lingers: false });
+        groups.iter_mut().for_each(|groups| groups.nest.cut = cut);
+        let mut reader = Reader::new(input, files, self.file, self.lines, chunk_bytes, groups);
+        self.header.iter().filter(|_| self.start.is_some()).for_each(|header| reader.resume(header));
+        Ok(reader)
+    }
+}
+
+/// What reading a piece has shown.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Seams {
+    pub file: u32,
+    pub bytes: Range<u64>,
+    pub records: u64,
+    pub doubt: Option<String>,
+    /// Whether a closed group still lingers at its end, and the line of a record that would stand under such a one.
+    pub lingers: bool,
+    pub stray: Option<u64>,
+    /// The offset and line of the first trailer of a shared group.
+    pub tail: Option<(u64, u64)>,
+    /// For each type, as the nest and the judge have them at the end.
+    pub counts: Vec<u64>,
+    pub sums: Vec<Sums>,
+    /// The type that the next record must have.
+    #[serde(skip)]
+    expected: Option<Kind>,
+}
+
+impl Seams {
+    pub fn of(piece: &Piece) -> Seams {
+        Seams { file: piece.file, bytes: piece.bytes.clone(), expected: piece.start, ..Seams::default() }
+    }
+
+    fn doubt(&mut self, line: u64, what: &str) {
+        self.doubt.get_or_insert_with(|| format!("line {line} {what}"));
+    }
+
+    /// Looks at the records of a chunk that starts at `offset`.
+    pub fn watch(&mut self, piece: &Piece, placed: &Placed, offset: u64, hierarchy: &Hierarchy) {
+        let header = piece.header.as_ref().map(|header| header.record);
+        let outer = header.and_then(|header| placed.index_of(header.line));
+        let own = &placed.chunk.records[..placed.own.end as usize];
+        if let Some(first) = own.first()
+            && self.expected.take().is_some_and(|kind| (first.kind, first.place) != (kind, Place::Sound))
+        {
+            self.doubt(first.line, "is not the record that it seemed to be");
+        }
+        for record in own.iter().filter(|record| record.kind != SKIPPED) {
+            let is_outermost = record.parent == NO_PARENT || Some(record.parent) == outer;
+            if !is_outermost || header.is_some_and(|header| header.line == record.line) {
+                continue;
+            }
+            let is_trailer = hierarchy.types.get(usize::from(record.kind)).is_some_and(|own| own.is_trailer);
+            if is_trailer && record.place == Place::Sound {
+                self.tail.get_or_insert((offset + u64::from(record.bytes.start), record.line));
+            } else if self.tail.is_some() {
+                self.doubt(record.line, "follows the file's trailer");
+            } else if header.is_some() && record.parent == NO_PARENT {
+                self.doubt(
+                    record.line,
+                    "stands outside the group of the first header, which was taken for the file's own",
+                );
+            } else if record.place != Place::Sound {
+                self.stray.get_or_insert(record.line);
+            }
+        }
+    }
+
+    pub fn shared(&self, piece: &Piece) -> Shared {
+        Shared {
+            header: piece.header.as_ref().map(|header| header.record),
+            until: self.tail.map_or(u64::MAX, |(_, line)| line),
+        }
+    }
+
+    /// To be called when the judge has heard a chunk.
+    pub fn hear(&mut self, judge: &Judge<'_>, is_last: bool) {
+        let header = judge.shared.and_then(|shared| shared.header).map(|header| header.line);
+        if let Some(&ruled) = header.iter().chain(&[0]).find(|group| judge.rulings.contains_key(group)) {
+            self.doubt(self.tail.map_or(ruled, |(_, line)| line), "has a fault for which the whole file is rejected");
+        }
+        if is_last {
+            self.sums = judge.sums.clone();
+        }
+    }
+
+    pub fn ended(mut self, records: u64, nest: Option<&Nest<'_>>) -> Seams {
+        let cut = nest.and_then(|nest| nest.cut);
+        if cut.is_some_and(|cut| !cut.is_clean) {
+            let doubt = format!("a damaged record above byte {} bears on those below it", self.bytes.end);
+            self.doubt.get_or_insert(doubt);
+        }
+        let counts = nest.map_or(Vec::new(), |nest| nest.counts.clone());
+        Seams { records, lingers: cut.is_some_and(|cut| cut.lingers), counts, ..self }
+    }
+}

@@ -1,0 +1,70 @@
+//! Whether the pieces of a file add up to one reading of it, the controls of the groups that they share included.
+
+use super::cut::Cutter;
+use crate::diagnostic::Outcome;
+use crate::format::judge::Judge;
+use crate::format::layouts::Layouts;
+use crate::format::piece::{Piece, Seams};
+use crate::format::reader::Groups;
+use crate::format::rows::Typed;
+use crate::stage::Source;
+
+/// Why the pieces, which are in order, cannot be used.
+pub fn doubt(source: &Source, cutter: Cutter<'_>, pieces: &[&Seams]) -> Outcome<Option<String>> {
+    let unjoined = Some("the shards have cut it in different places".to_owned());
+    let Some(cutter) = cutter.survey() else { return Ok(unjoined) };
+    let (mut offset, mut lingers) = (cutter.whole.bytes.start, false);
+    for piece in pieces {
+        match (&piece.doubt, piece.stray.filter(|_| lingers)) {
+            _ if piece.bytes.start != offset => return Ok(unjoined),
+            (Some(doubt), _) => return Ok(Some(doubt.clone())),
+            (_, Some(line)) => {
+                return Ok(Some(format!("line {line} is out of place, and may belong to a group in another shard")));
+            }
+            _ => (offset, lingers) = (piece.bytes.end, lingers || piece.lingers),
+        }
+    }
+    match source.layouts().filter(|layouts| layouts.hierarchy.has_group_rules()) {
+        _ if offset != cutter.whole.bytes.end => Ok(unjoined),
+        _ if pieces.iter().map(|piece| piece.records).sum::<u64>() < source.min_records => {
+            Ok(Some("it has too few records".to_owned()))
+        }
+        Some(layouts) => judge_shared_groups(layouts, &cutter, pieces),
+        None => Ok(None),
+    }
+}
+
+/// Reads the file from its closing trailers on, with the sums and counts of all that stands above them.
+fn judge_shared_groups(layouts: &Layouts, cutter: &Cutter<'_>, pieces: &[&Seams]) -> Outcome<Option<String>> {
+    let (whole, file) = (&cutter.whole, cutter.file());
+    let (offset, line) = pieces.last().and_then(|last| last.tail).unwrap_or((whole.bytes.end, 1));
+    let mut reader =
+        cutter.reader(&Piece { bytes: offset..whole.bytes.end, lines: line - 1, start: Some(0), ..whole.clone() })?;
+    let (mut judge, header) = (Judge::new(layouts, file), whole.header.as_ref().map(|header| header.record.kind));
+    judge.has_records = true;
+    for (kind, own) in
+        layouts.hierarchy.types.iter().enumerate().filter(|(_, own)| own.parent.is_none() || own.parent == header)
+    {
+        for piece in pieces {
+            layouts.types[kind]
+                .controls
+                .iter()
+                .for_each(|controls| controls.join(&mut judge.sums[kind], &piece.sums[kind]));
+            reader
+                .groups
+                .iter_mut()
+                .filter(|_| !own.is_trailer)
+                .for_each(|groups| groups.nest.counts[kind] += piece.counts[kind]);
+        }
+    }
+    loop {
+        let (placed, is_last) = reader.next_chunk()?;
+        let Some(Groups { nest, .. }) = &mut reader.groups else { return Ok(None) };
+        judge.hear(&placed, &Typed::of(&placed, layouts, file.layout(), "")?, nest, is_last, &mut Vec::new())?;
+        if let Some(ruling) = judge.rulings.values().flatten().next() {
+            return Ok(Some(format!("it is rejected as a whole: {}", ruling.message)));
+        } else if is_last {
+            return Ok(None);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Where a file can be cut: before a record that closes all groups but the file's own.
+//!
+//! Two shards look for the cut between them on their own, so the answer depends on nothing but the file and the job.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::batch::{Files, Kind, NO_PARENT, Place, Record, SourceFile};
+use crate::diagnostic::Outcome;
+use crate::format::compression::is_packed;
+use crate::format::encoding::unit_width;
+use crate::format::fields::Shape;
+use crate::format::hierarchy::{Hierarchy, SKIPPED};
+use crate::format::piece::Piece;
+use crate::format::placed::Placed;
+use crate::format::reader::{Carried, Reader};
+use crate::stage::Source;
+
+const CHUNK_BYTES: usize = 16 << 10;
+/// A first header that has no peer within so many bytes is taken for the file's own.
+const HEADER_RANGE: u64 = 4 << 20;
+/// How far above a range the search starts, to know the record before a cut.
+const RUN_UP: u64 = 8 << 10;
+
+/// The offset of a record, and its type.
+pub type Cut = (u64, Kind);
+
+pub struct Cutter<'a> {
+    source: &'a Source,
+    files: &'a Files,
+    shape: Option<Shape>,
+    /// All records of the file.
+    pub whole: Piece,
+    /// The parent of the types before which it may be cut.
+    level: Option<Kind>,
+}
+
+impl<'a> Cutter<'a> {
+    /// Opens a file, and notes its layout.
+    pub fn open(source: &'a Source, files: &'a Files, index: usize) -> Outcome<Cutter<'a>> {
+        let file = &files[index];
+        let (input, head) = source.open(file, Arc::default())?;
+        let (shape, top) = (source.shape(file, &input, &head)?, input.consumed as u64);
+        file.layout.get_or_init(|| head.layout);
+        let bytes = top..file.stamp.map_or(top, |stamp| stamp.bytes.max(top));
+        let whole = Piece { file: index as u32, bytes, lines: head.lines, header: None, start: None, end: None };
+        Ok(Cutter { source, files, shape, whole, level: None })
+    }
+
+    pub fn file(&self) -> &'a SourceFile {
+        &self.files[self.whole.file as usize]
+    }
+
+    pub fn reader(&self, piece: &Piece) -> Outcome<Reader<'a>> {
+        piece.reader(self.files, CHUNK_BYTES, self.source.groups(self.file(), self.shape.as_ref()), Arc::default())
+    }
+
+    /// Settles the level at which to cut. `None` if the file must be read whole.
+    pub fn survey(mut self) -> Option<Cutter<'a>> {
+        let dialect = &self.file().layout().dialect;
+        let has_plain_lines =
+            !(dialect.multiline && dialect.quote.is_some()) && dialect.fixed.is_none_or(|fixed| !fixed.unbroken);
+        let mut controls =
+            self.source.layouts().into_iter().flat_map(|layouts| &layouts.types).flat_map(|own| &own.controls);
+        if is_packed(&self.file().path) || !has_plain_lines || !controls.all(|own| own.can_be_joined()) {
+            return None;
+        }
+        let Some(hierarchy) = &self.source.hierarchy else { return Some(self) };
+        let mut first: Option<Carried> = None;
+        let peer = self.search(&self.whole, self.whole.bytes.start + HEADER_RANGE, |placed, index, _| {
+            let record = placed.chunk.record(index);
+            let is_peer = first.is_some()
+                && record.parent == NO_PARENT
+                && hierarchy.types.get(usize::from(record.kind)).is_some_and(|own| !own.is_trailer);
+            first.get_or_insert_with(|| Carried::of(placed, index));
+            is_peer
+        });
+        if let Some(first) = first.filter(|first| first.record.place == Place::Sound) {
+            let (kind, own) = (first.record.kind, hierarchy.get(first.record.kind));
+            let is_divisible = own.has_children && !own.is_whole && !self.source.indivisible.contains(&kind);
+            (self.level, self.whole.header) = match peer {
+                None if is_divisible && own.parent.is_none() => (Some(kind), Some(first)),
+                _ => (own.parent.filter(|_| !own.is_trailer), None),
+            };
+        }
+        Some(self)
+    }
+
+    /// The first cut in a range of offsets.
+    pub fn find(&self, range: Range<u64>) -> Option<Cut> {
+        let (all, unit) = (&self.whole.bytes, unit_width(self.file().layout().encoding) as u64);
+        let from = all.start
+            + range.start.saturating_sub(RUN_UP).clamp(all.start, all.end).saturating_sub(all.start) / unit * unit;
+        let piece = Piece { bytes: from..all.end, start: (from > all.start).then_some(0), ..self.whole.clone() };
+        let (mut previous, mut seen) = (None, 0);
+        self.search(&piece, range.end, |placed, index, (reader, offset)| {
+            let record = placed.chunk.record(index);
+            let before = previous.replace(record.kind);
+            seen += 1;
+            // The first record may be only the end of one.
+            let is_known = seen > if from > all.start { 2 } else { 1 };
+            is_known
+                && offset >= range.start
+                && reader.groups.as_ref().is_none_or(|groups| {
+                    self.may_cut(groups.nest.hierarchy, before, record)
+                        && groups.classifier.is_certain(&placed.framed(self.file().layout()), index, record.kind)
+                })
+        })
+    }
+
+    fn may_cut(&self, hierarchy: &Hierarchy, before: Option<Kind>, record: &Record) -> bool {
+        let type_of = |kind: Kind| hierarchy.types.get(usize::from(kind));
+        let is_below = |kind: Kind, above: Kind| hierarchy.lineage(kind).any(|own| own == above);
+        let is_at_level = type_of(record.kind).is_some_and(|own| own.parent == self.level && !own.is_trailer);
+        // Whether another optional header is absent depends on all that stands above.
+        let is_related = |kind: Kind| is_below(kind, record.kind) || is_below(record.kind, kind);
+        let is_due =
+            |kind: Kind| hierarchy.get(kind).has_trailer && self.level.is_none_or(|level| !is_below(level, kind));
+        let awaits_trailer = || match before.and_then(|kind| Some((kind, type_of(kind)?))) {
+            Some((kind, own)) => hierarchy.lineage(kind).skip(2 * usize::from(own.is_trailer)).any(is_due),
+            None => hierarchy.kinds().any(is_due),
+        };
+        is_at_level
+            && hierarchy.kinds().filter(|&kind| hierarchy.get(kind).is_optional).all(is_related)
+            && !awaits_trailer()
+    }
+
+    /// The first record above the offset `end` that `is_it`. What cannot be read is left for its shard to report.
+    fn search(
+        &self,
+        piece: &Piece,
+        end: u64,
+        mut is_it: impl FnMut(&Placed, u32, (&Reader<'_>, u64)) -> bool,
+    ) -> Option<Cut> {
+        let mut reader = self.reader(piece).ok()?;
+        loop {
+            let (base, (placed, is_last)) = (reader.offset() as u64, reader.next_chunk().ok()?);
+            for index in placed.own.clone() {
+                let record = placed.chunk.record(index);
+                let offset = base + u64::from(record.bytes.start);
+                if offset >= end {
+                    return None;
+                } else if record.kind != SKIPPED && is_it(&placed, index, (&reader, offset)) {
+                    return Some((offset, record.kind));
+                }
+            }
+            if is_last {
+                return None;
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The one file that a shard leaves. It appears whole or not at all, so a shard may run twice, even at the same time.
+//!
+//! A line names the release and the run. Frames follow: a topic, a length, a checksum and bytes. The last frame is the
+//! manifest, and the last eight bytes are its offset. Only the release that wrote a file reads it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::Shard;
+use super::identity::Identity;
+use crate::batch::{RecordId, varint};
+use crate::diagnostic::{Failure, IoContext, Outcome};
+use crate::format::piece::Seams;
+use crate::runtime::StageCounts;
+use crate::store::{identity, stage_beside};
+
+const RELEASE: &str = concat!("stagerun shard 1 ", env!("CARGO_PKG_VERSION"), " ");
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    /// Of a stage and port.
+    Rows(usize, usize),
+    Reached(usize, usize),
+    /// For a stage to absorb.
+    Block(usize),
+    /// Of a source.
+    Companions(usize),
+    /// Rejected records that the merge may reject again.
+    Rejected,
+    Manifest,
+}
+
+impl Topic {
+    fn numbers(self) -> [usize; 3] {
+        match self {
+            Topic::Rows(stage, port) => [0, stage, port],
+            Topic::Reached(stage, port) => [1, stage, port],
+            Topic::Block(stage) => [2, stage, 0],
+            Topic::Companions(source) => [3, source, 0],
+            Topic::Rejected => [4, 0, 0],
+            Topic::Manifest => [5, 0, 0],
+        }
+    }
+
+    fn of([kind, owner, port]: [usize; 3]) -> Option<Topic> {
+        let all = [
+            Topic::Rows(owner, port),
+            Topic::Reached(owner, port),
+            Topic::Block(owner),
+            Topic::Companions(owner),
+            Topic::Rejected,
+            Topic::Manifest,
+        ];
+        all.get(kind).copied()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub identity: Identity,
+    /// For each stage that ran on the share.
+    pub stages: Vec<(usize, StageCounts)>,
+    /// For each source, its rejected records other than those of [`Topic::Rejected`].
+    pub rejected: Vec<u64>,
+    pub seams: Vec<Seams>,
+}
+
+impl Shard {
+    pub(super) fn path_in(self, folder: &Path) -> PathBuf {
+        folder.join(format!("shard-{}-of-{}", self.number, self.of))
+    }
+
+    pub(super) fn named(name: &str) -> Option<Shard> {
+        name.strip_prefix("shard-")?.replace("-of-", "/").parse().ok()
+    }
+}
+
+pub fn put_record((file, line): RecordId, out: &mut Vec<u8>) {
+    varint::put(out, file.into());
+    varint::put(out, line);
+}
+
+pub fn take_record(input: &mut &[u8]) -> RecordId {
+    (varint::take(input) as u32, varint::take(input))
+}
+
+fn checksum(parts: [&[u8]; 2]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    parts.into_iter().for_each(|part| crc.update(part));
+    crc.sum()
+}
+
+pub struct Writer {
+    path: PathBuf,
+    /// `None` once the run is over, though a stage may still be running.
+    file: Mutex<Option<BufWriter<NamedTempFile>>>,
+}
+
+impl Writer {
+    pub fn create(path: &Path, digest: &str) -> Outcome<Writer> {
+        let mut file = BufWriter::new(stage_beside(&identity(path)).cannot("write", path)?);
+        writeln!(file, "{RELEASE}{digest}").cannot("write", path)?;
+        Ok(Writer { path: path.to_owned(), file: Mutex::new(Some(file)) })
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Option<BufWriter<NamedTempFile>>) -> T) -> T {
+        work(&mut self.file.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn put(&self, topic: Topic, bytes: &[u8]) -> Outcome {
+        let numbers = topic.numbers().into_iter().chain([bytes.len()]);
+        let mut head: Vec<u8> = numbers.flat_map(|number| (number as u32).to_le_bytes()).collect();
+        head.extend(checksum([&head, bytes]).to_le_bytes());
+        self.with(|file| {
+            let file = file.as_mut().ok_or(Failure::Aborted)?;
+            file.write_all(&head).and_then(|()| file.write_all(bytes)).cannot("write", &self.path)
+        })
+    }
+
+    pub fn finish(&self, manifest: &Manifest) -> Outcome {
+        let offset = self
+            .with(|file| file.as_mut().map(Seek::stream_position))
+            .ok_or(Failure::Aborted)?
+            .cannot("write", &self.path)?;
+        self.put(Topic::Manifest, &serde_json::to_vec(manifest).unwrap_or_default())?;
+        let mut file = self.with(Option::take).ok_or(Failure::Aborted)?;
+        let close = || {
+            file.write_all(&offset.to_le_bytes())?;
+            let file = file.into_inner()?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(identity(&self.path))?)
+        };
+        close().map(drop).cannot("write", &self.path)
+    }
+
+    pub fn discard(&self) {
+        self.with(Option::take);
+    }
+}
+
+pub struct Reader {
+    path: PathBuf,
+    file: BufReader<File>,
+    /// That of the run which wrote it.
+    pub digest: String,
+    bytes: Vec<u8>,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Outcome<Reader> {
+        let (mut file, mut line) = (BufReader::with_capacity(1024, File::open(path).cannot("read", path)?), Vec::new());
+        (&mut file).take(200).read_until(b'\n', &mut line).cannot("read", path)?;
+        let foreign = || {
+            Failure::new(format!(
+                "{} is damaged, or from another release of stagerun; run that shard again",
+                path.display()
+            ))
+        };
+        let digest =
+            String::from_utf8_lossy(line.strip_prefix(RELEASE.as_bytes()).ok_or_else(foreign)?).trim_end().to_owned();
+        Ok(Reader { path: path.to_owned(), file, digest, bytes: Vec::new() })
+    }
+
+    fn checked<T>(&self, result: io::Result<T>) -> Outcome<T> {
+        result.map_err(|error| {
+            Failure::new(format!("{} is damaged ({error}); run that shard again", self.path.display()))
+        })
+    }
+
+    pub fn manifest(mut self) -> Outcome<Manifest> {
+        let mut read = || {
+            let mut offset = [0; 8];
+            self.file.seek(SeekFrom::End(-8)).and_then(|_| self.file.read_exact(&mut offset))?;
+            self.file.seek(SeekFrom::Start(u64::from_le_bytes(offset)))?;
+            self.frame(&|_| true)?;
+            Ok(serde_json::from_slice(&self.bytes)?)
+        };
+        let manifest = read();
+        self.checked(manifest)
+    }
+
+    /// Hands over the frames that are `wanted`, in order.
+    pub fn each(mut self, wanted: impl Fn(Topic) -> bool, mut take: impl FnMut(Topic, &[u8]) -> Outcome) -> Outcome {
+        loop {
+            let frame = self.frame(&wanted);
+            match self.checked(frame)? {
+                Topic::Manifest => return Ok(()),
+                topic if wanted(topic) => take(topic, &self.bytes)?,
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads the next frame if it is wanted, and else passes over it.
+    fn frame(&mut self, wanted: &dyn Fn(Topic) -> bool) -> io::Result<Topic> {
+        let (mut head, wrong) = ([[0; 4]; 5], || io::Error::other("a checksum is wrong"));
+        self.file.read_exact(head.as_flattened_mut())?;
+        let [kind, owner, port, length, sum] = head.map(u32::from_le_bytes);
+        let topic = Topic::of([kind, owner, port].map(|number| number as usize)).ok_or_else(wrong)?;
+        if !wanted(topic) {
+            return self.file.seek_relative(length.into()).map(|()| topic);
+        }
+        self.bytes.clear();
+        (&mut self.file).take(length.into()).read_to_end(&mut self.bytes)?;
+        if checksum([head[..4].as_flattened(), &self.bytes]) == sum { Ok(topic) } else { Err(wrong()) }
+    }
+}

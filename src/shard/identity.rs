@@ -1,0 +1,69 @@
+//! What shards and their merge must have in common.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::batch::Stamp;
+use crate::diagnostic::{Failure, IoContext, Outcome, hex, quoted};
+use crate::job::Plan;
+
+/// Nothing in it differs between machines that share a file system.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    job: String,
+    params: BTreeMap<String, String>,
+    /// Only if the job asks for it.
+    now: Option<i64>,
+    /// Each input's size, and when it was changed.
+    files: BTreeMap<String, (u64, (i64, i64))>,
+}
+
+impl Identity {
+    pub fn of(plan: &Plan) -> Outcome<Identity> {
+        let stamped = |path: &Path, stamp: Option<Stamp>| match stamp {
+            Some(stamp) => Ok((path.display().to_string(), (stamp.bytes, stamp.modified))),
+            None if crate::store::is_stream(path) => Err(Failure::new(format!(
+                "{} can be read only once, so shards cannot share it; save it as a file",
+                path.display()
+            ))),
+            None => path.metadata().and(Err(std::io::ErrorKind::IsADirectory.into())).cannot("read", path),
+        };
+        let sources = plan.files.iter().map(|file| stamped(&file.path, file.stamp));
+        let others = plan.other_inputs.iter().map(|path| stamped(path, Stamp::of(path)));
+        Ok(Identity {
+            job: plan.provenance.digest.clone(),
+            params: plan.provenance.params.clone(),
+            now: plan.reads_clock.then_some(plan.provenance.now),
+            files: sources.chain(others).collect::<Outcome<_>>()?,
+        })
+    }
+
+    pub fn digest(&self) -> String {
+        hex(&Sha256::digest(serde_json::to_vec(self).unwrap_or_default())[..16])
+    }
+
+    /// How a shard that was made with `theirs` differs, if it does.
+    pub fn difference(&self, theirs: &Identity) -> Option<String> {
+        Some(if self.job != theirs.job {
+            "from another job, or before the job was changed".to_owned()
+        } else if let Some(name) = differing(&self.params, &theirs.params) {
+            let value = |own: &Identity| quoted(own.params.get(name).map_or(&[], |value| value.as_bytes()));
+            format!("with other parameters: `{name}` was {}, and is {}", value(theirs), value(self))
+        } else if self.now != theirs.now {
+            "with another --now".to_owned()
+        } else {
+            match differing(&self.files, &theirs.files)? {
+                path if !self.files.contains_key(path) => format!("from another input: {path} is gone"),
+                path if !theirs.files.contains_key(path) => format!("from another input: {path} is new"),
+                path => format!("from another input: {path} has changed"),
+            }
+        })
+    }
+}
+
+fn differing<'a, T: PartialEq>(a: &'a BTreeMap<String, T>, b: &'a BTreeMap<String, T>) -> Option<&'a String> {
+    a.keys().chain(b.keys()).find(|key| a.get(*key) != b.get(*key))
+}

@@ -1,0 +1,156 @@
+//! Runs one shard.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Shard;
+use super::file::{Manifest, Topic, Writer, put_record};
+use super::identity::Identity;
+use super::placement::{Crossing, Side, crossings, divided_sources, sides};
+use super::share::share;
+use crate::batch::{Batch, LAST_RECORD, RecordId};
+use crate::diagnostic::Outcome;
+use crate::format::piece::Share;
+use crate::job::Plan;
+use crate::runtime::{Observer, Options, Report, Running};
+use crate::stage::{Out, RowStage, Setup, Stage};
+use crate::store::Publishing;
+
+/// The report has the counts of this shard alone. Nothing is published.
+pub fn run(mut plan: Plan, shard: Shard, folder: &Path, options: &Options, observer: &mut dyn Observer) -> Report {
+    (plan.publishing, plan.max_rejects) = (Publishing::Nothing, None);
+    let mut running = Running::new(&mut plan, options);
+    let ended = drive(plan, shard, folder, &mut running, observer);
+    running.conclude(ended)
+}
+
+fn drive(mut plan: Plan, shard: Shard, folder: &Path, running: &mut Running, observer: &mut dyn Observer) -> Outcome {
+    let (identity, sides) = (Identity::of(&plan)?, sides(&plan.stages));
+    let (crossings, sources): (_, Vec<usize>) =
+        (crossings(&plan, &sides), divided_sources(&plan.stages, &sides).collect());
+    let notes = folder.join(format!(".lines-{}-{}", identity.digest(), shard.of));
+    let share = Arc::new(share(&plan, sources.iter().copied(), shard, &notes)?);
+    running.input_bytes = running.input_bytes.map(|total| total / shard.of);
+    let file = Arc::new(Writer::create(&shard.path_in(folder), &identity.digest())?);
+    exchange_stages(&mut plan, &sides, &crossings, &share, &file);
+    let ended = running.drive(plan, observer).and_then(|()| {
+        let counted = sides.iter().enumerate().filter(|(_, side)| side.is_in_shards());
+        let mut stages: Vec<_> = counted.map(|(stage, _)| (stage, running.tally.stages[stage].counts())).collect();
+        // The merge counts these rows as it plays them back.
+        for (stage, counts) in &mut stages {
+            crossings.iter().filter(|link| link.stage == *stage).for_each(|link| counts.sent[link.port] = 0);
+        }
+        let rejected = leave_records(running, &sources, &file)?;
+        file.finish(&Manifest { identity, stages, rejected, seams: share.take_seams() })
+    });
+    file.discard();
+    ended
+}
+
+fn exchange_stages(plan: &mut Plan, sides: &[Side], crossings: &[Crossing], share: &Arc<Share>, file: &Arc<Writer>) {
+    for (index, (stage, side)) in plan.stages.iter_mut().zip(sides).enumerate() {
+        let (share, file) = (share.clone(), file.clone());
+        match side {
+            Side::Everywhere => {}
+            Side::Shards => stage.bound.exchange(|start, setup| start(Setup { share: Some(share), ..setup })),
+            Side::Both => {
+                stage.bound.exchange(move |start, setup| Ok(Box::new(FirstHalf { stage: start(setup)?, index, file })))
+            }
+            Side::Merge => {
+                let link = |input: usize| crossings.iter().find(|link| link.first_reader == (index, input)).cloned();
+                let links = (0..stage.inputs.len()).map(|input| Some((link(input)?, Vec::new()))).collect();
+                stage.bound.any_order = true;
+                stage.bound.exchange(move |_, setup| {
+                    Ok(Box::new(Deposit { links, file, batch_bytes: setup.store.batch_bytes }))
+                });
+            }
+        }
+    }
+}
+
+/// Leaves the companions and the rejected records, and gives for each source how many more were rejected.
+fn leave_records(running: &Running, sources: &[usize], file: &Writer) -> Outcome<Vec<u64>> {
+    let (Setup { companions, files, .. }, tally) = (&running.shared, &running.tally);
+    let mut rejected = vec![0; companions.len()];
+    for &source in sources {
+        let mut cursor = companions[source].cursor();
+        while let block @ [_, ..] = cursor.peek()? {
+            let length = file.put(Topic::Companions(source), block).map(|()| block.len())?;
+            cursor.advance(length);
+        }
+        rejected[source] = tally.rejected[source].load(Relaxed);
+    }
+    let mut block = Vec::new();
+    for record in tally.take_rejected_records().iter() {
+        let source = files[record.0 as usize].source;
+        if sources.contains(&source) {
+            rejected[source] -= 1;
+            put_record(record, &mut block);
+        }
+        if block.len() >= running.shared.store.batch_bytes {
+            file.put(Topic::Rejected, &std::mem::take(&mut block))?;
+        }
+    }
+    file.put(Topic::Rejected, &block).map(|()| rejected)
+}
+
+/// A stage whose blocks go to the shard's file.
+struct FirstHalf {
+    stage: Box<dyn Stage>,
+    index: usize,
+    file: Arc<Writer>,
+}
+
+impl Stage for FirstHalf {
+    fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
+        self.stage.push(port, batch, out)
+    }
+
+    fn as_row_stage(&self) -> Option<&dyn RowStage> {
+        self.stage.as_row_stage()
+    }
+
+    fn absorb(&mut self, block: &[u8], _: &mut dyn Out) -> Outcome {
+        self.file.put(Topic::Block(self.index), block)
+    }
+
+    fn end(&mut self, _: &mut dyn Out) -> Outcome {
+        self.stage.hand_over(&mut |block| self.file.put(Topic::Block(self.index), block))
+    }
+}
+
+/// Stands in for a stage of the merge, and keeps the rows that come to it from the shard's own stages.
+struct Deposit {
+    /// For each port whose rows it keeps, with those that are not yet written.
+    links: Vec<Option<(Crossing, Vec<u8>)>>,
+    file: Arc<Writer>,
+    batch_bytes: usize,
+}
+
+fn flush(file: &Writer, link: &Crossing, rows: &mut Vec<u8>) -> Outcome {
+    let written = if rows.is_empty() { Ok(()) } else { file.put(Topic::Rows(link.stage, link.port), rows) };
+    rows.clear();
+    written
+}
+
+impl Stage for Deposit {
+    fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Out) -> Outcome {
+        let Some((link, rows)) = &mut self.links[port] else { return Ok(()) };
+        for &row in &batch.rows {
+            link.codec.encode(&batch, row as usize, rows);
+            if rows.len() >= self.batch_bytes {
+                flush(&self.file, link, rows)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn reached(&mut self, port: usize, record: RecordId, _: &mut dyn Out) -> Outcome {
+        let (Some((link, rows)), mut mark) = (&mut self.links[port], Vec::new()) else { return Ok(()) };
+        flush(&self.file, link, rows)?;
+        put_record(record, &mut mark);
+        // The end of this shard is not that of the link.
+        if record == LAST_RECORD { Ok(()) } else { self.file.put(Topic::Reached(link.stage, link.port), &mark) }
+    }
+}

@@ -1,0 +1,96 @@
+//! Which stages run in the shards, and which in the merge.
+
+use crate::job::{Input, Plan, Planned, Reading};
+use crate::stage::Reach;
+use crate::store::{Needs, RowCodec};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// Each shard runs it on its share.
+    Shards,
+    /// Each shard does the first half of its work, and the merge the second.
+    Both,
+    /// It gives a reference to a lookup in the shards. Each of them runs it on all its rows, and so does the merge.
+    Everywhere,
+    Merge,
+}
+
+impl Side {
+    pub fn is_in_shards(self) -> bool {
+        matches!(self, Side::Shards | Side::Both)
+    }
+}
+
+/// Whether the shards give a stage's rows, so that they are those of the first shard, then of the second, and so on.
+fn is_divided(stages: &[Planned], sides: &[Side], stage: usize) -> bool {
+    sides[stage].is_in_shards() && stages[stage].bound.reach != Reach::Everything
+}
+
+/// For each stage, whether it leads to the reference of one of those that `asks` picks.
+fn references(stages: &[Planned], asks: impl Fn(usize) -> bool) -> Vec<bool> {
+    let mut leads = vec![false; stages.len()];
+    for (index, stage) in stages.iter().enumerate().rev() {
+        for input in &stage.inputs {
+            leads[input.stage] |= leads[index] || (input.reading == Reading::Reference && asks(index));
+        }
+    }
+    leads
+}
+
+pub fn sides(stages: &[Planned]) -> Vec<Side> {
+    let (mut sides, mut delivers) = (Vec::new(), Vec::<bool>::new());
+    for (stage, is_reference) in stages.iter().zip(references(stages, |_| true)) {
+        let is_at_hand = |input: &Input| match input.reading {
+            Reading::Reference => !delivers[input.stage],
+            _ => is_divided(stages, &sides, input.stage),
+        };
+        sides.push(match stage.bound.reach {
+            _ if is_reference || !stage.inputs.iter().all(is_at_hand) => Side::Merge,
+            _ if stage.bound.has_halves => Side::Both,
+            Reach::Row | Reach::Group => Side::Shards,
+            Reach::Everything => Side::Merge,
+        });
+        delivers.push(stage.bound.delivers || stage.inputs.iter().any(|input| delivers[input.stage]));
+    }
+    let needed = references(stages, |stage| sides[stage].is_in_shards());
+    sides.into_iter().zip(needed).map(|(side, is_needed)| if is_needed { Side::Everywhere } else { side }).collect()
+}
+
+/// The sources that the shards divide among them.
+pub fn divided_sources<'a>(stages: &'a [Planned], sides: &'a [Side]) -> impl Iterator<Item = usize> {
+    let sources = stages.iter().zip(sides).filter(|(stage, side)| stage.inputs.is_empty() && side.is_in_shards());
+    sources.flat_map(|(stage, _)| stage.bound.ports[0].link.sources.clone())
+}
+
+/// A link that leads from the shards to the merge.
+#[derive(Debug, Clone)]
+pub struct Crossing {
+    pub stage: usize,
+    pub port: usize,
+    /// A stage of the merge, and its port.
+    pub first_reader: (usize, usize),
+    /// It keeps what any of its readers there looks at.
+    pub codec: RowCodec,
+}
+
+pub fn crossings(plan: &Plan, sides: &[Side]) -> Vec<Crossing> {
+    let mut links: Vec<Crossing> = Vec::new();
+    for (reader, (stage, needs)) in
+        plan.stages.iter().zip(plan.needs()).enumerate().filter(|&(reader, _)| sides[reader] == Side::Merge)
+    {
+        for (number, input) in
+            stage.inputs.iter().enumerate().filter(|(_, input)| is_divided(&plan.stages, sides, input.stage))
+        {
+            let needs = Needs { originals: needs.originals && input.reading.passes_on(), ..needs };
+            if let Some(link) = links.iter_mut().find(|link| (link.stage, link.port) == (input.stage, input.port)) {
+                link.codec.needs.values |= needs.values;
+                link.codec.needs.originals |= needs.originals;
+            } else {
+                let types = plan.stages[input.stage].bound.ports[input.port].link.schema.types();
+                let codec = RowCodec { files: plan.files.clone(), types, needs };
+                links.push(Crossing { stage: input.stage, port: input.port, first_reader: (reader, number), codec });
+            }
+        }
+    }
+    links
+}

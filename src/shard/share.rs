@@ -1,0 +1,109 @@
+//! What each shard reads.
+//!
+//! The input files, one after another, are divided into equal ranges of bytes. A shard takes the files that start in its
+//! range. Of a file that started earlier it takes the part from the first cut in its range, and it reads on to the next
+//! shard's cut.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use super::Shard;
+use super::cut::{Cut, Cutter};
+use crate::batch::SourceFile;
+use crate::diagnostic::{IoContext, Outcome};
+use crate::format::encoding::{count_lines, unit_width};
+use crate::format::piece::{Piece, Share};
+use crate::job::Plan;
+use crate::store::write_whole;
+
+/// One file, as the ranges fall on it.
+struct Division<'a> {
+    cutter: Cutter<'a>,
+    /// The shard in whose range it starts.
+    first: u64,
+    /// For that shard and each later one, its range as offsets in this file.
+    ranges: Vec<Range<u64>>,
+}
+
+/// `notes` is a path to which shards add endings, to tell each other how many lines they have.
+pub fn share(plan: &Plan, sources: impl Iterator<Item = usize>, shard: Shard, notes: &Path) -> Outcome<Share> {
+    let mut files: Vec<usize> = sources.flat_map(|source| plan.sources[source].files.clone()).collect();
+    files.sort_unstable();
+    let size = |index: usize| plan.files[index].stamp.map_or(0, |stamp| stamp.bytes);
+    // One more byte gives an empty file at the end a range too.
+    let total = 1 + files.iter().map(|&index| u128::from(size(index))).sum::<u128>();
+    let ends: Vec<u64> =
+        (1..=shard.of).map(|number| (total * u128::from(number) / u128::from(shard.of)) as u64).collect();
+    let owner = |offset: u64| 1 + ends.partition_point(|&end| end <= offset) as u64;
+    let (mut share, mut next) = (Share::default(), 0);
+    for index in files {
+        let (base, size) = (next, size(index));
+        next += size;
+        let (first, last) = (owner(base), owner(base + size.saturating_sub(1)));
+        if !(first..=last).contains(&shard.number) {
+            continue;
+        }
+        let opened = (first < last).then(|| Cutter::open(&plan.sources[plan.files[index].source], &plan.files, index));
+        let Some(cutter) = opened.transpose()?.and_then(Cutter::survey) else {
+            share.pieces.extend((first == shard.number).then_some((index, None)));
+            continue;
+        };
+        let end_of = |number: u64| ends[number as usize - 1] - base;
+        let ranges = (first..=last).map(|number| if number == first { 0 } else { end_of(number - 1) }..end_of(number));
+        let division = Division { cutter, first, ranges: ranges.collect() };
+        if let Some(piece) = division.piece(shard.number) {
+            let is_whole = piece.start.is_none() && piece.end.is_none();
+            share.pieces.insert(index, (!is_whole).then(|| division.numbered(piece, shard.number, notes)).transpose()?);
+        }
+    }
+    Ok(share)
+}
+
+impl Division<'_> {
+    /// A shard's piece, with the lines above the file's first record in place of those above its own.
+    fn piece(&self, shard: u64) -> Option<Piece> {
+        let (whole, own) = (&self.cutter.whole, (shard - self.first) as usize);
+        let start: Option<Cut> = if own == 0 { None } else { Some(self.cutter.find(self.ranges[own].clone())?) };
+        let end = self.ranges[own + 1..].iter().find_map(|range| self.cutter.find(range.clone()));
+        Some(Piece {
+            bytes: start.map_or(whole.bytes.start, |(offset, _)| offset)
+                ..end.map_or(whole.bytes.end, |(offset, _)| offset),
+            start: start.map(|(_, kind)| kind),
+            end: end.map(|(_, kind)| kind),
+            ..whole.clone()
+        })
+    }
+
+    /// Each shard counts its own lines first. It counts those of an earlier one only if that has left no note of them.
+    fn numbered(&self, mut piece: Piece, shard: u64, notes: &Path) -> Outcome<Piece> {
+        let lines_of = |shard: u64| -> Outcome<u64> {
+            let note = notes.with_extension(format!("{}-{shard}", piece.file));
+            if let Some(lines) = fs::read_to_string(&note).ok().and_then(|text| text.strip_suffix('\n')?.parse().ok()) {
+                return Ok(lines);
+            }
+            let (file, bytes) = (self.cutter.file(), self.piece(shard).map_or(0..0, |own| own.bytes));
+            let lines = lines_in(file, bytes).cannot("read", &file.path)?;
+            write_whole(&note, format!("{lines}\n").as_bytes()).map(|()| lines)
+        };
+        piece.end.map(|_| lines_of(shard)).transpose()?;
+        piece.lines += (self.first..shard).rev().map(lines_of).sum::<Outcome<u64>>()?;
+        Ok(piece)
+    }
+}
+
+fn lines_in(file: &SourceFile, bytes: Range<u64>) -> io::Result<u64> {
+    let (mut input, encoding) = (File::open(&file.path)?, file.layout().encoding);
+    input.seek(SeekFrom::Start(bytes.start))?;
+    let (mut input, mut block, mut lines) = (input.take(bytes.end - bytes.start), Vec::new(), 0);
+    loop {
+        // The last character stays, since it may be the CR of a CRLF.
+        block.drain(..block.len().saturating_sub(unit_width(encoding)));
+        let counted = count_lines(encoding, &block).0;
+        if (&mut input).take(256 << 10).read_to_end(&mut block)? == 0 {
+            return Ok(lines);
+        }
+        lines += count_lines(encoding, &block).0 - counted;
+    }
+}

@@ -1,0 +1,254 @@
+//! Shards and their merge give the bytes of one run.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fs;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::TestRunner;
+use serde_json::Value;
+
+use crate::damage::{self, damaged, damages, sound_file};
+use crate::sandbox::{PROJECT, Sandbox, checked, seeded, tunings};
+
+const FALLBACK: &str = "the merge runs the whole job alone";
+
+/// Each shipped job, and an input of it to damage.
+const SHIPPED: [(&str, &str); 11] = [
+    ("orders", "orders/orders.txt"),
+    ("orders_short", "orders/orders.txt"),
+    ("explode_buyers", "explode_buyers/purchases.csv"),
+    ("unpivot_sales", "unpivot_sales/quarters.csv"),
+    ("suppliers", "suppliers/alder_mills/2024-01.csv"),
+    ("merge_by_day", "merge_by_day/shop_20240101_3f9a6c1e-52b7-4d08-9a41-7c0e5b2d8f63.csv"),
+    ("split_by_header", "split_by_header/export.csv"),
+    ("layout_sheet", "layout_sheet/orders.txt"),
+    ("nacha", "nacha/payroll.ach"),
+    ("nem12", "nem12/meters.csv"),
+    ("bai2", "bai2/statement.bai"),
+];
+
+/// The exit code, the files and the report, which are then cleared away.
+fn results(sandbox: &Sandbox, code: Option<i32>) -> (Option<i32>, BTreeMap<String, String>, Value) {
+    let (files, mut report) = (sandbox.tree("out"), sandbox.json("report.json"));
+    for own in report["stages"].as_object_mut().unwrap().values_mut() {
+        (own["busy_seconds"], own["waiting_seconds"]) = Default::default();
+    }
+    (report["seconds"], report["spilled_bytes"]) = Default::default();
+    _ = fs::remove_dir_all(sandbox.path("out"));
+    (code, files, if code == Some(1) { Value::Null } else { report })
+}
+
+/// Checks that `count` shards give what one run does. Says how many of them had records, or 0 if they were not used.
+fn compare(sandbox: &Sandbox, job: &str, count: usize) -> Result<usize, TestCaseError> {
+    let run = |verb: &str, flags: &str| {
+        sandbox.command(&format!("{verb} {job} --now 2024-01-01 --report report.json{flags}")).output().unwrap()
+    };
+    let single = results(sandbox, run("run", "").status.code());
+    _ = fs::remove_dir_all(sandbox.path("work"));
+    let mut busy = 0;
+    for shard in (1..=count).rev() {
+        let ended = run("run", &format!(" --shard {shard}/{count} --work-dir work"));
+        prop_assert!(ended.status.success() || single.0 == Some(1), "{}", String::from_utf8_lossy(&ended.stderr));
+        busy += usize::from(sandbox.json("report.json")["sources"]["input"]["records"].as_u64() > Some(0));
+    }
+    prop_assert!(!sandbox.path("out").exists());
+    let merged = run("merge", " --work-dir work");
+    let said = String::from_utf8_lossy(&merged.stderr);
+    prop_assert_eq!(results(sandbox, merged.status.code()), single, "{}", said);
+    Ok(if said.contains(FALLBACK) { 0 } else { busy })
+}
+
+/// Runs a property, and gives the number of cases in which several shards did the work.
+fn divided_cases<T: std::fmt::Debug>(
+    cases: u32,
+    values: impl Strategy<Value = T>,
+    test: impl Fn(T) -> Result<usize, TestCaseError>,
+) -> u32 {
+    let divided = Cell::new(0);
+    TestRunner::new(seeded(cases))
+        .run(&values, |value| test(value).map(|busy| divided.set(divided.get() + u32::from(busy > 1))))
+        .unwrap();
+    divided.get()
+}
+
+fn spelt(text: &str, spelling: Index) -> Vec<u8> {
+    match spelling.index(6) {
+        0 => text.replace('\n', "\r\n").into(),
+        1 => text.replace('\n', "\n\n").trim_end().into(),
+        2 => format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        _ => text.into(),
+    }
+}
+
+#[test]
+fn every_shipped_job_gives_the_bytes_of_one_run_on_dirty_input() {
+    let jobs = Sandbox::new().list(&format!("{PROJECT}/stages"));
+    assert_eq!(jobs.iter().filter(|name| !name.ends_with(".test.toml")).count(), SHIPPED.len());
+    for (job, input) in SHIPPED {
+        let values = (1..=16_usize, 1..4_usize, damages(), any::<Index>(), tunings());
+        let divided = divided_cases(12, values, |(count, copies, damages, spelling, tuning)| {
+            let (sandbox, path) = (Sandbox::tuned(tuning).with_project(), format!("sample_data/{input}"));
+            let has_file_trailer = ["nacha", "nem12", "bai2"].contains(&job);
+            let text = sandbox.read(&path).replace('\r', "").repeat(if has_file_trailer { 1 } else { copies });
+            sandbox.write(&path, spelt(&damaged(&text, &damages), spelling));
+            compare(&sandbox, &format!("stages/{job}.toml"), count)
+        });
+        // The others have a header row, and so quoted fields that may span lines, or only one group.
+        let is_cut =
+            ["orders", "orders_short", "layout_sheet", "nacha", "nem12", "suppliers", "merge_by_day"].contains(&job);
+        assert!(divided > 0 || !is_cut, "{job} was never divided");
+    }
+}
+
+#[test]
+fn nested_groups_with_trailers_give_the_bytes_of_one_run() {
+    let values = (sound_file(), damages(), 2..=9_usize, any::<Index>(), tunings(), 0..4_usize);
+    let divided = divided_cases(150, values, |(text, damages, count, spelling, tuning, variant)| {
+        let job = match variant {
+            0 => damage::JOB.replace(r#"delimiter = ",","#, r#"on_mismatch = "warn","#),
+            1 => damage::JOB.replace(r#"parent = "region","#, r#"parent = "region", min = 2,"#),
+            _ => damage::JOB.to_owned(),
+        };
+        let sandbox = Sandbox::tuned(tuning);
+        sandbox.write("job.toml", job).write("in.txt", spelt(&damaged(&text, &damages), spelling));
+        compare(&sandbox, "job.toml", count)
+    });
+    assert!(divided > 60, "{divided}");
+}
+
+/// Every stage that holds rows or remembers them, on records that only the file's own trailer closes.
+const HOLDING: &str = r#"stage = [
+  { name = "parts", type = "read", path = "parts.csv", columns = ["part", "price: int"] },
+  { name = "input", type = "read", path = "in.txt", record = [
+    { name = "order", tag = "H", fields = ["order: int"] },
+    { name = "item", tag = "L", parent = "order", fields = ["parts", "qty: int"] },
+    { name = "end", tag = "T", fields = ["lines: int?", "most: int?"], controls = { lines = "lines()", most = "count(order)" } },
+  ] },
+  { name = "each", type = "explode", column = "parts", separator = "+", as = "part" },
+  { name = "priced", type = "lookup", reference = "parts", on = ["part"] },
+  { name = "whole", type = "whole_groups", of = "order" },
+  { name = "by_part", type = "write", path = "out/parts/{part}.csv" },
+  { name = "sorted", type = "sort", from = "whole", by = ["qty desc"] },
+  { name = "once", type = "dedupe", by = ["order", "part"] },
+  { name = "kept", type = "write", path = "out/kept.csv" },
+  { name = "numbered", type = "transform", from = "each", select = ["*", "row_number() AS n", "lag(qty) AS before", "current_date AS day"] },
+  { name = "odd", type = "validate", rules = [{ check = "n % 7 <> 0" }] },
+  { name = "log", type = "write", path = "out/log.csv", mode = "append" },
+  { name = "totals", type = "aggregate", from = "priced", by = ["part"], select = ["sum(qty * price) AS total"] },
+  { name = "sums", type = "write", path = "out/sums.csv" },
+  { name = "rejects", type = "rebuild", rejects_of = "input", path = "out/bad.txt" },
+  { name = "bad_parts", type = "rebuild", rejects_of = "parts", path = "out/bad_parts.csv" },
+]"#;
+
+#[test]
+fn stages_that_hold_or_remember_rows_give_the_bytes_of_one_run() {
+    let orders = prop::collection::vec(prop::collection::vec(("[a-d](\\+[a-c]){0,2}", 0..6_u8), 0..5), 1..20);
+    let values = (orders, damages(), 2..=7_usize, tunings(), any::<bool>());
+    let divided = divided_cases(40, values, |(orders, damages, count, tuning, is_stated)| {
+        let lines =
+            |items: &[(String, u8)]| items.iter().map(|(parts, qty)| format!("L,{parts},{qty}\n")).collect::<String>();
+        let text: String =
+            orders.iter().enumerate().map(|(order, items)| format!("H,{order}\n{}", lines(items))).collect();
+        let controls = if is_stated { format!("{},{}", text.lines().count() + 1, orders.len()) } else { String::new() };
+        let sandbox = Sandbox::tuned(tuning);
+        sandbox.write("job.toml", HOLDING).write("parts.csv", "part,price\na,1\nb,2\nc,3\nd,x\n");
+        sandbox.write("in.txt", format!("{}T,{controls}\n", damaged(&text, &damages)));
+        compare(&sandbox, "job.toml", count)
+    });
+    assert!(divided > 20, "{divided}");
+}
+
+#[test]
+fn a_flat_file_is_cut_only_if_its_values_cannot_span_lines_and_it_is_not_packed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", format!("title\nn,m\n{}", "1,2\nx,3\n".repeat(5000))).shell(0, "gzip -k in.csv");
+    for (keys, busy) in
+        [(r#""in.csv", multiline = false"#, 5), (r#""in.csv""#, 1), (r#""in.csv.gz", multiline = false"#, 1)]
+    {
+        let job = format!(
+            r#"stage = [
+              {{ name = "input", type = "read", path = {keys}, columns = ["n: int", "m"] }},
+              {{ name = "output", type = "write", path = "out/clean.csv" }},
+              {{ name = "rejects", type = "rebuild", rejects_of = "input", path = "out/bad.csv" }},
+            ]"#
+        );
+        assert_eq!(compare(sandbox.write("job.toml", job), "job.toml", 5).unwrap(), busy, "{keys}");
+    }
+}
+
+#[test]
+fn the_controls_of_a_file_are_checked_over_all_its_shards() {
+    let (sandbox, path) = (Sandbox::new().with_project(), "sample_data/nacha/payroll.ach");
+    assert!(compare(&sandbox, "stages/nacha.toml", 8).unwrap() > 1);
+    sandbox.write(path, sandbox.read(path).replace("\n90000", "\n90009"));
+    assert_eq!(compare(&sandbox, "stages/nacha.toml", 8).unwrap(), 0);
+    assert!(sandbox.expect(0, "merge stages/nacha.toml --work-dir work").contains("control_mismatch"));
+}
+
+const ORDERS: &str = "stages/orders.toml --work-dir work";
+
+fn with_shards(shards: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new().with_project();
+    shards.iter().for_each(|shard| _ = sandbox.expect(0, &format!("run {ORDERS} --shard {shard}")));
+    sandbox
+}
+
+#[test]
+fn the_merge_refuses_shards_that_are_missing_foreign_stale_or_damaged() {
+    let sandbox = with_shards(&["2/4", "4/4"]);
+    assert!(sandbox.expect(1, &format!("merge {ORDERS}")).contains("lacks 2 shards: `1/4`, `3/4`"));
+    for (change, flags, message) in [
+        ("true", " -p output_file=x.csv", r#"`output_file` was "orders.csv", and is "x.csv""#),
+        ("echo '# new' >> stages/orders.toml", "", "from another job"),
+        ("echo L,B254,1 >> sample_data/orders/orders.txt", "", "orders.txt has changed"),
+        ("touch -d 2001-01-01 sample_data/orders/parts.txt", "", "parts.txt has changed"),
+        ("stagerun run stages/orders.toml --work-dir work --shard 1/3", "", "has shards of 2 and of 3"),
+        ("truncate -s -9 work/shard-1-of-2", "", "shard-1-of-2 is damaged"),
+        ("sed -i s/0002,B254/0002,B255/ work/shard-1-of-2", "", "a checksum is wrong"),
+    ] {
+        let sandbox = with_shards(&["1/2", "2/2"]);
+        sandbox.shell(0, change);
+        let said = sandbox.expect(1, &format!("merge {ORDERS}{flags}"));
+        assert!(said.contains(message) && !sandbox.path("out").exists(), "{change}: {said}");
+    }
+}
+
+#[test]
+fn a_shard_may_run_beside_its_own_retry() {
+    let sandbox = with_shards(&["1/2", "2/2"]);
+    let retries: Vec<_> =
+        (0..6).map(|n| sandbox.command(&format!("run {ORDERS} --shard {}/2", 1 + n % 2)).spawn().unwrap()).collect();
+    sandbox.expect(0, &format!("merge {ORDERS}"));
+    retries.into_iter().for_each(|retry| _ = checked(0, &retry.wait_with_output().unwrap()));
+    sandbox.expect(0, "run stages/orders.toml -p output_dir=single -p reject_dir=single");
+    assert_eq!(sandbox.read("out/orders.csv"), sandbox.read("single/orders.csv"));
+    assert_eq!(sandbox.read("out/orders.rej"), sandbox.read("single/orders.rej"));
+}
+
+#[test]
+fn the_reject_limit_holds_for_the_whole() {
+    let sandbox = with_shards(&["1/3 --max-rejects 0", "2/3", "3/3"]);
+    sandbox.expect(3, &format!("merge {ORDERS} --max-rejects 2"));
+    assert!(!sandbox.path("out/orders.csv").exists());
+    sandbox.expect(0, &format!("merge {ORDERS} --max-rejects 3"));
+}
+
+#[test]
+fn shards_refuse_a_pipe_and_a_clock_of_their_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", HOLDING.replace("in.txt", "-")).write("parts.csv", "part,price\n");
+    assert!(sandbox.expect(2, "run job.toml --shard 1/2 --work-dir work").contains("the same --now"));
+    assert!(sandbox.expect(1, "run job.toml --shard 1/2 --work-dir work --now 2024-01-01").contains("only once"));
+    assert!(sandbox.expect(2, "run job.toml --shard 0/2 --work-dir work").contains("K from 1"));
+}
+
+#[test]
+fn check_says_where_each_stage_would_run() {
+    let said = Sandbox::new().write("job.toml", HOLDING).expect(0, "check job.toml");
+    let expected = "  whole in each shard: parts\n  in the shards: input, each, priced, whole\n  \
+        in the shards, and end in the merge: by_part, sorted\n  \
+        in the merge: once, kept, numbered, odd, log, totals, sums, rejects, bad_parts\n";
+    assert!(said.ends_with(expected), "{said}");
+}
