@@ -8,7 +8,7 @@ from pathlib import Path
 from chart import draw
 from loads import LOADS
 from measure import Result, Settings, Workload, measure
-from workloads import GROWTH, OTHERS, RACES, on_disk
+from workloads import GROWTH, OTHERS, RACES, SHARDS, on_disk
 
 
 def row(*cells: str) -> None:
@@ -52,6 +52,15 @@ def growth(workloads: list[Workload], settings: Settings) -> None:
             row(small.contender.name, size, *times, f"{after.seconds / before.seconds:.1f}", *peaks)
 
 
+def shards(workloads: list[Workload], settings: Settings) -> None:
+    heading("Job", "CPU seconds: one run", "All shards", "Merge", "Merge's share", "Merge's seconds", "One run's")
+    for workload in workloads:
+        single, parts, merge = (result.figures for result in measure(workload, settings))
+        share = merge.cpu_seconds / (parts.cpu_seconds + merge.cpu_seconds)
+        figures = (single.cpu_seconds, parts.cpu_seconds, merge.cpu_seconds, share, merge.seconds, single.seconds)
+        row(workload.ours[0].name, *(f"{figure:.2f}" for figure in figures))
+
+
 def others(workloads: list[Workload], settings: Settings) -> None:
     heading("Workload", "Seconds", "Peak MiB")
     for workload in workloads:
@@ -68,7 +77,7 @@ def main() -> None:
     parser.add_argument("--disk", type=Path, default=Path("target"), help="a folder on a real disk, for one row")
     parser.add_argument("--chart", type=Path, help="draw the first table in this SVG file")
     arguments = parser.parse_args()
-    groups = [[*RACES, on_disk(arguments.disk.resolve())], LOADS, GROWTH, OTHERS]
+    groups = [[*RACES, on_disk(arguments.disk.resolve())], LOADS, GROWTH, SHARDS, OTHERS]
     chosen = [[own for own in group if own.name.startswith(tuple(arguments.only or [""]))] for group in groups]
     if not any(chosen):
         parser.error(f"the workloads are {', '.join(own.name for group in groups for own in group)}")
@@ -78,7 +87,7 @@ def main() -> None:
         results = races(chosen[0], settings)
         if arguments.chart:
             arguments.chart.write_text(draw([result for result in results if result.contender.target]))
-    for table, workloads in zip((races, growth, others), chosen[1:], strict=True):
+    for table, workloads in zip((races, growth, shards, others), chosen[1:], strict=True):
         if workloads:
             table(workloads, settings)
 

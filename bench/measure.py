@@ -49,6 +49,7 @@ class Settings:
 @dataclass(frozen=True)
 class Figures:
     seconds: float
+    cpu_seconds: float
     peak_mib: float
 
 
@@ -81,7 +82,7 @@ def run_once(contender: Contender, folder: Path) -> Figures:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise SystemExit(f"{contender.name} ended with {process.returncode}")
-    return Figures(seconds, usage.ru_maxrss / 1024)
+    return Figures(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def digests(contender: Contender, folder: Path, compared: list[str]) -> list[str]:
@@ -106,7 +107,11 @@ def measure(workload: Workload, settings: Settings) -> list[Result]:
                 raise SystemExit(f"{contender.name} and {contenders[0].name} write different bytes")
         rounds = [[run_once(contender, folder) for contender in contenders] for _ in range(settings.rounds)]
     figures = {
-        contender.name: Figures(statistics.median(run.seconds for run in runs), max(run.peak_mib for run in runs))
+        contender.name: Figures(
+            statistics.median(run.seconds for run in runs),
+            statistics.median(run.cpu_seconds for run in runs),
+            max(run.peak_mib for run in runs),
+        )
         for contender, runs in zip(contenders, zip(*rounds, strict=True), strict=True)
     }
     peers = {peer.name: figures[peer.name] for peer in workload.peers}

@@ -100,6 +100,26 @@ GROWTH = [
     ),
 ]
 
+SHARD_COUNT = 8
+
+
+def sharded(single: Contender, generator: str, size: int, compared: list[str]) -> Workload:
+    """One run, then all its shards in turn, then their merge."""
+    words = [*single.command[2:], "--work-dir=work"]
+    each = f"{shlex.join([BINARY, 'run', *words])} --shard $k/{SHARD_COUNT}"
+    shards, merge = f"for k in $(seq {SHARD_COUNT}); do {each}; done", [BINARY, "merge", *words]
+    steps = [
+        Contender("shards", ["sh", "-ec", shards], before="rm -rf work", after=shlex.join(merge)),
+        Contender("merge", merge),
+    ]
+    return Workload(f"shards-{single.name}", generator, size, [single, *steps], compared=compared)
+
+
+SHARDS = [
+    *(sharded(own, "orders.awk", 20_000_000, [*ORDER_FILES, "orders.rej.reasons.csv"]) for own in both_orders_jobs("")),
+    sharded(keyed("sort"), "keyed.awk", 16_000_000, ["result.csv"]),
+]
+
 SAMPLE = shlex.join(f"-p{name}_dir={PROJECT}/sample_data/orders" for name in ("input", "lookup"))
 
 OTHERS = [

@@ -1,8 +1,12 @@
 //! A batch engine for hierarchical flat files.
 //!
-//! The product is the `stagerun` command. Each module imports only from those declared above it; see
-//! `docs/architecture.md`.
+//! The product is the `stagerun` command. To run a job from a program instead, start with [`Job`]:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/run_job.rs")]
+//! ```
 
+// Each module imports only from those declared above it.
 mod diagnostic;
 
 mod workers;
@@ -37,8 +41,17 @@ mod review;
 
 mod csv2table;
 
+mod init;
+
 mod cli;
 
+mod api;
+
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
+
+pub use api::{Error, Job, Report};
 pub use cli::main;
 
 /// Property tests give the same cases on every run.

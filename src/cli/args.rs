@@ -17,6 +17,7 @@ use crate::shard::Shard;
 
 const EXAMPLES: &str = "\
 Examples:
+  stagerun init orders                        Start a project in the folder `orders`
   stagerun --params prod.toml                 Run the job that a parameter file names
   stagerun run job.toml -p input=march.txt    Run a job, setting one parameter
   stagerun check --params prod.toml           Find every fault without running
@@ -85,8 +86,24 @@ pub enum Command {
     Csv2table(Csv2tableArgs),
     /// Run the cases in *.test.toml files, and show how results differ from them
     Test(TestArgs),
+    /// Start a project: the orders job with its sample data, or a job drafted from a file of yours
+    Init {
+        /// The folder to write it in
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// A sample of the input, from which to draft the job
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// The sample's encoding, if it is not UTF-8 and has no byte order mark
+        #[arg(long, value_name = "NAME", requires = "from")]
+        encoding: Option<String>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+    /// Print a JSON Schema of job files, for editors
+    Schema,
 }
 
 #[derive(Debug, Clone, Args)]
@@ -123,9 +140,9 @@ pub struct RunArgs {
 
 #[derive(Debug, Clone, Args)]
 pub struct Resources {
-    /// What stages may hold before they spill to disk
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = budget, env = "STAGERUN_MEMORY")]
-    memory: usize,
+    /// What stages may hold before they spill to disk [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = budget, env = "STAGERUN_MEMORY")]
+    memory: Option<usize>,
     /// Where they spill to [default: TMPDIR, or /tmp]
     #[arg(long, value_name = "DIR")]
     temp_dir: Option<PathBuf>,
@@ -134,11 +151,11 @@ pub struct Resources {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256), env = "STAGERUN_THREADS")]
     threads: Option<u16>,
     // No output depends on these two, which is what the tests vary them to show.
-    #[arg(long, hide = true, default_value_t = 128 << 10, env = "STAGERUN_BATCH_BYTES")]
+    #[arg(long, hide = true, env = "STAGERUN_BATCH_BYTES")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 24))]
-    batch_bytes: usize,
-    #[arg(long, hide = true, default_value_t = 3, env = "STAGERUN_CHANNEL_CAPACITY")]
-    channel_capacity: u8,
+    batch_bytes: Option<usize>,
+    #[arg(long, hide = true, env = "STAGERUN_CHANNEL_CAPACITY")]
+    channel_capacity: Option<u8>,
 }
 
 #[derive(Debug, Clone, Args)]
@@ -335,14 +352,13 @@ impl RunArgs {
 
 impl Resources {
     pub fn options(&self) -> Options {
-        let temp_dir = self.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let usual = Options::default();
         Options {
-            threads: self.threads.map_or(if cores > 2 { cores.min(8) } else { 1 }, usize::from),
-            memory: self.memory,
-            temp_dir,
-            batch_bytes: self.batch_bytes,
-            channel_capacity: self.channel_capacity.into(),
+            threads: self.threads.map_or(usual.threads, usize::from),
+            memory: self.memory.unwrap_or(usual.memory),
+            temp_dir: self.temp_dir.clone().unwrap_or(usual.temp_dir),
+            batch_bytes: self.batch_bytes.unwrap_or(usual.batch_bytes),
+            channel_capacity: self.channel_capacity.map_or(usual.channel_capacity, usize::from),
         }
     }
 }
@@ -364,5 +380,8 @@ fn timestamp(text: &str) -> Result<i64, &'static str> {
 }
 
 fn budget(text: &str) -> Result<usize, &'static str> {
-    size(text).ok().filter(|&bytes| bytes >= 1024).ok_or("write a size of at least 1KiB, such as 64MiB or 2G")
+    size(text)
+        .ok()
+        .filter(|&bytes| bytes >= Options::LEAST_MEMORY)
+        .ok_or("write a size of at least 1KiB, such as 64MiB or 2G")
 }

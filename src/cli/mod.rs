@@ -8,6 +8,7 @@ mod inspect;
 mod progress;
 mod rejects;
 mod run;
+mod setup;
 mod shards;
 mod summary;
 mod test;
@@ -15,8 +16,6 @@ mod watch;
 
 use std::io::Write;
 use std::process::ExitCode;
-
-use clap::CommandFactory;
 
 use self::args::{Cli, Command};
 use self::console::Console;
@@ -50,11 +49,10 @@ pub fn main() -> ExitCode {
         Command::Watch(args) => watch::watch(&args, &console),
         Command::Csv2table(args) => csv2table::csv2table(&args, &console),
         Command::Test(args) => test::test(&args),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "stagerun", &mut script);
-            print(&script)
-        }
+        Command::Init { folder, from, encoding } => setup::init(&folder, from.as_deref(), encoding.as_deref()),
+        Command::Completions { shell } => print(&setup::completions(shell)),
+        Command::Man => setup::man_page().map_or(Ending::Failed, |page| print(&page)),
+        Command::Schema => print(crate::job::schema().as_bytes()),
     };
     ExitCode::from(match ending {
         Ending::Finished => 0,

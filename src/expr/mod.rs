@@ -14,6 +14,8 @@ mod parser;
 mod scope;
 mod syntax;
 mod tree;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod trial;
 mod variables;
 mod window;
 

@@ -17,12 +17,26 @@ pub fn is_packed(path: &Path) -> bool {
 
 pub fn unpack(path: &Path, stream: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
     Ok(if has_extension(path, "gz") {
-        Box::new(MultiGzDecoder::new(stream))
+        Box::new(Unpacked(MultiGzDecoder::new(stream)))
     } else if has_extension(path, "zst") {
-        Box::new(zstd::Decoder::new(stream)?)
+        Box::new(Unpacked(zstd::Decoder::new(stream)?))
     } else {
         Box::new(stream)
     })
+}
+
+/// Puts the decoders' word for a missing end in the operator's.
+struct Unpacked<R>(R);
+
+impl<R: Read> Read for Unpacked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                io::Error::other("it is cut short; have it sent again, or wait until it is complete")
+            }
+            _ => error,
+        })
+    }
 }
 
 pub fn is_empty_file(path: &Path) -> io::Result<bool> {

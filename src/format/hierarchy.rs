@@ -171,7 +171,10 @@ impl Hierarchy {
                 let mut tags: Vec<&str> =
                     self.types.iter().map(|each| each.tag.as_str()).filter(|tag| !tag.is_empty()).collect();
                 tags.dedup();
-                let advice = chunk.file_of(record).map_or("", |file| &file.layout().advice);
+                let advice = match chunk.file_of(record).map_or("", |file| &file.layout().advice) {
+                    "" if chunk.source_line(record) == 1 => "; if the line is a title, set skip_lines",
+                    advice => advice,
+                };
                 (code::UNKNOWN_RECORD, format!("the tag {own} is not one of {}{advice}", tags.join(", ")))
             }
             Place::AfterUnknown => (

@@ -67,6 +67,11 @@ impl Template {
         Path::new(self.literals[0].rfind('/').map_or(".", |slash| &self.literals[0][..=slash]))
     }
 
+    /// How many folders lie between that one and its files.
+    pub fn depth(&self) -> usize {
+        self.literals[1..].iter().map(|text| text.matches('/').count()).sum()
+    }
+
     /// The path for one value of each placeholder. No value can steer it out of [`Template::folder`].
     pub fn fill(&self, values: &[impl AsRef<[u8]>]) -> Result<PathBuf, BadName> {
         let mut path = self.literals[0].clone();

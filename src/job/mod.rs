@@ -6,6 +6,7 @@ mod limit;
 mod parameters;
 mod parse;
 mod plan;
+mod schema;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use limit::RejectLimit;
 pub use plan::{Input, Plan, Planned, Reading};
+pub use schema::schema;
 
 use self::clashes::Clashes;
 use self::parameters::Job;

@@ -27,8 +27,7 @@ pub struct Plan {
     /// Files that stages read besides their sources.
     pub other_inputs: Vec<PathBuf>,
     pub reads_clock: bool,
-    /// The folders that it writes in.
-    pub folders: Vec<PathBuf>,
+
     pub targets: Vec<Target>,
     pub participants: Vec<Arc<dyn Participant>>,
     /// Files to publish with the data, each with its content.
@@ -111,10 +110,6 @@ impl Plan {
             .files
             .iter_mut()
             .for_each(|file| file.rank = labels.partition_point(|label| *label < file.label) as u32);
-        let written = catalog.targets.iter().filter(|target| !target.template.is_standard_output());
-        let mut folders: Vec<PathBuf> = written.map(|target| target.template.folder().to_owned()).collect();
-        folders.sort_unstable();
-        folders.dedup();
         Plan {
             name: job.document.name.clone(),
             provenance: job.provenance(),
@@ -127,7 +122,6 @@ impl Plan {
             inputs: Inputs { files: inputs, watched: None },
             other_inputs: catalog.other_inputs,
             reads_clock: job.params.is_clock_read.load(Relaxed),
-            folders,
             targets: catalog.targets,
             receipts: Vec::new(),
             max_rejects: job.max_rejects,

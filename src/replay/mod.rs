@@ -55,7 +55,7 @@ fn locate(survey: &Survey) -> Outcome<Vec<PathBuf>> {
     for target in
         survey.catalog.targets.iter().filter(|target| target.with_reasons && !target.template.is_standard_output())
     {
-        Publisher::recover(target.template.folder(), &survey.catalog.participants())?;
+        Publisher::recover(target.template.folder(), target.template.depth(), &survey.catalog.participants())?;
         paths.extend(files_of(target)?);
     }
     if !survey.catalog.targets.iter().any(|target| target.with_reasons) {
@@ -83,7 +83,7 @@ fn files_of(target: &Target) -> Outcome<Vec<PathBuf>> {
 fn gather(request: &Request, survey: &Survey, paths: Vec<PathBuf>) -> Outcome<Vec<Round>> {
     let mut rounds: Vec<Round> = Vec::new();
     for path in paths {
-        Publisher::recover(Path::new(".").join(&path).parent().unwrap_or(&path), &survey.catalog.participants())?;
+        Publisher::recover(Path::new(".").join(&path).parent().unwrap_or(&path), 0, &survey.catalog.participants())?;
         let stamp = Stamp::of(&path);
         if is_empty_file(&path).cannot("read", &path)? {
             if State::path_for(&path).exists() {

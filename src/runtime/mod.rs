@@ -28,7 +28,7 @@ pub use self::tally::{StageCounts, Tally};
 use crate::batch::{Batch, RecordId};
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::{Plan, RejectLimit};
-use crate::stage::{Run, Setup};
+use crate::stage::{Run, Setup, Target};
 use crate::store::{Log, Needs, Publisher, Publishing, Role, Store};
 use crate::workers::Workers;
 
@@ -43,6 +43,25 @@ pub struct Options {
     pub batch_bytes: usize,
     /// In batches.
     pub channel_capacity: usize,
+}
+
+impl Options {
+    pub const LEAST_MEMORY: usize = 1 << 10;
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        // On two cores the stages' own threads leave nothing for workers.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = if cores > 2 { cores.min(8) } else { 1 };
+        Options {
+            memory: 256 << 20,
+            temp_dir: std::env::temp_dir(),
+            threads,
+            batch_bytes: 128 << 10,
+            channel_capacity: 3,
+        }
+    }
 }
 
 /// Hears from the run now and then, and can stop it.
@@ -160,10 +179,9 @@ impl Running {
 
     /// Starts every stage before any has its thread, so that a missing input or a busy output shows at once.
     fn start(&mut self, plan: Plan) -> Outcome<Vec<Driver>> {
-        plan.folders
-            .iter()
-            .filter(|_| plan.publishing != Publishing::Nothing)
-            .try_for_each(|folder| Publisher::recover(folder, &plan.participants))?;
+        if plan.publishing != Publishing::Nothing {
+            Target::recover(&plan.targets, &plan.participants)?;
+        }
         let mut receipts = self.shared.outputs();
         for (path, content) in &plan.receipts {
             receipts.open(path, Role::Receipt).and_then(|output| receipts.put(output, content))?;
@@ -212,6 +230,46 @@ fn wait(results: &Receiver<Outcome>, mut tick: impl FnMut() -> Outcome) -> Outco
             Ok(Err(Failure::Aborted)) => outcome = Err(Failure::Aborted),
             Ok(Err(cause)) => return Err(cause),
             Err(RecvTimeoutError::Disconnected) => return tick().and(outcome),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{Request, prepare};
+    use crate::stage::{Out, Stage};
+
+    struct Panicking;
+
+    impl Stage for Panicking {
+        fn push(&mut self, _: usize, _: Batch, _: &mut dyn Out) -> Outcome {
+            panic!("on purpose")
+        }
+
+        fn end(&mut self, _: &mut dyn Out) -> Outcome {
+            panic!("on purpose")
+        }
+    }
+
+    #[test]
+    fn a_panic_in_any_stage_fails_the_run_names_the_stage_and_leaves_nothing() {
+        for stage in 0..11 {
+            let folder = tempfile::tempdir().unwrap();
+            let assignments =
+                ["output_dir", "reject_dir"].map(|name| (name.into(), folder.path().display().to_string()));
+            let request = Request {
+                job: Some("stages/orders.toml".into()),
+                assignments: assignments.into(),
+                ..Request::default()
+            };
+            let mut plan = prepare(&request, &mut Default::default()).unwrap();
+            plan.stages[stage].bound.exchange(|_, _| Ok(Box::new(Panicking)));
+            let expected = format!("stage `{}` met a bug", plan.stages[stage].name);
+            let report =
+                run(plan, &Options { batch_bytes: 1, channel_capacity: 0, ..Options::default() }, &mut Unobserved);
+            assert!(report.status == Status::Failed && report.error.unwrap().starts_with(&expected));
+            assert_eq!(folder.path().read_dir().unwrap().count(), 0);
         }
     }
 }

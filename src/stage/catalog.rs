@@ -1,15 +1,16 @@
 //! The files that a job reads and writes, gathered while its stages are bound.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Link, Source};
 use crate::batch::{Replay, SourceFile, Stamp};
 use crate::database::{Address, Database};
-use crate::diagnostic::At;
+use crate::diagnostic::{At, Outcome};
 use crate::format::pattern::Match;
 use crate::format::template::Template;
-use crate::store::Participant;
+use crate::store::{Participant, Participants, Publisher};
 
 /// A path that a stage writes.
 #[derive(Debug, Clone)]
@@ -18,6 +19,15 @@ pub struct Target {
     pub sources: Vec<usize>,
     pub with_reasons: bool,
     pub appends: bool,
+}
+
+impl Target {
+    /// Finishes or undoes killed runs that wrote where these targets lead.
+    pub fn recover(targets: &[Target], participants: &Participants) -> Outcome {
+        let templates = targets.iter().map(|target| &target.template).filter(|own| !own.is_standard_output());
+        let folders: BTreeSet<(&Path, usize)> = templates.map(|own| (own.folder(), own.depth())).collect();
+        folders.into_iter().try_for_each(|(folder, depth)| Publisher::recover(folder, depth, participants))
+    }
 }
 
 /// Files for a source to read in place of those that its path matches.

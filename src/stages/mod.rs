@@ -20,7 +20,7 @@ mod whole_groups;
 mod write;
 mod write_original;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
 use crate::config::{self, Node, Params};
@@ -57,8 +57,7 @@ type Load = fn(&Node, &Params, &mut Faults) -> Option<Box<dyn Config>>;
 pub struct StageType {
     pub name: &'static str,
     pub load: Load,
-    #[cfg(test)]
-    schema: fn() -> schemars::Schema,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
 impl StageType {
@@ -66,8 +65,7 @@ impl StageType {
         StageType {
             name,
             load: |node, params, faults| Some(Box::new(config::load::<C>(node, params, &COMMON_KEYS, faults)?)),
-            #[cfg(test)]
-            schema: || schemars::schema_for!(C),
+            schema: C::json_schema,
         }
     }
 }

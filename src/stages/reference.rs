@@ -56,9 +56,10 @@ fn the_stage_reference_matches_the_config_structs() {
     let links: Vec<String> = STAGE_TYPES.iter().map(|stage| format!("[{0}](#{0})", stage.name)).collect();
     let (mut page, mut tables) = (format!("{INTRODUCTION}\n{}\n", links.join(" · ")), BTreeMap::new());
     for stage in STAGE_TYPES {
-        let schema = (stage.schema)().to_value();
+        let mut generator = schemars::SchemaGenerator::default();
+        let schema = (stage.schema)(&mut generator).to_value();
         page += &section(&format!("## {}", stage.name), &schema);
-        tables.extend(schema["$defs"].as_object().cloned().unwrap_or_default());
+        tables.extend(generator.take_definitions(false));
     }
     page += "\n## Tables inside stages\n";
     page.extend(tables.iter().map(|(name, schema)| section(&format!("### {name}"), schema)));

@@ -12,6 +12,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +84,11 @@ fn journal_of(claim: &Path) -> Option<PathBuf> {
     owner_of(claim).map(|owner| if is_journal { claim.to_owned() } else { owner.journal })
 }
 
+/// Whether a claim is empty, and has no new content beside it.
+fn is_unsigned(claim: &Path) -> bool {
+    fs::metadata(claim).is_ok_and(|found| found.len() == 0) && !claim.with_extension(&STAGED[1..]).exists()
+}
+
 enum Lock {
     Held(File),
     Busy,
@@ -147,9 +153,15 @@ impl Journal {
     /// Locks a claim for the run whose journal is `own`, having dealt with any dead run that it belongs to.
     fn take_over(claim: &Path, own: &Path, shown: &Path, participants: &Participants) -> Outcome<File> {
         let busy = || Failure::new(format!("another run is writing {}; wait for it to end", shown.display()));
+        let mut patience = 0..100;
         loop {
             let file = match lock(claim, true).cannot("write", shown)? {
                 Lock::Held(file) => file,
+                // Another run may only be clearing it away.
+                Lock::Busy if owner_of(claim).is_none() && patience.next().is_some() => {
+                    std::thread::sleep(Duration::from_millis(1));
+                    continue;
+                }
                 Lock::Busy => return Err(busy()),
                 Lock::Gone => continue,
             };
@@ -167,12 +179,25 @@ impl Journal {
 
     /// Finishes or undoes every dead run that has a claim in `folder`.
     pub fn sweep(folder: &Path, participants: &Participants) -> Outcome {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if entry.file_name().as_encoded_bytes().ends_with(CLAIM.as_bytes())
-                && let Some(journal) = journal_of(&super::identity(&entry.path()))
+        let is_claim = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().ends_with(CLAIM.as_bytes());
+        for claim in fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(is_claim)
+            .map(|entry| super::identity(&entry.path()))
+        {
+            if let Some(journal) = journal_of(&claim)
                 && let Ok(Lock::Held(dead)) = lock(&journal, false)
             {
                 Journal::recover(journal, dead, participants)?;
+            }
+            // A run that was killed before it could sign a claim has written nothing else for that target.
+            if is_unsigned(&claim)
+                && let Ok(Lock::Held(_held)) = lock(&claim, false)
+                && is_unsigned(&claim)
+            {
+                _ = fs::remove_file(&claim);
             }
         }
         Ok(())
@@ -206,7 +231,8 @@ impl Journal {
             "{verb} a run that was killed while it wrote {}",
             dead.targets.first().unwrap_or(&dead.path).display()
         );
-        dead.close()
+        dead.publish()?;
+        dead.clear_up()
     }
 
     /// If the journal is no longer where it was written, takes what was in the same folders to have moved with it.
@@ -290,6 +316,13 @@ impl Journal {
 
     /// Does what was committed, if anything, and clears up. After a failure the journal stays for the next run.
     pub fn close(self) -> Outcome {
+        self.publish()?;
+        // The outputs are in place, and whoever took this for a failure would run the job again.
+        self.clear_up().unwrap_or_else(|failure| tracing::warn!("{failure}; the next run clears up"));
+        Ok(())
+    }
+
+    fn publish(&self) -> Outcome {
         for step in &self.steps {
             let (Step::Archive { target, .. } | Step::Replace { target } | Step::Remove { target }) = step;
             let done = match step {
@@ -308,6 +341,10 @@ impl Journal {
         if !self.steps.is_empty() {
             self.sync_folders();
         }
+        Ok(())
+    }
+
+    fn clear_up(self) -> Outcome {
         // The journal is the first target's claim, and goes last.
         for target in self.targets.iter().rev().filter(|target| self.owns(target)) {
             for path in [staged_path(target), beside(target, CLAIM)] {

@@ -169,9 +169,16 @@ impl Publisher {
             .ok_or(Failure::Aborted)
     }
 
-    /// Finishes or undoes killed runs that wrote in `folder`.
-    pub fn recover(folder: &Path, participants: &Participants) -> Outcome {
-        Journal::sweep(folder, participants)
+    /// Finishes or undoes killed runs that wrote in `folder`, or up to `depth` folders below it.
+    pub fn recover(folder: &Path, depth: usize, participants: &Participants) -> Outcome {
+        Journal::sweep(folder, participants)?;
+        let Some(depth) = depth.checked_sub(1) else { return Ok(()) };
+        let mut below = fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|own| own.file_type().is_ok_and(|kind| !kind.is_file()));
+        below.try_for_each(|own| Publisher::recover(&own.path(), depth, participants))
     }
 
     /// Makes `path` this run's, and makes its folders.

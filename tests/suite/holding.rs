@@ -63,3 +63,34 @@ fn links_that_fork_and_meet_in_opposite_orders_spool_and_finish() {
         assert_eq!(sandbox.json("report.json")["spilled_bytes"] == 0, tuning == TUNINGS[0]);
     }
 }
+
+/// Work that threads can share, on rows of which some are quoted over several lines, and some are bad.
+#[test]
+fn any_number_of_threads_and_a_lookup_that_spills_give_the_same_bytes() {
+    let row = |n: usize| match n % 97 {
+        0 => format!("k{n},\"two\nlines\",{n}\n"),
+        1 => format!("k{n},\"open,{n}\n"),
+        2 => format!("k{n},a,x\r\n"),
+        _ => format!("k{},\"a,b\",{n}\n", n * 7919 % 9000),
+    };
+    let sandbox = Sandbox::tuned(["2000", "3", "256MiB", "1"]);
+    sandbox.write("in.csv", "key,text,n\n".to_owned() + &(0..20_000).map(row).collect::<String>());
+    sandbox.write("names.csv", (0..8000).fold("key,name\n".to_owned(), |text, n| text + &format!("k{n},name {n}\n")));
+    sandbox.write(
+        "job.toml",
+        r#"stage = [
+          { name = "names", type = "read", path = "names.csv" },
+          { name = "input", type = "read", path = "in.csv", columns = ["key", "text", "n: int"] },
+          { name = "named", type = "lookup", reference = "names", on = ["key"] },
+          { name = "derived", type = "transform", select = ["*", "n / (n % 50) AS share"] },
+          { name = "output", type = "write", path = "out/clean.csv" },
+          { name = "rejects", type = "rebuild", rejects_of = "input", path = "out/bad.csv" },
+        ]"#,
+    );
+    let results = ["--threads 1", "--threads 2", "--threads 16", "--memory 64KiB"].map(|flag| {
+        sandbox.expect(0, &format!("run job.toml --now 2024-01-01 --report report.json {flag}"));
+        assert_eq!(sandbox.json("report.json")["spilled_bytes"] != 0, flag.contains("memory"));
+        sandbox.tree("out")
+    });
+    assert!(results.iter().all(|files| *files == results[0] && files["out/clean.csv"].len() > 300_000));
+}

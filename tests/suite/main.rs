@@ -6,8 +6,11 @@ mod csv2table;
 mod damage;
 mod database;
 mod docs;
+mod everyday;
 mod holding;
 mod http;
+mod init;
+mod limits;
 mod load;
 mod many_files;
 mod notify;
@@ -18,3 +21,5 @@ mod review;
 mod sandbox;
 mod shards;
 mod sql;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod stops;

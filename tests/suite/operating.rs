@@ -95,15 +95,73 @@ fn a_closed_pipe_fails_the_run() {
 }
 
 #[test]
-fn a_record_past_the_limit_fails_the_run_and_names_it() {
+fn a_full_disk_while_spilling_is_named() {
     let sandbox = with_older_output();
-    sandbox.write("in.csv", format!("n\n1\n{}\n", "1".repeat(17 << 20)));
-    assert!(sandbox.expect(1, "run job.toml").contains("in.csv line 3: the record is longer than the limit of 16 MiB"));
-    sandbox.write("in.csv", format!("n\n1\n{}\n", "1,".repeat(70_000)));
-    assert!(
-        sandbox.expect(1, "run job.toml").contains("in.csv line 3: the record has more than the limit of 16384 fields")
+    sandbox.write(
+        "job.toml",
+        JOB.replace("{ name = \"output\"", "{ name = 'sorted', type = 'sort', by = 'n' }, { name = 'output'"),
     );
+    sandbox.write("in.csv", format!("n\n{}", "2\n1\n".repeat(100_000)));
+    let said = sandbox.shell(1, "ulimit -f 100; stagerun run job.toml --memory 64KiB --temp-dir .");
+    assert!(said.contains("cannot spill to .") && said.contains("--temp-dir"), "{said}");
     assert_untouched(&sandbox);
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_is_named() {
+    let sandbox = with_older_output();
+    // Not even root can write in these.
+    for output in ["in.csv/clean.csv", "/dev/null/deeper/clean.csv"] {
+        let said = sandbox.expect(1, &format!("run job.toml -p output={output}"));
+        assert!(said.contains(output) && said.contains("Not a directory"), "{said}");
+        assert_untouched(&sandbox);
+    }
+}
+
+#[test]
+fn a_packed_file_that_is_cut_short_is_named() {
+    let sandbox = with_older_output();
+    sandbox.shell(0, "(echo n; seq 50000) > in.csv; for packing in gz zst; do stagerun run job.toml -p output=whole.$packing; done; rm out/bad*");
+    for (packing, kept) in [("gz", 30), ("gz", 9000), ("gz", -3), ("zst", 30), ("zst", -3)] {
+        let (whole, name) = (sandbox.bytes(&format!("whole.{packing}")), format!("cut.{packing}"));
+        let said = sandbox
+            .write(&name, &whole[..i32::rem_euclid(kept, whole.len() as i32) as usize])
+            .expect(1, &format!("run job.toml -p input={name}"));
+        assert!(said.contains(&format!("{name}: it is cut short")), "{said}");
+        assert_untouched(&sandbox);
+    }
+}
+
+#[test]
+fn an_input_that_changes_while_it_is_read_fails_the_run() {
+    for change in ["echo 5 >> in.csv", ": > in.csv", "echo n > new; mv new in.csv"] {
+        let sandbox = with_older_output();
+        sandbox.write("in.csv", format!("n\n{}", "123456\n".repeat(1_000_000)));
+        // The reader cannot get to the end until the output is taken.
+        let script = format!(
+            "{{ stagerun run job.toml -p output=- || echo exit $? >&2; }} | {{ head -c 1; {change}; cat; }} > /dev/null"
+        );
+        let said = sandbox.shell(0, &script);
+        assert!(said.contains("in.csv changed while the job was running") && said.contains("exit 1"), "{said}");
+        assert_untouched(&sandbox);
+    }
+}
+
+#[test]
+fn a_named_pipe_is_written_and_read_as_it_is() {
+    let sandbox = with_older_output();
+    let script = "mkfifo from to; cat in.csv > from & stagerun -q job.toml -p input=from -p output=to & cat to; wait; test -p to";
+    assert_eq!(sandbox.shell(0, script), "n\n1\n");
+    assert_eq!(sandbox.read("out/bad.csv"), "n\nx\n");
+}
+
+#[test]
+fn the_report_says_how_long_each_stage_worked_and_waited() {
+    let sandbox = with_older_output();
+    sandbox.expect(0, "run job.toml --report report.json");
+    for stage in sandbox.json("report.json")["stages"].as_object().unwrap().values() {
+        assert!(stage["busy_seconds"].is_f64() && stage["waiting_seconds"].is_f64());
+    }
 }
 
 #[test]

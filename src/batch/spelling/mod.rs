@@ -193,7 +193,8 @@ impl Spelling {
         })
     }
 
-    fn proposals(&self, text: &[u8]) -> Vec<String> {
+    /// Formats in which `text` is a value of the type.
+    pub fn proposals(&self, text: &[u8]) -> Vec<String> {
         let pictures: Vec<String> = if self.kind.is_time() {
             DATE_PROPOSALS.iter().flat_map(|date| TIME_PROPOSALS.map(|time| format!("{date}{time}"))).collect()
         } else {

@@ -78,7 +78,7 @@ impl Ledger {
 
     /// Finishes or undoes a killed run, so that the receipts tell the truth.
     pub fn recover(&self) -> Outcome {
-        Publisher::recover(&self.folder, &self.participants)
+        Publisher::recover(&self.folder, 0, &self.participants)
     }
 
     fn receipt(&self, path: &Path) -> Outcome<(PathBuf, Receipt)> {

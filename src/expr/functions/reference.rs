@@ -1,7 +1,7 @@
 //! Runs each function's example, and makes `docs/functions.md` from them.
 
 use super::FAMILIES;
-use crate::expr::tests::result_of;
+use crate::expr::trial::result_of;
 
 const INTRODUCTION: &str = "\
 # Functions

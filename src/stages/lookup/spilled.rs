@@ -10,7 +10,7 @@ use ahash::RandomState;
 use super::Plan;
 use super::reference::{Reference, ambiguity};
 use crate::batch::{Batch, Chunk, Extent, Record, RecordId, Text, varint};
-use crate::diagnostic::Outcome;
+use crate::diagnostic::{Outcome, quoted};
 use crate::stage::Setup;
 use crate::store::{Partitions, RowQueue};
 
@@ -52,7 +52,11 @@ impl Spilled {
         for part in 0..Partitions::COUNT {
             let mut reference = Reference::default();
             while let Some(([keys, entries, origins], rows)) = columns(self.reference.pop_block(part)?) {
-                let faulty = |row| ambiguity(&whereabouts(origins.get(row), setup), "its key");
+                let shown = |row| match &plan.keys[..] {
+                    [key] if key.kind.is_text() => format!("{} {}", key.name, quoted(keys.get(row))),
+                    _ => "its key".to_owned(),
+                };
+                let faulty = |row| ambiguity(&whereabouts(origins.get(row), setup), &shown(row));
                 reference.add(&keys, &entries, &rows, plan).map_err(faulty)?;
             }
             reference.seal(plan);

@@ -1,0 +1,110 @@
+//! The library's whole surface: run a job, and read its report.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::diagnostic::Faults;
+use crate::job::{self, Refusal, Request};
+use crate::runtime::{self, Options, Status, Unobserved};
+
+/// A job file, and the settings to run it with.
+///
+/// It runs as `stagerun run` does, but prints nothing, handles no signals and notifies nobody. Warnings are events of
+/// the `tracing` crate.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Job {
+    request: Request,
+    options: Options,
+}
+
+impl Job {
+    /// The job in a file, which is not read until it is run.
+    pub fn new(path: impl Into<PathBuf>) -> Job {
+        Job { request: Request { job: Some(path.into()), ..Request::default() }, options: Options::default() }
+    }
+
+    /// Adds a parameter file, as `--params` does.
+    pub fn params(mut self, path: impl Into<PathBuf>) -> Job {
+        self.request.parameter_files.push(path.into());
+        self
+    }
+
+    /// Sets a parameter over any file, as `-p` does.
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Job {
+        self.request.assignments.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets how many bytes the stages may hold before they spill to disk, as `--memory` does.
+    pub fn memory(mut self, bytes: usize) -> Job {
+        self.options.memory = bytes.max(Options::LEAST_MEMORY);
+        self
+    }
+
+    /// Runs the job to its end, and publishes its outputs. Rejects within the job's limit are no error.
+    pub fn run(&self) -> Result<Report, Error> {
+        let mut faults = Faults::default();
+        let prepared = job::prepare(&self.request, &mut faults);
+        faults.iter().filter(|fault| fault.is_warning()).for_each(|fault| tracing::warn!("{fault}"));
+        let report = Report(Box::new(match prepared {
+            Ok(plan) => runtime::run(plan, &self.options, &mut Unobserved),
+            Err(Refusal::Failed(failure)) => runtime::Report::unstarted(failure.to_string()),
+            Err(Refusal::Faulty | Refusal::ReportClashes) => return Err(Error::Faulty(faults.summary())),
+        }));
+        match report.0.status {
+            Status::Finished => Ok(report),
+            Status::Failed => Err(Error::Failed(report)),
+            Status::TooManyRejects => Err(Error::TooManyRejects(report)),
+        }
+    }
+}
+
+/// What a run did.
+#[derive(Debug)]
+pub struct Report(Box<runtime::Report>);
+
+impl Report {
+    /// The records of all sources, headers and trailers included.
+    pub fn records(&self) -> u64 {
+        self.0.totals().0
+    }
+
+    /// Those of them that were rejected with a reason of their own.
+    pub fn rejected(&self) -> u64 {
+        self.0.totals().1
+    }
+
+    /// The path of each file that was published, and its number of rows.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.outputs.iter().map(|output| (output.path.as_str(), output.rows))
+    }
+
+    /// All of it, as `--report` writes it.
+    pub fn json(&self) -> String {
+        self.0.json()
+    }
+}
+
+/// Why a run did not finish.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// The job or its parameters are wrong, and nothing ran. Each fault is on a line.
+    Faulty(String),
+    /// Nothing was published.
+    Failed(Report),
+    /// Only the reject files were published.
+    TooManyRejects(Report),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Error::Faulty(faults) => faults,
+            Error::Failed(report) | Error::TooManyRejects(report) => report.0.error.as_deref().unwrap_or_default(),
+        })
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,184 @@
+//! What `fuzz/run` feeds with arbitrary bytes. None of these may panic, and each checks what must hold of any input.
+
+use std::io::Cursor;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use crate::batch::spelling::Spelling;
+use crate::batch::{Batch, Files, SourceFile, Type};
+use crate::diagnostic::{Document, Faults, Outcome};
+use crate::format::head::Head;
+use crate::format::input::Input;
+use crate::format::judge::Judge;
+use crate::format::reader::Reader;
+use crate::format::rows::{self, Typed};
+use crate::job::{self, Request};
+use crate::stage::Source;
+
+pub type Target = fn(&[u8]);
+
+pub const TARGETS: [(&str, Target); 5] = [
+    ("framing", framing),
+    ("hierarchies", hierarchies),
+    ("pictures", pictures),
+    ("jobs", jobs),
+    ("expressions", expressions),
+];
+
+const FLAT: &str = r#"stage = [
+  { name = "a", type = "read", path = "a", columns = ["a", "b: int?"] },
+  { name = "b", type = "read", path = "b", header = false, columns = ["a: decimal", "b: date?", "c: rest"] },
+  { name = "c", type = "read", path = "c", header = false, columns = ["a", "b"], delimiter = "||", trim = false, multiline = true },
+  { name = "d", type = "read", path = "d", header = false, columns = ["a", "b"], delimiter = "§", quote = "'", encoding = "shift_jis" },
+  { name = "e", type = "read", path = "e", header = false, columns = ["a", "b: rest"], terminator = "/", continuation = "88", skip_lines = 1 },
+  { name = "f", type = "read", path = "f", fixed = { width = 6, filler = "9" }, columns = [{ name = "a", at = "1-2" }, { name = "b", type = "int", at = "3-6" }] },
+  { name = "g", type = "read", path = "g", encoding = "windows-1252", fixed = { width = 3 }, columns = [{ name = "a", at = "2-3" }] },
+]"#;
+
+const NESTED: [&str; 6] = [
+    include_str!("../stages/orders_short.toml"),
+    include_str!("../stages/layout_sheet.toml"),
+    include_str!("../stages/nacha.toml"),
+    include_str!("../stages/nem12.toml"),
+    include_str!("../stages/bai2.toml"),
+    r#"stage = [{ name = "input", type = "read", path = "a", unknown = "skip", discard = ["l", "n", "v"], record = [
+      { name = "r", tag = "R", optional = true, fields = ["width: int?"] },
+      { name = "h", tag = "H", parent = "r", whole = true, max = 3, fields = ["id"] },
+      { name = "l", tag = "L", parent = "h", min = 1, fields = ["qty: int"] },
+      { name = "n", tag = "L", parent = "r", when = "width > 1", fields = ["note: rest"] },
+      { name = "v", tag = "V", parent = "r", fields = [{ name = "each", type = "int", repeat = "width" }] },
+      { name = "t", tag = "T", closes = "h", fields = ["total: int?"], controls = { total = "sum(qty)" } },
+      { name = "z", tag = "Z", fields = ["all: int?"], controls = { all = "lines()" } },
+    ] }]"#,
+];
+
+fn survey(text: &str, faults: &mut Faults) -> Option<job::Survey> {
+    let job_text = Some(Arc::new(Document { name: "job.toml".into(), text: text.into() }));
+    job::survey(&Request { job_text, ..Request::default() }, faults)
+}
+
+fn sources(jobs: &[&str]) -> Vec<Source> {
+    let of = |text: &&str| {
+        let mut faults = Faults::default();
+        survey(text, &mut faults).unwrap_or_else(|| panic!("{}", faults.summary())).catalog.sources
+    };
+    jobs.iter().flat_map(of).collect()
+}
+
+fn framing(bytes: &[u8]) {
+    thread_local!(static SOURCES: Vec<Source> = sources(&[FLAT]));
+    SOURCES.with(|sources| read_in_any_chunks(sources, bytes));
+}
+
+fn hierarchies(bytes: &[u8]) {
+    thread_local!(static SOURCES: Vec<Source> = sources(&NESTED).into_iter().filter(|own| own.hierarchy.is_some()).collect());
+    SOURCES.with(|sources| read_in_any_chunks(sources, bytes));
+}
+
+/// The first byte picks a source. Its rows, parents and reasons must not depend on the size of a chunk.
+fn read_in_any_chunks(sources: &[Source], bytes: &[u8]) {
+    let Some((&choice, text)) = bytes.split_first() else { return };
+    let source = &sources[usize::from(choice & 15) % sources.len()];
+    let [small, large] =
+        [1 + 9 * usize::from(choice >> 4), 1 << 20].map(|size| read(source, text, size).map_err(|own| own.to_string()));
+    assert_eq!(small, large);
+}
+
+fn read(source: &Source, text: &[u8], chunk_bytes: usize) -> Outcome<Vec<String>> {
+    let (path, label, name, captures) = Default::default();
+    let files: Files = [SourceFile {
+        source: 0,
+        path,
+        label,
+        name,
+        rank: 0,
+        captures,
+        replay: None,
+        stamp: None,
+        layout: OnceLock::new(),
+    }]
+    .into();
+    let mut input = Input::new(Path::new("in"), Box::new(Cursor::new(text.to_vec())), source.settings.encoding)?;
+    let head = Head::read(&mut input, &source.settings, source.hierarchy.as_ref())?;
+    let (shape, layout) = (source.shape(&files[0], &input, &head)?, files[0].layout.get_or_init(|| head.layout));
+    let mut reader = Reader::new(input, &files, 0, head.lines, chunk_bytes, source.groups(&files[0], shape.as_ref()));
+    let (mut judge, mut waiting, mut batches) =
+        (source.layouts().map(|own| Judge::new(own, &files[0])), Vec::new(), Vec::new());
+    let mut is_last = false;
+    while !is_last {
+        let placed;
+        (placed, is_last) = reader.next_chunk()?;
+        if let (Some(layouts), Some(judge), Some(groups)) = (source.layouts(), &mut judge, &mut reader.groups) {
+            let typed = Typed::of(&placed, layouts, layout, "")?;
+            judge.hear(&placed, &typed, &mut groups.nest, is_last, &mut Vec::new())?;
+            waiting.push((placed, typed, layouts.hierarchy.kinds()));
+        } else if let Some(shape) = &shape {
+            let (sound, rejected) = rows::flat(&placed, shape, layout, false, "");
+            batches.extend(rejected.into_iter().chain([sound]));
+        }
+    }
+    for (placed, mut typed, kinds) in waiting {
+        judge.iter_mut().for_each(|judge| judge.sentence(&placed, &mut typed.rejects));
+        batches.extend(kinds.map(|kind| typed.sound(kind, true)).chain(typed.rejected()));
+    }
+    let mut rows: Vec<String> =
+        batches.iter().flat_map(|batch| batch.rows.iter().map(|&row| described(batch, row as usize))).collect();
+    rows.sort_unstable();
+    Ok(rows)
+}
+
+fn described(batch: &Batch, row: usize) -> String {
+    let (record, chunk) = (batch.record(row), &batch.chunk);
+    let values = batch.columns.iter().filter(|_| batch.reasons_of(row).is_empty()).map(|column| column.plain(row));
+    let parts: Vec<Vec<u8>> =
+        [chunk.bytes_of(record).to_vec(), batch.reasons_of(row).to_vec()].into_iter().chain(values).collect();
+    format!("{} under {}: {}", record.line, chunk.parent_line(record), parts.join(&b'|').escape_ascii())
+}
+
+/// A picture, and on the next line a value. A number or plain value that is written must read back the same.
+fn pictures(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (picture, text) = text.split_once('\n').unwrap_or(("", &text));
+    for kind in [Type::Int, Type::Decimal(None), Type::Decimal(Some(2)), Type::Float, Type::Date, Type::Timestamp] {
+        let (plain, mut written) = (Spelling::plain(kind), Vec::new());
+        if let (Ok(format), Some(value)) = (Spelling::new(kind, picture), plain.read(text.as_bytes())) {
+            _ = format.write(value, &mut written);
+        }
+        for spelling in Spelling::for_reading(kind, picture).into_iter().chain([plain]) {
+            let Some(value) = spelling.read(text.as_bytes()) else {
+                assert!(!spelling.complaint(text.as_bytes()).is_empty());
+                continue;
+            };
+            written.clear();
+            if spelling.write(value, &mut written).is_ok() && (kind.is_number() || spelling.is_plain()) {
+                assert!(
+                    spelling.read(&written).is_none_or(|again| again == value),
+                    "{kind} {}",
+                    written.escape_ascii()
+                );
+            }
+        }
+    }
+}
+
+/// Binding reads the files that a job names, so none may lie outside the current folder.
+fn jobs(bytes: &[u8]) {
+    let (text, mut faults) = (String::from_utf8_lossy(bytes).replace('/', "_"), Faults::default());
+    if !text.contains("\\u") && !text.contains("\\U") && !text.contains("\\x") && !text.contains("env:") {
+        assert!(survey(&text, &mut faults).is_some() || faults.errors() > 0);
+        faults.iter().take(3).for_each(|fault| assert!(!fault.render(false).is_empty()));
+    }
+}
+
+fn expressions(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    assert_eq!(crate::expr::trial::result_of(&text), crate::expr::trial::result_of(&text));
+}
+
+#[test]
+fn no_target_minds_the_shipped_jobs_or_what_fuzzing_has_found() {
+    let findings: [&[u8]; 0] = [];
+    for (_, target) in TARGETS {
+        NESTED.iter().map(|job| job.as_bytes()).chain(findings).for_each(target);
+    }
+}

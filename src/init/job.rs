@@ -1,0 +1,112 @@
+//! The text of a job that is drafted from a sample.
+
+use std::path::Path;
+
+use super::columns::{Guess, guess, guess_all, has_header_row};
+use super::records::{RecordType, record_types};
+use super::sample::{Row, Sample};
+use crate::batch::{Field, Schema, Type};
+
+/// As a TOML string on one line, in which no parameter is filled.
+fn string(text: &str) -> String {
+    serde_json::Value::from(text.replace("${", "$${")).to_string().replace('\x7f', "\\u007f")
+}
+
+pub fn draft(sample: &Sample, path: &Path, encoding: Option<&str>) -> String {
+    let has_header = has_header_row(&sample.rows);
+    let types = record_types(&sample.rows).filter(|_| !has_header);
+    let mut lines = vec![
+        "# Drafted from the first records of a sample. Check the types, and give the fields their names.\n".to_owned(),
+        format!("[params]\ninput = {}\noutput_dir = \"out\"\n", string(&path.to_string_lossy())),
+        "[[stage]]\nname = \"input\"\ntype = \"read\"\npath = \"${input}\"".to_owned(),
+        format!("delimiter = {}", string(&sample.delimiter)),
+    ];
+    lines.extend(encoding.map(|name| format!("encoding = {}", string(name))));
+    lines.extend((sample.titles > 0).then(|| format!("skip_lines = {}", sample.titles)));
+    lines.extend((sample.has_line_breaks && !has_header).then(|| "multiline = true".to_owned()));
+    if sample.rows.iter().all(|row| row.len() == 1 && row[0].len() > 20) {
+        lines.push(
+            "# No delimiter is in sight. If the fields have fixed places, set `fixed`, and give each its `at`."
+                .to_owned(),
+        );
+    }
+    lines.push(types.map_or_else(|| flat(&sample.rows, has_header), |types| hierarchical(&types)));
+    lines.push("[[stage]]\nname = \"rejects\"\ntype = \"rebuild\"\nrejects_of = \"input\"\npath = \"${output_dir}/rejects/{@name}\"\n".to_owned());
+    lines.join("\n")
+}
+
+fn output(name: &str, from: &str) -> String {
+    format!(
+        "\n[[stage]]\nname = \"write_{name}\"\ntype = \"write\"\nfrom = \"{from}\"\npath = \"${{output_dir}}/{name}.csv\"\n"
+    )
+}
+
+/// One line of a list. `from` is its position, where the name alone would not find it.
+fn column(name: &str, from: Option<usize>, guess: &Guess) -> String {
+    let kind = format!("{}{}", guess.kind, if guess.may_be_empty { "?" } else { "" });
+    let formats: Vec<String> = guess.formats.iter().map(|format| string(format)).collect();
+    let mut keys = Vec::from_iter(from.map(|position| format!("from = {position}")));
+    keys.extend(formats.first().filter(|_| formats.len() == 1).map(|format| format!("format = {format}")));
+    let declared = match guess.kind {
+        Type::Text if keys.is_empty() => string(name),
+        Type::Text => format!("{{ name = {}, {} }}", string(name), keys.join(", ")),
+        _ if keys.is_empty() => string(&format!("{name}: {kind}")),
+        _ => format!("{{ name = {}, type = \"{kind}\", {} }}", string(name), keys.join(", ")),
+    };
+    let doubt = format!("   # ambiguous: give it a type, and the format {}", formats.join(" or "));
+    format!("  {declared},{}\n", if formats.len() > 1 { &doubt } else { "" })
+}
+
+fn flat(rows: &[Row], has_header: bool) -> String {
+    let (names, body): (&[String], Vec<&Row>) =
+        (if has_header { &rows[0] } else { &[] }, rows[has_header.into()..].iter().collect());
+    let guesses = if has_header {
+        (0..names.len()).map(|position| guess(&body, position)).collect()
+    } else {
+        guess_all(&body, 0)
+    };
+    let line = |(position, guess): (usize, &Guess)| {
+        let is_usable = |name: &&str| Field::check_name(name).is_ok() && !name.contains(':');
+        let mut made = format!("column_{}", position + 1);
+        while names.iter().any(|name| Schema::same_name(name.trim(), &made)) {
+            made.push('_');
+        }
+        match names.get(position).map(|name| name.trim()).filter(is_usable) {
+            Some(name) => column(name, None, guess),
+            None => column(&made, has_header.then_some(position), guess),
+        }
+    };
+    let columns: String = guesses.iter().enumerate().map(line).collect();
+    format!("header = {has_header}\ncolumns = [\n{columns}]\n{}", output("clean", "input"))
+}
+
+fn hierarchical(types: &[RecordType<'_>]) -> String {
+    let name = |kind: usize| format!("rec_{}", types[kind].tag.to_lowercase());
+    let field = |kind: usize, position: usize| format!("{}_{}", name(kind), position + 1);
+    let (mut records, mut outputs) = (String::new(), String::new());
+    for (kind, own) in types.iter().enumerate() {
+        let key = if own.is_trailer { "closes" } else { "parent" };
+        let place = own.parent.map_or(String::new(), |parent| format!(", {key} = \"{}\"", name(parent)));
+        let controls = own.controls.iter().map(|control| match control.summed {
+            Some(summed) => format!("{} = \"sum({})\"", field(kind, control.field), field(control.over, summed)),
+            None => format!("{} = \"count({})\"", field(kind, control.field), name(control.over)),
+        });
+        let controls = Some(controls.collect::<Vec<_>>().join(", ")).filter(|own| !own.is_empty());
+        let controls = controls.map_or(String::new(), |controls| format!(", controls = {{ {controls} }}"));
+        let line = |(position, guess): (usize, &Guess)| {
+            // A total is a number even if it is padded with zeros.
+            let is_total = guess.kind == Type::Text && own.controls.iter().any(|control| control.field == position);
+            let guess = Guess { kind: if is_total { Type::Decimal(None) } else { guess.kind }, ..guess.clone() };
+            format!("  {}", column(&field(kind, position), None, &guess))
+        };
+        let fields: String = own.fields.iter().enumerate().map(line).collect();
+        records += &format!(
+            "  {{ name = \"{}\", tag = \"{}\"{place}{controls}, fields = [\n{fields}  ] }},\n",
+            name(kind),
+            own.tag
+        );
+        let is_leaf = !own.is_trailer && types.iter().all(|other| other.parent != Some(kind));
+        outputs.extend(is_leaf.then(|| output(&name(kind), &format!("input.{}", name(kind)))));
+    }
+    format!("record = [\n{records}]\n{outputs}")
+}

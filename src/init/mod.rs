@@ -1,0 +1,73 @@
+//! The files of a new project.
+
+mod columns;
+mod job;
+mod records;
+mod sample;
+
+use std::fs;
+use std::path::Path;
+
+use self::sample::Sample;
+use crate::diagnostic::{Failure, IoContext, Outcome};
+
+const SCHEMA: &str = "stages/job.schema.json";
+/// Editors that know TOML look for this line.
+const SCHEMA_LINE: &str = "#:schema job.schema.json\n";
+
+/// Paths and their text, of which the first is the job.
+pub struct Project(Vec<(&'static str, String)>);
+
+macro_rules! shipped {
+    ($($path:literal),*) => { [$(($path, include_str!(concat!("../../", $path)))),*] };
+}
+
+impl Project {
+    pub fn orders() -> Project {
+        let jobs = shipped!["stages/orders.toml", "stages/orders_short.toml"];
+        let others = shipped![
+            "stages/orders.test.toml",
+            "params/prod.toml",
+            "params/dev.toml",
+            "sample_data/orders/orders.txt",
+            "sample_data/orders/parts.txt"
+        ];
+        let jobs = jobs.into_iter().map(|(path, text)| (path, format!("{SCHEMA_LINE}{text}")));
+        Project(
+            jobs.chain(others.map(|(path, text)| (path, text.to_owned())))
+                .chain([(SCHEMA, crate::job::schema())])
+                .collect(),
+        )
+    }
+
+    pub fn drafted(sample: &Path, encoding: Option<&str>) -> Outcome<Project> {
+        let job = job::draft(
+            &Sample::read(sample, encoding)?,
+            &std::path::absolute(sample).cannot("read", sample)?,
+            encoding,
+        );
+        let parameters = "job = \"../stages/job.toml\"\n\n[params]\noutput_dir = \"out\"\n".to_owned();
+        Ok(Project(vec![
+            ("stages/job.toml", format!("{SCHEMA_LINE}{job}")),
+            ("params/prod.toml", parameters),
+            (SCHEMA, crate::job::schema()),
+        ]))
+    }
+
+    pub fn job(&self) -> &Path {
+        Path::new(self.0[0].0)
+    }
+
+    /// Writes nothing if that would replace a file.
+    pub fn write(&self, folder: &Path) -> Outcome {
+        let files = || self.0.iter().map(|(path, text)| (folder.join(path), text));
+        if let Some((path, _)) = files().find(|(path, _)| path.symlink_metadata().is_ok()) {
+            return Err(Failure::new(format!("{} is there already; choose another folder", path.display())));
+        }
+        files().try_for_each(|(path, text)| {
+            fs::create_dir_all(path.parent().unwrap_or(folder))
+                .and_then(|()| fs::write(&path, text))
+                .cannot("write", &path)
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! The first records of a file, split as the `read` stage would split them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::diagnostic::{Failure, Outcome};
+use crate::format::encoding::Charset;
+use crate::format::head::Head;
+use crate::format::input::Input;
+use crate::format::settings::Settings;
+use crate::format::split::{Split, Splitter, value_of};
+
+const SAMPLE_BYTES: usize = 1 << 20;
+
+/// A record's values, up to the last that is not empty.
+pub type Row = Vec<String>;
+
+pub struct Sample {
+    pub delimiter: String,
+    /// The lines above the first row, where they must be skipped.
+    pub titles: u64,
+    pub rows: Vec<Row>,
+    pub has_line_breaks: bool,
+}
+
+impl Sample {
+    pub fn read(path: &Path, encoding: Option<&str>) -> Outcome<Sample> {
+        let refusal = |what: &dyn std::fmt::Display| Failure::new(format!("{}: {what}", path.display()));
+        let charset = encoding.map(Charset::named).transpose().map_err(|fault| Failure::new(fault.to_string()))?;
+        let mut input = Input::open(path, charset.unwrap_or_default().encoding, Arc::default())?;
+        let head = Head::read(&mut input, &Settings { header: false, ..Settings::with_header() }, None)?;
+        input.fill(SAMPLE_BYTES)?;
+        let (text, dialect, mut split) = (input.text(), &head.layout.dialect, Split::default());
+        let length = Splitter::new(dialect)
+            .records(text, 0, SAMPLE_BYTES, input.at_end(), &mut split)
+            .map_err(|excess| refusal(&excess))?;
+        if str::from_utf8(&text[..length]).is_err() {
+            return Err(refusal(&format!(
+                "it is not {}; name its own with --encoding, such as windows-1252",
+                input.encoding.name()
+            )));
+        }
+        let row = |frame| {
+            let mut row: Row = split.fields_of(frame).iter().map(|&field| value_of(text, field, dialect)).collect();
+            row.truncate(row.iter().rposition(|value| !value.is_empty()).map_or(1, |last| last + 1));
+            row
+        };
+        let mut rows: Vec<Row> = split.frames.iter().map(row).collect();
+        // A title is a few words alone, above rows of several fields.
+        let titles =
+            rows.iter().take_while(|row| matches!(&row[..], [only] if only.contains(' ') || only.len() > 4)).count();
+        let titles = if 2 * titles < rows.len() && titles <= 10 { titles } else { 0 };
+        let first = split.frames.get(titles).ok_or_else(|| refusal(&"there is no record in sight"))?;
+        rows.drain(..titles);
+        Ok(Sample {
+            delimiter: String::from_utf8_lossy(&dialect.delimiter).into_owned(),
+            titles: if titles > 0 { head.lines + u64::from(first.line) } else { 0 },
+            has_line_breaks: rows.iter().flatten().any(|value| value.contains(['\n', '\r'])),
+            rows,
+        })
+    }
+}

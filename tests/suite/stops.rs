@@ -1,0 +1,178 @@
+//! A run that is killed, or whose disk is full, at each call that changes a file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use crate::sandbox::{PROJECT, Sandbox, seeded};
+
+const KILL: &str = "0";
+const NO_SPACE: &str = "28";
+
+static PRELOAD: LazyLock<String> = LazyLock::new(|| {
+    let (source, library) = (
+        format!("{PROJECT}/tests/suite/stop.c"),
+        format!("{}/stop-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id()),
+    );
+    assert!(Command::new("cc").args(["-shared", "-fPIC", "-o", &library, &source, "-ldl"]).status().unwrap().success());
+    library
+});
+
+const REPLACE: &str = "type = 'write', path = 'out/clean.csv'";
+const APPEND: &str = "type = 'write', path = 'out/clean.csv', mode = 'append'";
+const MANY_FILES: &str = "type = 'write', path = 'out/{key}/{n}.csv'";
+const LOAD: &str = "type = 'load', url = 'sqlite:test.db', table = 't', mode = 'append'";
+
+const RUN: &str = "run job.toml --now 2024-01-01";
+
+/// A folder in which the job has run once, and whose input has changed since.
+fn after_one_run(output: &str, rows: usize) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let job = format!(
+        "params = {{ input = 'in.csv' }}
+        stage = [
+          {{ name = 'keys', type = 'read', path = 'keys.csv', columns = ['key'] }},
+          {{ name = 'input', type = 'read', path = '${{input}}', columns = ['key', 'n: int'] }},
+          {{ name = 'known', type = 'lookup', reference = 'keys', on = ['key'] }},
+          {{ name = 'output', {output} }},
+          {{ name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/{}' }},
+        ]",
+        if output == MANY_FILES { "rejects/{@name}" } else { "bad.csv" }
+    );
+    sandbox
+        .write("job.toml", job)
+        .write("keys.csv", "key\na\nb\n")
+        .write("in.csv", "key,n\na,1\nc,2\nd,3\n")
+        .expect(0, RUN);
+    sandbox.write("keys.csv", "key\na\nb\nc\n").write("in.csv", format!("key,n\n{}e,6\n", "a,1\nb,5\n".repeat(rows)));
+    sandbox.shell(
+        0,
+        "touch -c -d 2001-01-01 out/bad.csv out/rejects/in.csv; mkdir older; cp -pR out $(find . -name test.db) older",
+    );
+    sandbox
+}
+
+/// The files and the table.
+fn state(sandbox: &Sandbox) -> BTreeMap<String, String> {
+    let mut state = sandbox.tree("out");
+    if sandbox.path("test.db").exists() {
+        let database = rusqlite::Connection::open(sandbox.path("test.db")).unwrap();
+        let sql = "SELECT (SELECT count(*) || ' ' || sum(n) FROM t)";
+        state.insert("table".into(), database.query_row(sql, [], |row| row.get(0)).unwrap());
+    }
+    state
+}
+
+struct Trial {
+    sandbox: Sandbox,
+    older: BTreeMap<String, String>,
+    newer: BTreeMap<String, String>,
+}
+
+impl Trial {
+    fn new(output: &str, command: &str, rows: usize) -> Trial {
+        let sandbox = after_one_run(output, rows);
+        let older = state(&sandbox);
+        sandbox.expect(0, command);
+        Trial { older, newer: state(&sandbox), sandbox }
+    }
+
+    fn reset(&self) {
+        self.sandbox.shell(0, "rm -rf out stopped test.db*; cp -pR older/* .");
+    }
+
+    /// Checks what a stopped run has left, and says whether the next run has finished it.
+    fn recover(&self, at: &str) -> bool {
+        for (name, content) in self.sandbox.tree("out").iter().filter(|(name, _)| !name.contains(".stagerun-")) {
+            assert!(
+                [&self.older, &self.newer].iter().any(|own| own.get(name) == Some(content)),
+                "{at}: {name} is not whole"
+            );
+        }
+        // This run fails as soon as it has cleared up, so it shows what it found.
+        self.sandbox.expect(1, "run job.toml -p input=absent.csv");
+        let now = state(&self.sandbox);
+        let changed = |from: &BTreeMap<_, _>| {
+            Vec::from_iter(now.keys().chain(from.keys()).filter(|name| now.get(*name) != from.get(*name)).cloned())
+        };
+        assert!(
+            now == self.older || now == self.newer,
+            "{at}: {:?} are not old, and {:?} not new",
+            changed(&self.older),
+            changed(&self.newer)
+        );
+        now == self.newer
+    }
+}
+
+fn stop_at_every_step(output: &str, command: &str) {
+    let trial = Trial::new(output, command, 1);
+    for error in [KILL, NO_SPACE] {
+        let mut outcomes = BTreeSet::new();
+        for step in 1.. {
+            trial.reset();
+            let variables = [("LD_PRELOAD", PRELOAD.as_str()), ("STOP_AT", &step.to_string()), ("STOP_WITH", error)];
+            let ended = trial.sandbox.command(command).envs(variables).output().unwrap();
+            let said = format!("step {step}, error {error}: {}", String::from_utf8_lossy(&ended.stderr));
+            if !trial.sandbox.path("stopped").exists() {
+                break;
+            }
+            let is_finished = trial.recover(&said);
+            match ended.status.code() {
+                None => assert_eq!(error, KILL),
+                Some(0) => assert!(is_finished, "{said}"),
+                Some(code) => {
+                    assert!(code == 1 && ["No space left", "disk"].iter().any(|cause| said.contains(cause)), "{said}");
+                    assert!(!is_finished || said.contains("the next run finishes"), "{said}");
+                }
+            }
+            outcomes.insert(is_finished);
+        }
+        assert_eq!(outcomes.len(), 2);
+    }
+}
+
+#[test]
+fn replacing_is_finished_or_undone() {
+    stop_at_every_step(REPLACE, RUN);
+}
+
+#[test]
+fn appending_is_finished_or_undone() {
+    stop_at_every_step(APPEND, RUN);
+}
+
+#[test]
+fn writing_many_files_is_finished_or_undone() {
+    stop_at_every_step(MANY_FILES, RUN);
+}
+
+#[test]
+fn a_load_is_finished_or_undone_with_its_rejects() {
+    stop_at_every_step(LOAD, RUN);
+}
+
+#[test]
+fn a_replay_is_finished_or_undone() {
+    stop_at_every_step(REPLACE, "replay job.toml");
+    stop_at_every_step(LOAD, "replay job.toml");
+}
+
+proptest! {
+    #![proptest_config(seeded(4))]
+
+    #[test]
+    fn so_is_a_run_that_is_killed_at_any_moment(output in prop::sample::select(vec![REPLACE, APPEND, MANY_FILES, LOAD]), lives in prop::collection::vec(0..40_000_u64, 12)) {
+        let trial = Trial::new(output, RUN, 5000);
+        for microseconds in lives {
+            trial.reset();
+            let mut child = trial.sandbox.command(RUN).spawn().unwrap();
+            std::thread::sleep(Duration::from_micros(microseconds));
+            child.kill().and_then(|()| child.wait()).unwrap();
+            trial.recover(output);
+        }
+    }
+}
