@@ -89,7 +89,10 @@ def main() -> int:
         flags += [f"--work-dir={work}", f"--now={arguments.now}"]
         report = [f"--report={arguments.report}"] if arguments.report else []
         merge = command("merge", [str(path) for path in files], flags + report)
-        return run_shards(files, flags, arguments.shards) or subprocess.run(merge, check=False).returncode
+        failure = run_shards(files, flags, arguments.shards)
+        # With a shard missing the merge fails too, but it writes the report and notifies.
+        merged = subprocess.run(merge, check=False).returncode
+        return (failure or merged) if merged else 0
 
 
 if __name__ == "__main__":

@@ -33,6 +33,9 @@ impl Decimal {
 
     #[inline]
     pub fn add(self, other: Decimal) -> Option<Decimal> {
+        if self.scale() == other.scale() {
+            return Decimal::new(self.units().checked_add(other.units())?, self.scale());
+        }
         let (a, b, scale) = self.aligned(other)?;
         Decimal::new(a.checked_add(b)?, scale)
     }

@@ -44,7 +44,7 @@ pub fn merge(args: &RunArgs, folder: &Path, console: &Console) -> Ending {
 }
 
 fn with_one_clock(plan: Plan, args: &RunArgs) -> Result<Plan, Ending> {
-    if plan.reads_clock && args.job.now.is_none() {
+    if plan.asked.clock && args.job.now.is_none() {
         tracing::error!("the job asks for the current date or time, so give all shards and the merge the same --now");
         return Err(Ending::Faulty);
     }

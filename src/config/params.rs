@@ -1,7 +1,7 @@
 //! The values of a job's parameters, and filling `${name}` and `${env:NAME}` into text.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::diagnostic::{Fault, keep_if_secret};
 
@@ -10,13 +10,23 @@ pub struct Params {
     pub values: Vec<(String, String)>,
     /// When the run began, as a timestamp. To an expression it is one more bound value.
     pub now: i64,
-    /// Whether any expression has asked for that.
-    pub is_clock_read: Arc<AtomicBool>,
+    pub asked: Arc<Mutex<Asked>>,
+}
+
+/// What the job's expressions have asked for.
+#[derive(Debug, Clone, Default)]
+pub struct Asked {
+    pub clock: bool,
+    pub values: BTreeMap<String, String>,
 }
 
 impl Params {
+    pub fn asked(&self) -> MutexGuard<'_, Asked> {
+        self.asked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn read_clock(&self) -> i64 {
-        self.is_clock_read.store(true, Relaxed);
+        self.asked().clock = true;
         self.now
     }
 

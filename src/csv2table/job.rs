@@ -15,6 +15,7 @@ use crate::diagnostic::{Document, Fault, Faults, listed};
 use crate::format::encoding::Charset;
 use crate::format::head::Head;
 use crate::format::input::Input;
+use crate::format::pattern::Pattern;
 use crate::format::{declaration, settings};
 use crate::job::Request;
 
@@ -36,7 +37,7 @@ pub fn build(data: &Path, folder: &Path, settings: &Settings, faults: &mut Fault
     let columns = columns(&head.names, settings, data, faults);
     let in_file = &columns[..head.names.len()];
 
-    let mut read = stage("input", "read", [("path", plain(&data.to_string_lossy()))]);
+    let mut read = stage("input", "read", [("path", plain(&Pattern::escape(&data.to_string_lossy())))]);
     read.extend([("delimiter", plain(&String::from_utf8_lossy(&head.layout.dialect.delimiter)))]);
     read.extend(keys.encoding.as_deref().map(|name| ("encoding", plain(name))));
     read.extend(keys.trim.map(|trim| ("trim", Value::from(trim))));

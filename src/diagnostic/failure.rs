@@ -10,6 +10,8 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 pub enum Failure {
     /// What went wrong and what to do about it, in words for the operator.
     Cause(String),
+    /// The same, where the job says that a row like this one ends the run.
+    Row(String),
     /// Another stage failed first and has the cause.
     Aborted,
 }
@@ -18,12 +20,16 @@ impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
         Failure::Cause(super::masked(&message.into()).into_owned())
     }
+
+    pub fn of_row(message: String) -> Self {
+        Failure::Row(super::masked(&message).into_owned())
+    }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Failure::Cause(message) => message,
+            Failure::Cause(message) | Failure::Row(message) => message,
             Failure::Aborted => "the run was stopped",
         })
     }

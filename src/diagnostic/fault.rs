@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::secrets::blanked;
 use super::{Span, closest, listed, masked};
 
 /// A file that the user wrote.
@@ -89,9 +90,10 @@ impl Fault {
     pub fn render(&self, colour: bool) -> String {
         let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some((document, span)) = self.place() {
+        let shown = self.place().map(|(document, span)| (document, span, blanked(&document.text)));
+        if let Some((document, span, text)) = &shown {
             let mark = AnnotationKind::Primary.span(span.start..span.end);
-            group = group.element(Snippet::source(&document.text).path(&document.name).annotation(mark));
+            group = group.element(Snippet::source(text).path(&document.name).annotation(mark));
         }
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(help));

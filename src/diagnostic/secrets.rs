@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::{PoisonError, RwLock};
 
+use regex::Regex;
+
 /// Masking a shorter value would garble messages and hide nothing.
 const MIN_LENGTH: usize = 4;
 const TELLTALES: [&str; 10] =
@@ -38,6 +40,22 @@ fn url_password(text: &str) -> Option<&str> {
 /// Whether a parameter must not be stored.
 pub fn is_secret(name: &str, value: &str) -> bool {
     sounds_secret(name) || url_password(value).is_some() || masked(value) != value
+}
+
+/// A file's text with stars over what looks like a secret, for showing its lines. Every offset stays as it is.
+pub fn blanked(text: &str) -> String {
+    let mut shown = text.to_owned();
+    for pattern in
+        [r#"([\w-]+)["']?\s*[=:]\s*(?:"((?:[^"\\\n]|\\.)*)|'([^'\n]*)|([^\s{\[,]+))"#, r"(:)//[^:/\s]*:(\S*)@"]
+    {
+        for found in Regex::new(pattern).iter().flat_map(|own| own.captures_iter(text)) {
+            let value = found.iter().skip(2).flatten().next().filter(|own| !own.as_str().starts_with("${"));
+            if let Some(value) = value.filter(|_| &found[1] == ":" || sounds_secret(&found[1])) {
+                shown.replace_range(value.range(), &"*".repeat(value.len()));
+            }
+        }
+    }
+    shown
 }
 
 pub fn masked(text: &str) -> Cow<'_, str> {

@@ -60,8 +60,9 @@ pub struct Contribution {
 
 /// One group's total so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Accumulator {
-    pub count: u64,
+    count: u64,
     held: Held,
     overflowed: bool,
 }
@@ -196,6 +197,11 @@ impl Aggregate {
 }
 
 impl Accumulator {
+    /// Its first and last field, which may be in different cache lines.
+    pub fn ends(&self) -> (&u64, &bool) {
+        (&self.count, &self.overflowed)
+    }
+
     /// What it holds besides its own size.
     pub fn heap_bytes(&self) -> usize {
         if let Held::Text(text) = &self.held { text.capacity() } else { 0 }

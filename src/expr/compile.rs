@@ -59,6 +59,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
     /// Messages about rows repeat values, and what comes from the environment may be a salt or a key.
     fn parameter(&self, name: &str) -> Result<String, Fault> {
         let value = self.scope.params.value(name)?;
+        self.scope.params.asked().values.insert(name.to_owned(), value.clone());
         if name.starts_with("env:") {
             keep_secret(&value, &format!("${{{name}}}"));
         }

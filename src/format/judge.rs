@@ -227,7 +227,7 @@ impl<'a> Judge<'a> {
         };
         match policy {
             OnMismatch::Reject => self.rule(group, ruling),
-            OnMismatch::Fail => return Err(Failure::new(format!("{}: {}", place(), ruling.message))),
+            OnMismatch::Fail => return Err(Failure::of_row(format!("{}: {}", place(), ruling.message))),
             OnMismatch::Warn if self.warnings < MAX_WARNINGS => tracing::warn!("{}: {}", place(), ruling.message),
             OnMismatch::Warn => {}
         }

@@ -43,6 +43,11 @@ fn capture(text: &str) -> Option<(&str, usize, &str)> {
 }
 
 impl Pattern {
+    /// The text of a pattern that matches just this path.
+    pub fn escape(path: &str) -> String {
+        path.replace('{', "{{").replace('*', "{*}")
+    }
+
     pub fn new(text: &str) -> Result<Pattern, Fault> {
         if text.is_empty() {
             return Err(Fault::new("the path is empty"));
@@ -61,7 +66,7 @@ impl Pattern {
     }
 
     fn part(&mut self, text: &str) -> Result<Part, Fault> {
-        let (mut expression, mut wild, mut rest) = (String::new(), false, text);
+        let (mut expression, mut literal, mut wild, mut rest) = (String::new(), String::new(), false, text);
         while let Some(character) = rest.chars().next() {
             if let Some((name, digits, after)) = capture(rest) {
                 self.captures.push(name.to_owned());
@@ -70,8 +75,14 @@ impl Pattern {
                 continue;
             }
             let (own, after) = rest.split_at(character.len_utf8());
-            expression.push_str(&if own == "*" { ".*?".to_owned() } else { regex::escape(own) });
-            (wild, rest) = (wild || own == "*", after);
+            let escaped = rest
+                .strip_prefix("{{")
+                .map(|after| ("{", after))
+                .or(rest.strip_prefix("{*}").map(|after| ("*", after)));
+            let ((own, after), is_star) = (escaped.unwrap_or((own, after)), own == "*");
+            expression.push_str(&if is_star { ".*?".to_owned() } else { regex::escape(own) });
+            literal.push_str(own);
+            (wild, rest) = (wild || is_star, after);
         }
         Ok(match text {
             "**" => Part::AnyFolders,
@@ -80,7 +91,7 @@ impl Pattern {
                     Regex::new(&format!("(?s)^{expression}$")).map_err(|_| Fault::new("the path is too long"))?;
                 Part::Wild { name, dotted: text.starts_with('.') }
             }
-            _ => Part::Literal(text.to_owned()),
+            _ => Part::Literal(literal),
         })
     }
 
@@ -110,7 +121,8 @@ impl Pattern {
 
     /// Whether a wildcard that captures nothing stands in its folders, and whether one stands in its file name.
     pub fn stars(&self) -> (bool, bool) {
-        let (folders, name) = self.text.rsplit_once('/').unwrap_or(("", &self.text));
+        let text = self.text.replace("{{", "").replace("{*}", "");
+        let (folders, name) = text.rsplit_once('/').unwrap_or(("", &text));
         (folders.contains('*') || name == "**", name.contains('*'))
     }
 
@@ -121,7 +133,8 @@ impl Pattern {
 
     pub fn matches_in(&self, folder: &Path) -> Outcome<Vec<Match>> {
         if self.is_literal() {
-            return Ok(vec![Match { path: folder.join(&self.text), captures: Vec::new() }]);
+            let pieces: Vec<String> = self.text.split("{{").map(|piece| piece.replace("{*}", "*")).collect();
+            return Ok(vec![Match { path: folder.join(pieces.join("{")), captures: Vec::new() }]);
         }
         let mut found = Vec::new();
         walk(&self.parts, Match { path: folder.to_owned(), captures: Vec::new() }, &mut found)?;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::STANDARD_STREAM;
+use super::pattern::Pattern;
 use crate::batch::SourceFile;
 use crate::diagnostic::{Fault, quoted};
 
@@ -55,7 +56,7 @@ impl Template {
 
     /// A path to read that matches all that this can give.
     pub fn as_pattern(&self) -> String {
-        self.literals.join("*").replace("**", "*")
+        self.literals.iter().map(|text| Pattern::escape(text)).collect::<Vec<_>>().join("*").replace("**", "*")
     }
 
     pub fn is_standard_output(&self) -> bool {

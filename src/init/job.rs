@@ -6,6 +6,7 @@ use super::columns::{Guess, guess, guess_all, has_header_row};
 use super::records::{RecordType, record_types};
 use super::sample::{Row, Sample};
 use crate::batch::{Field, Schema, Type};
+use crate::format::pattern::Pattern;
 
 /// As a TOML string on one line, in which no parameter is filled.
 fn string(text: &str) -> String {
@@ -17,7 +18,7 @@ pub fn draft(sample: &Sample, path: &Path, encoding: Option<&str>) -> String {
     let types = record_types(&sample.rows).filter(|_| !has_header);
     let mut lines = vec![
         "# Drafted from the first records of a sample. Check the types, and give the fields their names.\n".to_owned(),
-        format!("[params]\ninput = {}\noutput_dir = \"out\"\n", string(&path.to_string_lossy())),
+        format!("[params]\ninput = {}\noutput_dir = \"out\"\n", string(&Pattern::escape(&path.to_string_lossy()))),
         "[[stage]]\nname = \"input\"\ntype = \"read\"\npath = \"${input}\"".to_owned(),
         format!("delimiter = {}", string(&sample.delimiter)),
     ];
@@ -46,7 +47,7 @@ fn column(name: &str, from: Option<usize>, guess: &Guess) -> String {
     let kind = format!("{}{}", guess.kind, if guess.may_be_empty { "?" } else { "" });
     let formats: Vec<String> = guess.formats.iter().map(|format| string(format)).collect();
     let mut keys = Vec::from_iter(from.map(|position| format!("from = {position}")));
-    keys.extend(formats.first().filter(|_| formats.len() == 1).map(|format| format!("format = {format}")));
+    keys.extend(formats.first().filter(|_| guess.kind != Type::Text).map(|format| format!("format = {format}")));
     let declared = match guess.kind {
         Type::Text if keys.is_empty() => string(name),
         Type::Text => format!("{{ name = {}, {} }}", string(name), keys.join(", ")),
@@ -54,7 +55,7 @@ fn column(name: &str, from: Option<usize>, guess: &Guess) -> String {
         _ => format!("{{ name = {}, type = \"{kind}\", {} }}", string(name), keys.join(", ")),
     };
     let doubt = format!("   # ambiguous: give it a type, and the format {}", formats.join(" or "));
-    format!("  {declared},{}\n", if formats.len() > 1 { &doubt } else { "" })
+    format!("  {declared},{}\n", if guess.kind == Type::Text && !formats.is_empty() { &doubt } else { "" })
 }
 
 fn flat(rows: &[Row], has_header: bool) -> String {
@@ -66,7 +67,8 @@ fn flat(rows: &[Row], has_header: bool) -> String {
         guess_all(&body, 0)
     };
     let line = |(position, guess): (usize, &Guess)| {
-        let is_usable = |name: &&str| Field::check_name(name).is_ok() && !name.contains(':');
+        let is_unique = |name: &str| names.iter().filter(|other| Schema::same_name(other.trim(), name)).count() == 1;
+        let is_usable = |name: &&str| Field::check_name(name).is_ok() && !name.contains(':') && is_unique(name);
         let mut made = format!("column_{}", position + 1);
         while names.iter().any(|name| Schema::same_name(name.trim(), &made)) {
             made.push('_');
@@ -105,8 +107,9 @@ fn hierarchical(types: &[RecordType<'_>]) -> String {
             name(kind),
             own.tag
         );
-        let is_leaf = !own.is_trailer && types.iter().all(|other| other.parent != Some(kind));
-        outputs.extend(is_leaf.then(|| output(&name(kind), &format!("input.{}", name(kind)))));
+        let is_written = !own.is_trailer || own.controls.len() < own.fields.len();
+        let is_bare_header = own.fields.is_empty() && types.iter().any(|other| other.parent == Some(kind));
+        outputs.extend((is_written && !is_bare_header).then(|| output(&name(kind), &format!("input.{}", name(kind)))));
     }
     format!("record = [\n{records}]\n{outputs}")
 }

@@ -48,11 +48,16 @@ pub fn record_types(rows: &[Row]) -> Option<Vec<RecordType<'_>>> {
     for own in &mut types {
         own.fields = guess_all(&own.rows.iter().map(|&row| &rows[row]).collect::<Vec<_>>(), 1);
     }
-    let shape = |own: &RecordType<'_>| own.fields.iter().map(|field| field.kind.is_text()).collect::<Vec<_>>();
+    // Where a table has a column for each sort of row, as for debits and credits, rows end in different places.
+    let has_gaps = types.iter().flat_map(|own| &own.fields).any(|field| field.is_empty);
+    let clash = |(a, b): (&Guess, &Guess)| !a.is_empty && !b.is_empty && a.kind.is_text() != b.kind.is_text();
+    let differs = |own: &RecordType<'_>| {
+        own.fields.iter().zip(&types[0].fields).any(clash) || (own.fields.len() != types[0].fields.len() && !has_gaps)
+    };
     let tagged: usize = types.iter().map(|own| own.rows.len()).sum();
     let are_ids =
-        types.len() == rows.len() && (rows.len() > 4 || types.iter().any(|own| own.tag.parse::<u32>().is_ok()));
-    if !is_most(tagged, rows.len()) || are_ids || types.iter().all(|own| shape(own) == shape(&types[0])) {
+        types.len() == rows.len() && (rows.len() > 4 || types.iter().any(|own| own.tag.contains(char::is_numeric)));
+    if !is_most(tagged, rows.len()) || are_ids || !types.iter().any(differs) {
         return None;
     }
     for kind in 1..types.len() {

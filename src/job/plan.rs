@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashSet;
 
 use super::RejectLimit;
 use super::parameters::Job;
 use crate::batch::Files;
-use crate::config::Section;
+use crate::config::{Asked, Section};
 use crate::stage::{Bound, Catalog, Inquiry, Provenance, REJECT, Source, Target};
 use crate::store::{Inputs, Needs, Participant, Publishing};
 
@@ -26,7 +25,7 @@ pub struct Plan {
     pub inputs: Inputs,
     /// Files that stages read besides their sources.
     pub other_inputs: Vec<PathBuf>,
-    pub reads_clock: bool,
+    pub asked: Asked,
 
     pub targets: Vec<Target>,
     pub participants: Vec<Arc<dyn Participant>>,
@@ -121,7 +120,7 @@ impl Plan {
             files: catalog.files.into(),
             inputs: Inputs { files: inputs, watched: None },
             other_inputs: catalog.other_inputs,
-            reads_clock: job.params.is_clock_read.load(Relaxed),
+            asked: job.params.asked().clone(),
             targets: catalog.targets,
             receipts: Vec::new(),
             max_rejects: job.max_rejects,

@@ -12,6 +12,7 @@ use lettre::message::header::ContentType;
 use lettre::message::{Attachment, Mailboxes, MessageBuilder, MultiPart, SinglePart};
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::{Message, SmtpTransport, Transport};
+use regex::Regex;
 use serde::Deserialize;
 
 use crate::diagnostic::{At, Fault, Faults, keep_secret, masked};
@@ -53,6 +54,11 @@ struct Template(gtmpl::Template);
 impl Template {
     /// It is tried on `sample`, so that a misspelt field shows before it is needed.
     fn new(text: &str, sample: &serde_json::Value) -> Result<Template, Fault> {
+        // The template crate hangs on an action that never ends, and panics on one with other than ASCII outside its strings.
+        let action = Regex::new(r#"(?s)\{\{(?:"(?:[^"\\\n]|\\.)*"|`[^`]*`|[[:ascii:]--["`]])*?\}\}"#);
+        if action.is_ok_and(|action| action.split(text).any(|between| between.contains("{{"))) {
+            return Err(Fault::new("the template is faulty: an action lacks its `}}`, or has a stray character"));
+        }
         let mut template = Template(gtmpl::Template::default());
         let tried = template.0.parse(text).map_err(|error| error.to_string()).and_then(|()| template.render(sample));
         let fields: Vec<String> =

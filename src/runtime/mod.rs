@@ -30,7 +30,7 @@ use crate::diagnostic::{Failure, Outcome};
 use crate::job::{Plan, RejectLimit};
 use crate::stage::{Run, Setup, Target};
 use crate::store::{Log, Needs, Publisher, Publishing, Role, Store};
-use crate::workers::Workers;
+use crate::workers::{STACK_BYTES, Workers};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -208,7 +208,7 @@ fn spawn(drivers: Vec<Driver>) -> Outcome<Receiver<Outcome>> {
     let (done, results) = crossbeam_channel::unbounded();
     for driver in drivers {
         let (done, name) = (done.clone(), driver.setup.name.clone());
-        let thread = std::thread::Builder::new().name(name.clone());
+        let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
         let work = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| driver.run()));
             tracing::debug!("stage `{name}` has ended");

@@ -105,7 +105,7 @@ impl Outlet {
             Some(file) => format!("add a rebuild stage with rejects_of = \"{}\"", self.source_names[file.source]),
             None => "write that link to a file".to_owned(),
         };
-        Failure::new(format!(
+        Failure::of_row(format!(
             "{}: {}\nNothing reads `{name}.reject`, so this ends the run. To keep such rows, {keeper}; \
              to drop them, set on_reject = \"drop\" on `{name}`.",
             batch.whereabouts(row),

@@ -12,7 +12,7 @@ use crate::stage::Source;
 /// Why the pieces, which are in order, cannot be used.
 pub fn doubt(source: &Source, cutter: Cutter<'_>, pieces: &[&Seams]) -> Outcome<Option<String>> {
     let unjoined = Some("the shards have cut it in different places".to_owned());
-    let Some(cutter) = cutter.survey() else { return Ok(unjoined) };
+    let Ok(cutter) = cutter.survey() else { return Ok(unjoined) };
     let (mut offset, mut lingers) = (cutter.whole.bytes.start, false);
     for piece in pieces {
         match (&piece.doubt, piece.stray.filter(|_| lingers)) {

@@ -55,17 +55,22 @@ impl<'a> Cutter<'a> {
         piece.reader(self.files, CHUNK_BYTES, self.source.groups(self.file(), self.shape.as_ref()), Arc::default())
     }
 
-    /// Settles the level at which to cut. `None` if the file must be read whole.
-    pub fn survey(mut self) -> Option<Cutter<'a>> {
+    /// Settles the level at which to cut, or says why the file must be read whole.
+    pub fn survey(mut self) -> Result<Cutter<'a>, &'static str> {
         let dialect = &self.file().layout().dialect;
-        let has_plain_lines =
-            !(dialect.multiline && dialect.quote.is_some()) && dialect.fixed.is_none_or(|fixed| !fixed.unbroken);
         let mut controls =
             self.source.layouts().into_iter().flat_map(|layouts| &layouts.types).flat_map(|own| &own.controls);
-        if is_packed(&self.file().path) || !has_plain_lines || !controls.all(|own| own.can_be_joined()) {
-            return None;
-        }
-        let Some(hierarchy) = &self.source.hierarchy else { return Some(self) };
+        let obstacles = [
+            (is_packed(&self.file().path), "it is packed"),
+            (
+                dialect.multiline && dialect.quote.is_some(),
+                "its quoted values may span lines; if none does, set multiline = false",
+            ),
+            (dialect.fixed.is_some_and(|fixed| fixed.unbroken), "it has no line ends"),
+            (!controls.all(|own| own.can_be_joined()), "a control adds up floats"),
+        ];
+        obstacles.into_iter().try_for_each(|(is_there, why)| if is_there { Err(why) } else { Ok(()) })?;
+        let Some(hierarchy) = &self.source.hierarchy else { return Ok(self) };
         let mut first: Option<Carried> = None;
         let peer = self.search(&self.whole, self.whole.bytes.start + HEADER_RANGE, |placed, index, _| {
             let record = placed.chunk.record(index);
@@ -83,7 +88,7 @@ impl<'a> Cutter<'a> {
                 _ => (own.parent.filter(|_| !own.is_trailer), None),
             };
         }
-        Some(self)
+        Ok(self)
     }
 
     /// The first cut in a range of offsets.

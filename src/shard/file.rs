@@ -1,6 +1,6 @@
 //! The one file that a shard leaves. It appears whole or not at all, so a shard may run twice, even at the same time.
 //!
-//! A line names the release and the run. Frames follow: a topic, a length, a checksum and bytes. The last frame is the
+//! A line names the release and the run. Frames follow: a topic, a length, two checksums and bytes. The last frame is the
 //! manifest, and the last eight bytes are its offset. Only the release that wrote a file reads it.
 
 use std::fs::File;
@@ -68,6 +68,8 @@ pub struct Manifest {
     /// For each source, its rejected records other than those of [`Topic::Rejected`].
     pub rejected: Vec<u64>,
     pub seams: Vec<Seams>,
+    /// What ended the shard, if one run might not have come to it. Then nothing else here counts.
+    pub failure: Option<String>,
 }
 
 impl Shard {
@@ -89,9 +91,9 @@ pub fn take_record(input: &mut &[u8]) -> RecordId {
     (varint::take(input) as u32, varint::take(input))
 }
 
-fn checksum(parts: [&[u8]; 2]) -> u32 {
+fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
-    parts.into_iter().for_each(|part| crc.update(part));
+    crc.update(bytes);
     crc.sum()
 }
 
@@ -113,9 +115,9 @@ impl Writer {
     }
 
     pub fn put(&self, topic: Topic, bytes: &[u8]) -> Outcome {
-        let numbers = topic.numbers().into_iter().chain([bytes.len()]);
+        let numbers = topic.numbers().into_iter().chain([bytes.len(), checksum(bytes) as usize]);
         let mut head: Vec<u8> = numbers.flat_map(|number| (number as u32).to_le_bytes()).collect();
-        head.extend(checksum([&head, bytes]).to_le_bytes());
+        head.extend(checksum(&head).to_le_bytes());
         self.with(|file| {
             let file = file.as_mut().ok_or(Failure::Aborted)?;
             file.write_all(&head).and_then(|()| file.write_all(bytes)).cannot("write", &self.path)
@@ -198,15 +200,16 @@ impl Reader {
 
     /// Reads the next frame if it is wanted, and else passes over it.
     fn frame(&mut self, wanted: &dyn Fn(Topic) -> bool) -> io::Result<Topic> {
-        let (mut head, wrong) = ([[0; 4]; 5], || io::Error::other("a checksum is wrong"));
+        let (mut head, wrong) = ([[0; 4]; 6], || io::Error::other("a checksum is wrong"));
         self.file.read_exact(head.as_flattened_mut())?;
-        let [kind, owner, port, length, sum] = head.map(u32::from_le_bytes);
-        let topic = Topic::of([kind, owner, port].map(|number| number as usize)).ok_or_else(wrong)?;
+        let [kind, owner, port, length, sum, own_sum] = head.map(u32::from_le_bytes);
+        let topic = Topic::of([kind, owner, port].map(|number| number as usize));
+        let topic = topic.filter(|_| checksum(head[..5].as_flattened()) == own_sum).ok_or_else(wrong)?;
         if !wanted(topic) {
             return self.file.seek_relative(length.into()).map(|()| topic);
         }
         self.bytes.clear();
         (&mut self.file).take(length.into()).read_to_end(&mut self.bytes)?;
-        if checksum([head[..4].as_flattened(), &self.bytes]) == sum { Ok(topic) } else { Err(wrong()) }
+        if checksum(&self.bytes) == sum { Ok(topic) } else { Err(wrong()) }
     }
 }

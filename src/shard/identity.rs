@@ -17,6 +17,8 @@ pub struct Identity {
     params: BTreeMap<String, String>,
     /// Only if the job asks for it.
     now: Option<i64>,
+    /// Of all that expressions are given, secrets included. Its 12 bits tell a slip, and are too few to test a guess by.
+    values: String,
     /// Each input's size, and when it was changed.
     files: BTreeMap<String, (u64, (i64, i64))>,
 }
@@ -36,13 +38,14 @@ impl Identity {
         Ok(Identity {
             job: plan.provenance.digest.clone(),
             params: plan.provenance.params.clone(),
-            now: plan.reads_clock.then_some(plan.provenance.now),
+            now: plan.asked.clock.then_some(plan.provenance.now),
+            values: digest(&plan.asked.values)[..3].to_owned(),
             files: sources.chain(others).collect::<Outcome<_>>()?,
         })
     }
 
     pub fn digest(&self) -> String {
-        hex(&Sha256::digest(serde_json::to_vec(self).unwrap_or_default())[..16])
+        digest(self)
     }
 
     /// How a shard that was made with `theirs` differs, if it does.
@@ -52,6 +55,8 @@ impl Identity {
         } else if let Some(name) = differing(&self.params, &theirs.params) {
             let value = |own: &Identity| quoted(own.params.get(name).map_or(&[], |value| value.as_bytes()));
             format!("with other parameters: `{name}` was {}, and is {}", value(theirs), value(self))
+        } else if self.values != theirs.values {
+            "with another value of a secret or variable that an expression uses".to_owned()
         } else if self.now != theirs.now {
             "with another --now".to_owned()
         } else {
@@ -62,6 +67,10 @@ impl Identity {
             }
         })
     }
+}
+
+fn digest(value: &impl Serialize) -> String {
+    hex(&Sha256::digest(serde_json::to_vec(value).unwrap_or_default())[..16])
 }
 
 fn differing<'a, T: PartialEq>(a: &'a BTreeMap<String, T>, b: &'a BTreeMap<String, T>) -> Option<&'a String> {

@@ -98,6 +98,9 @@ fn manifest(path: &Path, identity: &Identity) -> Outcome<Manifest> {
 
 /// Opens every divided file, since writing its records takes its layout, and audits those that were cut.
 fn doubt(plan: &Plan, sides: &[Side], manifests: &[Manifest]) -> Outcome<Option<String>> {
+    if let Some(failure) = manifests.iter().find_map(|own| own.failure.as_ref()) {
+        return Ok(Some(format!("one of them ended at {failure}")));
+    }
     let mut pieces: BTreeMap<usize, Vec<&Seams>> = BTreeMap::new();
     manifests
         .iter()

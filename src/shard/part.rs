@@ -10,10 +10,10 @@ use super::identity::Identity;
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
 use super::share::share;
 use crate::batch::{Batch, LAST_RECORD, RecordId};
-use crate::diagnostic::Outcome;
-use crate::format::piece::Share;
+use crate::diagnostic::{Failure, Outcome};
+use crate::format::piece::{Piece, Share};
 use crate::job::Plan;
-use crate::runtime::{Observer, Options, Report, Running};
+use crate::runtime::{Observer, Options, Report, Running, StageCounts};
 use crate::stage::{Out, RowStage, Setup, Stage};
 use crate::store::Publishing;
 
@@ -34,18 +34,44 @@ fn drive(mut plan: Plan, shard: Shard, folder: &Path, running: &mut Running, obs
     running.input_bytes = running.input_bytes.map(|total| total / shard.of);
     let file = Arc::new(Writer::create(&shard.path_in(folder), &identity.digest())?);
     exchange_stages(&mut plan, &sides, &crossings, &share, &file);
-    let ended = running.drive(plan, observer).and_then(|()| {
-        let counted = sides.iter().enumerate().filter(|(_, side)| side.is_in_shards());
-        let mut stages: Vec<_> = counted.map(|(stage, _)| (stage, running.tally.stages[stage].counts())).collect();
-        // The merge counts these rows as it plays them back.
-        for (stage, counts) in &mut stages {
-            crossings.iter().filter(|link| link.stage == *stage).for_each(|link| counts.sent[link.port] = 0);
+    let manifest = Manifest { identity, stages: Vec::new(), rejected: Vec::new(), seams: Vec::new(), failure: None };
+    let is_provisional = share.pieces.values().flatten().any(|piece| depends_on_others(piece, &plan));
+    let ended = match running.drive(plan, observer) {
+        Ok(()) => leave_records(running, &sources, &file).and_then(|rejected| {
+            file.finish(&Manifest {
+                stages: counts(running, &sides, &crossings),
+                rejected,
+                seams: share.take_seams(),
+                ..manifest
+            })
+        }),
+        Err(Failure::Row(failure)) if is_provisional => {
+            tracing::warn!(
+                "{failure}\nThe rest of the file may put that in another light, so the merge will run the whole job."
+            );
+            file.finish(&Manifest { failure: Some(failure), ..manifest })
         }
-        let rejected = leave_records(running, &sources, &file)?;
-        file.finish(&Manifest { identity, stages, rejected, seams: share.take_seams() })
-    });
+        Err(failure) => Err(failure),
+    };
     file.discard();
     ended
+}
+
+/// Whether records in other pieces can reject those of this one, or give them other parents.
+fn depends_on_others(piece: &Piece, plan: &Plan) -> bool {
+    let hierarchy = plan.sources[plan.files[piece.file as usize].source].hierarchy.as_ref();
+    piece.header.is_some()
+        || hierarchy.is_some_and(|own| own.is_judged(None) || own.types.iter().any(|each| each.is_optional))
+}
+
+/// Without the rows that cross to the merge, which counts those as it plays them back.
+fn counts(running: &Running, sides: &[Side], crossings: &[Crossing]) -> Vec<(usize, StageCounts)> {
+    let of = |stage: usize| {
+        let mut counts = running.tally.stages[stage].counts();
+        crossings.iter().filter(|link| link.stage == stage).for_each(|link| counts.sent[link.port] = 0);
+        (stage, counts)
+    };
+    (0..sides.len()).filter(|&stage| sides[stage].is_in_shards()).map(of).collect()
 }
 
 fn exchange_stages(plan: &mut Plan, sides: &[Side], crossings: &[Crossing], share: &Arc<Share>, file: &Arc<Writer>) {

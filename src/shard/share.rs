@@ -46,9 +46,16 @@ pub fn share(plan: &Plan, sources: impl Iterator<Item = usize>, shard: Shard, no
             continue;
         }
         let opened = (first < last).then(|| Cutter::open(&plan.sources[plan.files[index].source], &plan.files, index));
-        let Some(cutter) = opened.transpose()?.and_then(Cutter::survey) else {
-            share.pieces.extend((first == shard.number).then_some((index, None)));
-            continue;
+        let cutter = match opened.transpose()?.map(Cutter::survey) {
+            Some(Ok(cutter)) => cutter,
+            _ if first != shard.number => continue,
+            obstacle => {
+                if let Some(Err(why)) = obstacle {
+                    tracing::info!("{} goes whole to this shard, since {why}", plan.files[index].label);
+                }
+                share.pieces.insert(index, None);
+                continue;
+            }
         };
         let end_of = |number: u64| ends[number as usize - 1] - base;
         let ranges = (first..=last).map(|number| if number == first { 0 } else { end_of(number - 1) }..end_of(number));

@@ -63,6 +63,8 @@ pub struct Catalog {
     /// Files that stages read besides their sources.
     pub other_inputs: Vec<PathBuf>,
     pub databases: Vec<Arc<Database>>,
+    /// Those that are loaded, each as its database, schema and name.
+    pub tables: Vec<String>,
     pub substitutes: Vec<Substitute>,
     /// Whether binding is to go on past a source whose columns cannot be found.
     pub is_survey: bool,

@@ -107,6 +107,13 @@ impl Config for Load {
         }
         let database = database?;
         let table = self.table(columns, database.address.engine, binder);
+        let identity = format!("{:?}", (database.address.identity(), &table.schema, table.name.to_lowercase()));
+        if matches!(table.clearing, Clearing::Alike(_)) && binder.catalog.tables.contains(&identity) {
+            let fault =
+                self.table.fault("this `scope` could delete rows that an earlier stage has just loaded into the table");
+            binder.fault(fault.help("join the links with a funnel, and load them with one stage"));
+        }
+        binder.catalog.tables.push(identity);
         let needs_rows = self.mode == Mode::Replace && !self.allow_empty;
         let types = input.schema.types();
         let start = move |setup: Setup| Ok(Loading::new(setup, database, table, sources, types, needs_rows));

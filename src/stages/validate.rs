@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::batch::{Batch, Rejects, code};
-use crate::diagnostic::{At, Outcome};
+use crate::diagnostic::{At, Outcome, masked};
 use crate::expr::{Formula, Scope, Sql};
 use crate::stage::{Binder, Bound, ByRow, Config, Out, Reach, RowStage, Setup};
 
@@ -53,6 +53,7 @@ impl Config for Validate {
                 binder.fault(code.fault("a code cannot be empty"));
             }
             let code = code.map_or(code::BROKEN_RULE.to_owned(), |code| code.value);
+            let message = message.map(|text| masked(&text).into_owned());
             let formula = binder.keep(Scope::new(&input.schema, binder.params).condition(&check));
             checks.extend(formula.map(|formula| Check { formula, code, message }));
         }

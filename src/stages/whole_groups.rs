@@ -55,7 +55,9 @@ impl Config for WholeGroups {
             let waiting = RowQueue::new(&setup.store, setup.codec(types));
             Ok(Holding { setup, rows_port, kinds, waiting, broken: RecordSet::default() })
         };
-        Some(Bound::new(Reach::Group, start).in_any_order().output(input.clone()).rejecting(input))
+        // Rows in another order may be those of headers, which several shards share.
+        let reach = if input.is_in_source_order() { Reach::Group } else { Reach::Everything };
+        Some(Bound::new(reach, start).in_any_order().output(input.clone()).rejecting(input))
     }
 }
 

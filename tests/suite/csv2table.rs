@@ -107,3 +107,15 @@ mod with_servers {
         assert_eq!(db.tables(), ["readings"]);
     }
 }
+
+#[test]
+fn the_name_of_a_file_is_no_pattern() {
+    let sandbox = Sandbox::new();
+    for (name, row) in [("q{x}", "1"), ("r*", "2"), ("rz", "3"), ("qz", "4")] {
+        sandbox
+            .write(&format!("{{in}}/{name}.csv"), format!("n\n{row}\n"))
+            .write(&format!("{{in}}/{name}.toml"), format!("table = 't{row}'"));
+    }
+    let said = sandbox.write("{in}/csv2table.toml", "url = 'sqlite:test.db'").expect(0, "csv2table {in}");
+    assert_eq!(said.matches(": 1 row into").count(), 4, "{said}");
+}

@@ -38,14 +38,14 @@ fn trailers_are_drafted_with_their_controls() {
     for part in [
         r#"delimiter = "|""#,
         r#""rec_f_1: date""#,
-        r#"tag = "L", parent = "rec_h", fields = [ "rec_l_1: decimal(2)""#,
+        r#"tag = "L", parent = "rec_h", fields = [ "rec_l_1: decimal""#,
         r#"tag = "N", parent = "rec_h""#,
         r#"closes = "rec_h", controls = { rec_t_1 = "count(rec_l)", rec_t_2 = "sum(rec_l_1)" }"#,
         r#"closes = "rec_f", controls = { rec_z_1 = "count(rec_h)" }"#,
     ] {
         assert!(job.contains(part), "{part} in {job}");
     }
-    assert_eq!(sandbox.list("out"), ["rec_l.csv", "rec_n.csv"]);
+    assert_eq!(sandbox.list("out"), ["rec_f.csv", "rec_h.csv", "rec_l.csv", "rec_n.csv"]);
 }
 
 #[test]
@@ -59,6 +59,23 @@ fn a_table_is_drafted_with_its_formats_and_what_is_ambiguous_stays_text() {
     );
     assert!(job.contains(r#""Due", # ambiguous"#) && job.contains(r#""Qty: int?""#), "{job}");
     assert_eq!(drafted("B254,4\nB064,7\n").1.read("out/clean.csv"), "column_1,column_2\nB254,4\nB064,7\n");
+}
+
+#[test]
+fn a_draft_changes_no_value_and_loses_no_row() {
+    for table in [
+        "id,qty,born,country,version\n1,1.250,25/12/55,NO,1.10\n2,750,13/01/62,NO,1.1\n",
+        "Region,2022,Total\nNorth,10,30\nSouth,5,6\n",
+    ] {
+        assert_eq!(drafted(table).1.read("out/clean.csv"), table);
+    }
+    for rows in
+        ["CR,2024-01-01,5.00,\nDR,2024-01-02,,1.50\nCR,2024-01-04,8.00,\nCR,2024-01-05,9.00,\n", "A1,n/a\nA2,5\nA3,6\n"]
+    {
+        assert!(drafted(rows).1.read("out/clean.csv").ends_with(rows));
+    }
+    assert_eq!(drafted("id,name,name\n1,a,b\n").1.read("out/clean.csv"), "id,column_2,column_3\n1,a,b\n");
+    assert_eq!(drafted("H,1\nL,A,1\nL,B,2\nN,x\nH,2\nL,E,5\nN,y\nL,F,6\n").1.read("out/rec_l.csv").lines().count(), 5);
 }
 
 #[test]

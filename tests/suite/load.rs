@@ -303,3 +303,11 @@ fn tls_is_verified_and_the_password_is_never_shown(db: Database) {
     assert_eq!(db.rows("SELECT * FROM t"), ["1|a"]);
     assert!(!(said + &db.sandbox.shell(0, "cat out/*")).contains(&setting("PASSWORD")));
 }
+
+#[test]
+fn a_scope_may_not_reach_the_rows_of_an_earlier_load() {
+    let db = Database::new(Kind::Sqlite, Sandbox::new());
+    let second = "mode = 'append' }, { name = 'more', type = 'load', url = 'sqlite:test.db', table = 't', mode = 'replace', scope = 'id'";
+    let job = db.job(PAIR, "mode = 'append'").read("job.toml").replace("mode = 'append'", second);
+    assert!(db.sandbox.write("job.toml", job).expect(2, "check job.toml").contains("has just loaded"));
+}

@@ -100,3 +100,16 @@ mod with_servers {
         assert!(mail["body"].as_str().unwrap().contains("the header row lacks `n`"));
     }
 }
+
+#[test]
+fn a_template_with_a_broken_action_is_a_fault() {
+    for (subject, exit) in [("{{ ", 2), ("{{ é }}", 2), ("{{ .Job }} {{", 2), ("Grüße {{ printf \"%s é\" .Job }}", 0)]
+    {
+        let table = format!(
+            "[notify]\nsmtp = '127.0.0.1:25'\nfrom = 'a@example.org'\nto = 'b@example.org'\nsubject = '{subject}'"
+        );
+        let said =
+            Sandbox::new().write("p.toml", table).expect(exit, "check $PROJECT/stages/orders.toml --params p.toml");
+        assert!(!said.contains("panicked") && said.contains("template") == (exit == 2), "{said}");
+    }
+}

@@ -233,3 +233,16 @@ fn a_secret_from_the_environment_is_in_no_message_reason_or_report() {
     let said = sandbox.shell(0, "S=hunter2 stagerun run job.toml --report report.json; cat report.json out/*");
     assert!(said.contains("${env:S}") && !said.contains("hunter2"), "{said}");
 }
+
+#[test]
+fn a_secret_is_in_no_excerpt_of_a_job_and_in_no_rule_s_message() {
+    let sandbox = with_older_output();
+    let load = "{ name = 'table', type = 'load', url = 'postgress://u:hunter2@localhost/d', password = \"hunter3\", table = 't', mode = 'append' },";
+    let said = sandbox
+        .write("job.toml", JOB.replace("{ name = \"output\"", &format!("{load}\n{{ name = \"output\"")))
+        .expect(2, "check job.toml");
+    assert!(said.contains("u:*******@") && !said.contains("hunter"), "{said}");
+    let rule = "{ name = 'rule', type = 'validate', rules = [{ check = 'n > 1', message = 'not ${env:TOKEN}' }] },";
+    sandbox.write("job.toml", JOB.replace("{ name = \"output\"", &format!("{rule} {{ name = \"output\"")));
+    assert!(!sandbox.shell(0, "TOKEN=hunter2 stagerun run job.toml; cat out/*").contains("hunter"));
+}

@@ -187,6 +187,52 @@ fn the_controls_of_a_file_are_checked_over_all_its_shards() {
     assert!(sandbox.expect(0, "merge stages/nacha.toml --work-dir work").contains("control_mismatch"));
 }
 
+fn under_a_header(stages: &str, input: &str) -> Sandbox {
+    let job = format!(
+        "stage = [
+          {{ name = 'input', type = 'read', path = 'in.txt', record = [
+            {{ name = 'h', tag = 'H', fields = ['id'] }},
+            {{ name = 'l', tag = 'L', parent = 'h', fields = ['n: int'] }},
+            {{ name = 't', tag = 'T', closes = 'h', fields = ['count: int'], controls = {{ count = 'count(l)' }} }},
+          ] }},
+          {stages},
+          {{ name = 'output', type = 'write', path = 'out/clean.csv' }},
+        ]"
+    );
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("in.txt", input);
+    sandbox
+}
+
+#[test]
+fn a_row_ends_a_sharded_run_only_if_it_would_end_a_single_one() {
+    let stages = "{ name = 'rejects', type = 'rebuild', from = 'input.reject', path = 'out/bad' },
+        { name = 'strict', type = 'validate', from = 'input.l', rules = [{ check = 'n < 9' }] }";
+    for (count, exit) in [(3, 1), (4, 0)] {
+        let sandbox = under_a_header(stages, &format!("H,a\nL,9\nL,1\nL,2\nT,{count}\n"));
+        assert_eq!(compare(&sandbox, "job.toml", 2).unwrap(), 0);
+        sandbox.expect(exit, "merge job.toml --work-dir work");
+    }
+}
+
+#[test]
+fn a_restored_header_is_one_group_in_all_shards() {
+    let stages = "{ name = 'records', type = 'restore' },
+        { name = 'rule', type = 'validate', rules = [{ check = 'n <> 2' }], on_reject = 'drop' },
+        { name = 'whole', type = 'whole_groups', on_reject = 'drop' }";
+    assert_eq!(compare(&under_a_header(stages, "H,a\nL,2\nL,1\nL,3\nL,4\nT,4\n"), "job.toml", 2).unwrap(), 2);
+}
+
+#[test]
+fn shards_must_agree_on_a_secret_that_they_compute_with_and_do_not_store_it() {
+    let sandbox = under_a_header(
+        "{ name = 'salted', type = 'transform', select = ['md5(${env:SALT} || n) AS n'] }",
+        "H,a\nL,1\nT,1\n",
+    );
+    let said = sandbox.shell(1, "SALT=hunter2 stagerun job.toml --shard 1/1 --work-dir w; ! grep -r hunter w; SALT=hunter3 stagerun merge job.toml --work-dir w");
+    assert!(said.contains("another value of a secret") && !said.contains("hunter"), "{said}");
+}
+
 const ORDERS: &str = "stages/orders.toml --work-dir work";
 
 fn with_shards(shards: &[&str]) -> Sandbox {
@@ -207,6 +253,11 @@ fn the_merge_refuses_shards_that_are_missing_foreign_stale_or_damaged() {
         ("stagerun run stages/orders.toml --work-dir work --shard 1/3", "", "has shards of 2 and of 3"),
         ("truncate -s -9 work/shard-1-of-2", "", "shard-1-of-2 is damaged"),
         ("sed -i s/0002,B254/0002,B255/ work/shard-1-of-2", "", "a checksum is wrong"),
+        (
+            "printf '\\77' | dd of=work/shard-2-of-2 bs=1 seek=$(($(head -1 work/shard-2-of-2 | wc -c) + 4)) conv=notrunc",
+            "",
+            "a checksum is wrong",
+        ),
     ] {
         let sandbox = with_shards(&["1/2", "2/2"]);
         sandbox.shell(0, change);

@@ -7,7 +7,7 @@ mod plain;
 
 use self::date::{DateFormat, DigitsDate};
 use self::number::NumberFormat;
-pub use self::plain::{parse_int, spell_plain, write_int, write_plain};
+pub use self::plain::{may_be_thousands, parse_int, spell_plain, write_int, write_plain};
 use super::calendar::DAY;
 use super::{Decimal, Type, Value};
 use crate::diagnostic::Fault;

@@ -16,6 +16,9 @@ use crate::store::{
     take_value,
 };
 
+/// How many rows before its turn a total is fetched from memory.
+const LOOKAHEAD: usize = 16;
+
 pub struct Groups {
     keys: Schema,
     totals: Vec<Aggregate>,
@@ -62,8 +65,6 @@ impl Groups {
         let (mut id_at, mut others) = (vec![ABSENT; batch.positions()], Vec::new());
         for (&row, &id) in rows.iter().zip(&ids) {
             id_at[row as usize] = id;
-            let own = table.accumulators.iter().skip(id as usize * width).take(width);
-            own.for_each(|total| prefetch(&total.count));
             if id == next_id {
                 put_values(key_columns, row as usize, &mut table.values);
                 next_id += 1;
@@ -74,6 +75,12 @@ impl Groups {
         table.accumulators.resize(table.ids.count() * width, Accumulator::default());
         for (index, (total, share)) in self.totals.iter().zip(&shares).enumerate() {
             for row in share.rows.iter().map(|&row| row as usize).filter(|&row| id_at[row] != ABSENT) {
+                let coming =
+                    id_at.get(row + LOOKAHEAD).and_then(|&id| table.accumulators.get(id as usize * width + index));
+                if let Some((first, last)) = coming.map(Accumulator::ends) {
+                    prefetch(first);
+                    prefetch(last);
+                }
                 let own = &mut table.accumulators[id_at[row] as usize * width + index];
                 table.heap_bytes -= own.heap_bytes();
                 total.add(own, share.values.get(row));

@@ -242,7 +242,7 @@ impl Probing {
             message.push_str(if sought.values.is_some() { " is in no range of " } else { " is not in " });
             message.push_str(&self.plan.place);
             if self.plan.missing == Missing::Fail {
-                return Err(Failure::new(format!("{}: {message}", batch.whereabouts(row as usize))));
+                return Err(Failure::of_row(format!("{}: {message}", batch.whereabouts(row as usize))));
             }
             value.clear();
             for (position, column) in sought.keys.columns.iter().chain(&sought.values).enumerate() {

@@ -97,7 +97,7 @@ fn fold_case(text: &[u8], out: &mut Vec<u8>) {
 
 /// The failure for a key whose rows differ.
 pub fn ambiguity(place: &str, key: &str) -> Failure {
-    Failure::new(format!(
+    Failure::of_row(format!(
         "{place}: {key} matches several reference rows, and they differ; \
          remove the wrong one, or set the lookup's `duplicates` to \"first\", \"last\" or \"all\""
     ))
