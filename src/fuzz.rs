@@ -177,7 +177,8 @@ fn expressions(bytes: &[u8]) {
 
 #[test]
 fn no_target_minds_the_shipped_jobs_or_what_fuzzing_has_found() {
-    let findings: [&[u8]; 0] = [];
+    // A trailer whose header was unreadable was taken for a second end of the group before it.
+    let findings: [&[u8]; 1] = [b"\x0401\n02\n02\n98,0,0,2\n?\n98,0,0,2\n"];
     for (_, target) in TARGETS {
         NESTED.iter().map(|job| job.as_bytes()).chain(findings).for_each(target);
     }

@@ -154,11 +154,14 @@ pub enum Place {
     Unknown,
     AfterUnknown,
     Orphan,
+    /// Its header may be the unknown record.
+    OrphanAfterUnknown,
 }
 
 impl Place {
-    /// By their numbers.
-    pub const ALL: [Place; 4] = [Place::Sound, Place::Unknown, Place::AfterUnknown, Place::Orphan];
+    pub fn is_orphan(self) -> bool {
+        matches!(self, Place::Orphan | Place::OrphanAfterUnknown)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -188,6 +191,19 @@ impl Record {
         kind: 0,
         place: Place::Sound,
     };
+
+    /// Its type and place as one number, for storing.
+    #[inline]
+    pub fn class(&self) -> u64 {
+        u64::from(self.kind) << 3 | self.place as u64
+    }
+
+    /// A record that has nothing but that.
+    #[inline]
+    pub fn of_class(class: u64) -> Record {
+        let places = [Place::Sound, Place::Unknown, Place::AfterUnknown, Place::Orphan, Place::OrphanAfterUnknown];
+        Record { kind: (class >> 3) as Kind, place: places[(class as usize & 7).min(places.len() - 1)], ..Record::NONE }
+    }
 
     #[inline]
     pub fn id(&self) -> RecordId {

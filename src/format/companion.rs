@@ -1,7 +1,7 @@
 //! Records that are written whenever another is: a header's trailer, the rest of a unit, and the header that cut a
 //! group short. They are on no row's way back to the source, so the reader logs them, in source order.
 
-use crate::batch::{Place, Record, varint};
+use crate::batch::{Record, varint};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Companion<'a> {
@@ -17,8 +17,8 @@ pub struct Companion<'a> {
 
 impl<'a> Companion<'a> {
     pub fn put(&self, out: &mut Vec<u8>) {
-        let Record { file, line, kind, place, .. } = self.record;
-        let class = u64::from(kind) << 3 | (place as u64) << 1 | u64::from(self.is_computed);
+        let Record { file, line, .. } = self.record;
+        let class = self.record.class() << 1 | u64::from(self.is_computed);
         [file.into(), line, line - self.parent_line, line - self.brought_by, class]
             .into_iter()
             .for_each(|number| varint::put(out, number));
@@ -27,8 +27,7 @@ impl<'a> Companion<'a> {
 
     pub fn take(input: &mut &'a [u8]) -> Companion<'a> {
         let [file, line, parent, brought_by, class] = [(); 5].map(|()| varint::take(input));
-        let (kind, place) = ((class >> 3) as u16, Place::ALL[(class >> 1) as usize & 3]);
-        let record = Record { file: file as u32, line, kind, place, ..Record::NONE };
+        let record = Record { file: file as u32, line, ..Record::of_class(class >> 1) };
         Companion {
             record,
             parent_line: line - parent,

@@ -11,7 +11,7 @@ use super::hierarchy::SKIPPED;
 use super::layouts::{Layouts, stateless};
 use super::placed::Placed;
 use super::rows::Typed;
-use crate::batch::{Batch, Column, ColumnRef, Decimal, Field, Kind, NO_PARENT, Place, Rejects, Schema, Type, Value};
+use crate::batch::{Batch, Column, ColumnRef, Decimal, Field, Kind, NO_PARENT, Rejects, Schema, Type, Value};
 use crate::config::Params;
 use crate::diagnostic::{At, Fault, Faults, Outcome};
 use crate::expr::{Accumulator, Aggregate, Formula, Scope, Sql};
@@ -166,7 +166,7 @@ impl Controls {
         let is_closing = |row: u32| {
             let record = &records[indices[row as usize] as usize];
             let closes = self.header == records.get(record.parent as usize).map(|header| header.kind);
-            closes && record.place != Place::Orphan && group_of[indices[row as usize] as usize] != NO_GROUP
+            closes && !record.place.is_orphan() && group_of[indices[row as usize] as usize] != NO_GROUP
         };
         let trailers = Batch::rows_where(&typed.own_rows(self.trailer), is_closing);
         let groups: Vec<u32> = trailers.iter().map(|&row| group_of[indices[row as usize] as usize]).collect();

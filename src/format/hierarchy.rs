@@ -177,7 +177,7 @@ impl Hierarchy {
                 };
                 (code::UNKNOWN_RECORD, format!("the tag {own} is not one of {}{advice}", tags.join(", ")))
             }
-            Place::AfterUnknown => (
+            Place::AfterUnknown | Place::OrphanAfterUnknown => (
                 code::AFTER_UNKNOWN,
                 format!(
                     "this {own} record follows an unreadable one, which may be its damaged header; mend or remove that one"

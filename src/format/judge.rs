@@ -260,7 +260,7 @@ impl<'a> Judge<'a> {
         for index in placed.own.clone() {
             let record = placed.chunk.record(index);
             let (own, parent_line) = (self.type_of(record), placed.chunk.parent_line(record));
-            let is_closing = own.is_some_and(|own| own.is_trailer) && record.place != Place::Orphan;
+            let is_closing = own.is_some_and(|own| own.is_trailer) && !record.place.is_orphan();
             let brought_by = match cutters.get(&index) {
                 _ if is_closing || (has_units && self.unit_of(placed, index).is_some()) => parent_line,
                 Some(&cut) if own.is_some_and(|own| own.has_children) => cut,

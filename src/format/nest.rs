@@ -181,7 +181,8 @@ impl<'a> Nest<'a> {
             });
         }
         let place = match in_place {
-            _ if after_unknown => Place::AfterUnknown,
+            Some(_) if after_unknown => Place::AfterUnknown,
+            None if after_unknown => Place::OrphanAfterUnknown,
             Some(_) => Place::Sound,
             None => Place::Orphan,
         };

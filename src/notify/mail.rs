@@ -59,6 +59,11 @@ impl Template {
         if action.is_ok_and(|action| action.split(text).any(|between| between.contains("{{"))) {
             return Err(Fault::new("the template is faulty: an action lacks its `}}`, or has a stray character"));
         }
+        // It also panics where `{{- ` follows such a character, so that trimming is done here.
+        let (pieces, last) = (text.split("{{- "), text.matches("{{- ").count());
+        let pieces: Vec<&str> =
+            pieces.enumerate().map(|(at, own)| if at < last { own.trim_ascii_end() } else { own }).collect();
+        let text = pieces.join("{{ ");
         let mut template = Template(gtmpl::Template::default());
         let tried = template.0.parse(text).map_err(|error| error.to_string()).and_then(|()| template.render(sample));
         let fields: Vec<String> =

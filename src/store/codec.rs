@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::batch::{
-    Batch, Chunk, Column, Decimal, Extent, Files, NO_PARENT, Place, Record, Text, Type, Value, Values, varint,
+    Batch, Chunk, Column, Decimal, Extent, Files, NO_PARENT, Record, Text, Type, Value, Values, varint,
 };
 
 #[derive(Debug, Clone)]
@@ -105,7 +105,7 @@ impl RowCodec {
             parent => self.put_record(chunk, chunk.record(parent), depth + 1, out),
         }
         varint::put(out, record.line);
-        varint::put(out, u64::from(record.kind) << 2 | record.place as u64);
+        varint::put(out, record.class());
         varint::put_bytes(out, if self.needs.originals { chunk.bytes_of(record) } else { &[] });
     }
 }
@@ -160,14 +160,7 @@ impl<'a> BatchBuilder<'a> {
             if self.path.get(depth).is_none_or(|&index| self.records[index as usize].id() != (file, line)) {
                 self.path.truncate(depth);
                 self.path.push(self.records.len() as u32);
-                self.records.push(Record {
-                    bytes,
-                    line,
-                    file,
-                    parent,
-                    kind: (class >> 2) as u16,
-                    place: Place::ALL[class as usize & 3],
-                });
+                self.records.push(Record { bytes, line, file, parent, ..Record::of_class(class) });
             }
             parent = self.path[depth];
         }

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::sandbox::{PROJECT, Sandbox, Tuning, seeded, tunings};
+use crate::sandbox::{PROJECT, Sandbox, TUNINGS, Tuning, seeded, tunings};
 
 /// Each item names its own region and order, so that a wrong parent shows in the output.
 pub const JOB: &str = r#"stage = [
@@ -86,6 +86,13 @@ fn checked_rows(job: &str, table: &str, input: &str, tunings: [Tuning; 2]) -> Re
     }
     prop_assert_eq!(run(job, table, &first.rejects, tunings[1]).rows, [""; 0], "from the rejects of\n{}", input);
     Ok(first)
+}
+
+#[test]
+fn the_trailer_of_an_unreadable_header_is_rejected_and_nothing_else() {
+    let results = run("job.toml", "entries", "R,r\nH,a\nL,x,1\nT,1,1,a\n?,b\nL,y,2\nT,1,2,b\nZ,3,r\n", TUNINGS[0]);
+    assert_eq!(results.accepted, "R,r\nH,a\nL,x,1\nT,1,1,a\nZ,1,r\n");
+    assert_eq!(results.rejects, "R,r\n?,b\nL,y,2\nT,1,2,b\nZ,2,r\n");
 }
 
 proptest! {

@@ -103,8 +103,13 @@ mod with_servers {
 
 #[test]
 fn a_template_with_a_broken_action_is_a_fault() {
-    for (subject, exit) in [("{{ ", 2), ("{{ é }}", 2), ("{{ .Job }} {{", 2), ("Grüße {{ printf \"%s é\" .Job }}", 0)]
-    {
+    for (subject, exit) in [
+        ("{{ ", 2),
+        ("{{ é }}", 2),
+        ("{{ .Job }} {{", 2),
+        ("é{{- .Job -}} é", 0),
+        ("Grüße {{ printf \"%s é\" .Job }}", 0),
+    ] {
         let table = format!(
             "[notify]\nsmtp = '127.0.0.1:25'\nfrom = 'a@example.org'\nto = 'b@example.org'\nsubject = '{subject}'"
         );

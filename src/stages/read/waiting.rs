@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::batch::{Chunk, Extent, Files, Layout, Place, Record, varint};
+use crate::batch::{Chunk, Extent, Files, Layout, Record, varint};
 use crate::diagnostic::{Failure, Outcome};
 use crate::format::judge::Rulings;
 use crate::format::placed::Placed;
@@ -50,8 +50,8 @@ impl<'a> Waiting<'a> {
         for record in &chunk.records {
             let (gap, step) =
                 (record.bytes.start.wrapping_sub(previous.bytes.end), record.line.wrapping_sub(previous.line));
-            let class = u64::from(record.kind) << 2 | record.place as u64;
-            [gap.into(), record.bytes.len() as u64, step, record.parent.wrapping_add(1).into(), class]
+
+            [gap.into(), record.bytes.len() as u64, step, record.parent.wrapping_add(1).into(), record.class()]
                 .into_iter()
                 .for_each(|number| varint::put(&mut bytes, number));
             previous = *record;
@@ -92,8 +92,7 @@ impl<'a> Waiting<'a> {
                 line: previous.line.wrapping_add(step),
                 file,
                 parent: (parent as u32).wrapping_sub(1),
-                kind: (class >> 2) as u16,
-                place: Place::ALL[class as usize & 3],
+                ..Record::of_class(class)
             };
             records.push(previous);
         }
