@@ -180,7 +180,9 @@ impl<'a> Splitter<'a> {
     /// Frames bytes that are known to be one record.
     pub fn one(&self, text: &[u8], bytes: Extent, split: &mut Split) {
         let (frames, end, counts) = (split.frames.len(), bytes.end as usize, (split.blank, split.lines));
-        _ = self.records(&text[..end], bytes.start as usize, end, true, split);
+        // The short way is slow to set up, and a limit just past the start keeps it out.
+        let limit = if self.dialect.continuation.is_empty() { end.min(bytes.start as usize + 1) } else { end };
+        _ = self.records(&text[..end], bytes.start as usize, limit, true, split);
         if split.frames.len() == frames {
             split.fields.push(Extent { start: bytes.start, end: bytes.start });
             split.push_frame(bytes, split.fields.len() - 1, false);
