@@ -7,7 +7,7 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Item, Node};
+use super::{Item, Node, Params};
 use crate::diagnostic::{At, Fault, Span};
 
 /// A key whose value is `null` is left out.
@@ -43,7 +43,7 @@ fn node(text: &str, raw: &RawValue) -> serde_json::Result<Node> {
         _ => match serde_json::from_str(raw.get())? {
             Value::Bool(truth) => Item::Bool(truth),
             // Parameters are not filled in here.
-            Value::String(text) => Item::Text(text.replace("${", "$${")),
+            Value::String(text) => Item::Text(Params::escape(&text)),
             other => other.as_i64().map_or_else(|| Item::Text(other.to_string()), Item::Int),
         },
     };

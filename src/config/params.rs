@@ -47,6 +47,11 @@ impl Params {
         }
     }
 
+    /// Text that stays as it is when parameters are filled in.
+    pub fn escape(text: &str) -> String {
+        text.replace("${", "$${")
+    }
+
     pub fn fill(&self, text: &str) -> Result<String, Fault> {
         Params::fill_with(text, |name| self.value(name))
     }

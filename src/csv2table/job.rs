@@ -10,6 +10,7 @@ use super::column::{Column, VALUE};
 use super::settings::{Keys, Mapping, Settings};
 use super::spelling::cleaned;
 use crate::batch::Schema;
+use crate::config::Params;
 use crate::database::{Address, Engine};
 use crate::diagnostic::{Document, Fault, Faults, listed};
 use crate::format::encoding::Charset;
@@ -26,7 +27,7 @@ const ID: &str = "idauto";
 
 /// A string of the job in which nothing is filled in.
 pub fn plain(text: &str) -> Value {
-    text.replace("${", "$${").into()
+    Params::escape(text).into()
 }
 
 /// `None` after a fault. The password goes along as a parameter, so that the job's text can be shown.

@@ -6,16 +6,17 @@ use super::columns::{Guess, guess, guess_all, has_header_row};
 use super::records::{RecordType, record_types};
 use super::sample::{Row, Sample};
 use crate::batch::{Field, Schema, Type};
+use crate::config::Params;
 use crate::format::pattern::Pattern;
 
 /// As a TOML string on one line, in which no parameter is filled.
 fn string(text: &str) -> String {
-    serde_json::Value::from(text.replace("${", "$${")).to_string().replace('\x7f', "\\u007f")
+    serde_json::Value::from(Params::escape(text)).to_string().replace('\x7f', "\\u007f")
 }
 
 pub fn draft(sample: &Sample, path: &Path, encoding: Option<&str>) -> String {
     let has_header = has_header_row(&sample.rows);
-    let types = record_types(&sample.rows).filter(|_| !has_header);
+    let types = if has_header { None } else { record_types(&sample.rows) };
     let mut lines = vec![
         "# Drafted from the first records of a sample. Check the types, and give the fields their names.\n".to_owned(),
         format!("[params]\ninput = {}\noutput_dir = \"out\"\n", string(&Pattern::escape(&path.to_string_lossy()))),

@@ -26,7 +26,6 @@ pub struct Plan {
     /// Files that stages read besides their sources.
     pub other_inputs: Vec<PathBuf>,
     pub asked: Asked,
-
     pub targets: Vec<Target>,
     pub participants: Vec<Arc<dyn Participant>>,
     /// Files to publish with the data, each with its content.
