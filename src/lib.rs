@@ -11,6 +11,8 @@ mod diagnostic;
 
 mod workers;
 
+mod simd;
+
 mod config;
 
 mod batch;

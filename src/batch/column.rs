@@ -1,5 +1,6 @@
 //! One column of a batch.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::calendar::DAY;
@@ -193,6 +194,12 @@ impl Column {
     #[inline]
     pub fn write_plain(&self, row: usize, out: &mut Vec<u8>) {
         spelling::write_plain(self.kind, self.get(row), out);
+    }
+
+    /// As [`Column::plain`], with no copy of text.
+    #[inline]
+    pub fn spelt(&self, row: usize) -> Cow<'_, [u8]> {
+        self.text().map_or_else(|| self.plain(row).into(), |text| text.get(row).into())
     }
 
     pub fn plain(&self, row: usize) -> Vec<u8> {

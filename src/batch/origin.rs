@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::{Extent, Replay};
+use crate::simd::prefetch;
 
 pub type Encoding = &'static encoding_rs::Encoding;
 
@@ -260,6 +261,35 @@ impl Chunk {
         path.clear();
         path.extend(self.lineage(index));
         path.reverse();
+    }
+
+    /// A chunk of only the records at `origins` and their ancestors, to which `origins` then point.
+    pub fn excerpt(&self, origins: &mut [u32]) -> Chunk {
+        // They are far apart, so memory is asked for all at once.
+        origins.iter().for_each(|&index| prefetch(self.record(index)));
+        for record in origins.iter().map(|&index| self.record(index)) {
+            self.records.get(record.parent as usize).into_iter().for_each(prefetch);
+            self.bytes_of(record).first().into_iter().for_each(prefetch);
+        }
+        let (mut records, mut bytes) = (Vec::with_capacity(2 * origins.len()), Vec::with_capacity(32 * origins.len()));
+        // The last row's records, which the next may share: where each was, and where it is.
+        let (mut copied, mut path): (Vec<(u32, u32)>, _) = Default::default();
+        for origin in origins {
+            self.path_to(*origin, &mut path);
+            let mut parent = NO_PARENT;
+            for (depth, &index) in path.iter().enumerate() {
+                if copied.get(depth).is_none_or(|&(old, _)| old != index) {
+                    let (record, start) = (self.record(index), bytes.len());
+                    copied.truncate(depth);
+                    copied.push((index, records.len() as u32));
+                    bytes.extend_from_slice(self.bytes_of(record));
+                    records.push(Record { bytes: Extent::new(start, bytes.len()), parent, ..*record });
+                }
+                parent = copied[depth].1;
+            }
+            *origin = parent;
+        }
+        Chunk { files: self.files.clone(), bytes: Arc::new(bytes), records, one_file: self.one_file }
     }
 
     /// A record itself or its ancestor, whichever is of `kind`.

@@ -1,6 +1,5 @@
 //! Why rows were rejected. A row's reasons are packed one after another into a single text value.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use ahash::AHashSet;
@@ -31,6 +30,8 @@ pub mod code {
 
 /// The most bytes of a value that a reason repeats. The reject file has all of it.
 const MAX_VALUE: usize = 1000;
+/// Rejects that are fewer than one in so many records get a chunk of their own.
+const SPARSE: usize = 4;
 
 /// All parts are UTF-8.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -47,6 +48,12 @@ impl<'a> Reason<'a> {
         [self.stage, self.code, self.field, self.value, self.message]
     }
 
+    #[inline(always)]
+    fn take(packed: &mut &'a [u8]) -> Reason<'a> {
+        let (stage, code, field) = (varint::take_bytes(packed), varint::take_bytes(packed), varint::take_bytes(packed));
+        Reason { stage, code, field, value: varint::take_bytes(packed), message: varint::take_bytes(packed) }
+    }
+
     fn pack(&self, out: &mut Vec<u8>) {
         self.parts().iter().for_each(|part| varint::put_bytes(out, part));
     }
@@ -54,12 +61,15 @@ impl<'a> Reason<'a> {
 
 #[inline]
 pub fn reasons_in(mut packed: &[u8]) -> impl Iterator<Item = Reason<'_>> {
-    std::iter::from_fn(move || {
-        (!packed.is_empty()).then(|| {
-            let mut part = || varint::take_bytes(&mut packed);
-            Reason { stage: part(), code: part(), field: part(), value: part(), message: part() }
-        })
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            (!packed.is_empty()).then(
+                #[inline(always)]
+                || Reason::take(&mut packed),
+            )
+        },
+    )
 }
 
 /// Appends the reasons in `packed`, each once.
@@ -88,9 +98,14 @@ impl<'a> Rejects<'a> {
 
     #[inline(never)]
     pub fn add(&mut self, row: u32, code: &str, field: &str, value: &[u8], message: &str) {
-        let value = str::from_utf8(value).map_or_else(|_| String::from_utf8_lossy(value), Cow::Borrowed);
-        let value = &value[..value.floor_char_boundary(MAX_VALUE)];
-        let [stage, code, field, value, message] = [self.stage, code, field, value, message].map(str::as_bytes);
+        let shown;
+        let value = if value.len() <= MAX_VALUE && value.is_ascii() {
+            value
+        } else {
+            shown = String::from_utf8_lossy(value);
+            &shown.as_bytes()[..shown.floor_char_boundary(MAX_VALUE)]
+        };
+        let [stage, code, field, message] = [self.stage, code, field, message].map(str::as_bytes);
         let start = self.packed.len();
         Reason { stage, code, field, value, message }.pack(&mut self.packed);
         self.note(row, Extent::new(start, self.packed.len()));
@@ -150,13 +165,22 @@ impl<'a> Rejects<'a> {
         self.found.sort_by_key(|&(row, _)| row);
         let rows: Vec<u32> = self.found.chunk_by(|a, b| a.0 == b.0).map(|own| own[0].0).collect();
         let mut rejected = batch.take(&rows);
-        let mut by_row = self.found.chunk_by(|a, b| a.0 == b.0);
-        let reasons = Text::build(rows.len(), &rejected.rows, |row, out| {
-            out.extend_from_slice(rejected.reasons_of(row));
-            for (_, reason) in by_row.next().unwrap_or_default() {
-                out.extend_from_slice(&self.packed[reason.range()]);
-            }
-        });
+        // A few rows would keep the whole table of records alive, and every later stage would wait for memory to reach them.
+        if SPARSE * rows.len() < batch.chunk.records.len() {
+            rejected.chunk = Arc::new(batch.chunk.excerpt(Arc::make_mut(&mut rejected.origins).as_mut_slice()));
+        }
+        let is_as_packed = rejected.reasons.is_none() && rows.len() == self.found.len();
+        let reasons = if is_as_packed {
+            Text::new(Arc::new(self.packed), self.found.iter().map(|&(_, reason)| reason).collect())
+        } else {
+            let mut by_row = self.found.chunk_by(|a, b| a.0 == b.0);
+            Text::build(rows.len(), &rejected.rows, |row, out| {
+                out.extend_from_slice(rejected.reasons_of(row));
+                for (_, reason) in by_row.next().unwrap_or_default() {
+                    out.extend_from_slice(&self.packed[reason.range()]);
+                }
+            })
+        };
         rejected.reasons = Some(Arc::new(reasons));
         rejected
     }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::simd::fastest;
+
 /// Bytes of a buffer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Extent {
@@ -63,6 +65,13 @@ impl Text {
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         &self.data[self.extents[row].range()]
+    }
+
+    pub fn has_empty(&self) -> bool {
+        fastest(
+            #[inline(always)]
+            || self.extents.iter().fold(u32::MAX, |least, extent| least.min(extent.end - extent.start)) == 0,
+        )
     }
 
     pub fn take(&self, rows: &[u32]) -> Text {

@@ -9,22 +9,25 @@ pub fn put(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take(input: &mut &[u8]) -> u64 {
-    if let [byte @ 0..0x80, rest @ ..] = *input {
-        *input = rest;
-        return u64::from(*byte);
-    }
-    let (mut number, mut shift) = (0, 0);
-    while let Some((&byte, rest)) = input.split_first() {
-        *input = rest;
-        number |= u64::from(byte & 0x7f).wrapping_shl(shift);
-        if byte < 0x80 {
-            break;
-        }
-        shift += 7;
-    }
+    let number;
+    (number, *input) = match *input {
+        [byte @ 0..0x80, rest @ ..] => (u64::from(*byte), rest),
+        long => take_long(long),
+    };
     number
+}
+
+fn take_long(input: &[u8]) -> (u64, &[u8]) {
+    let mut number = 0;
+    for (at, &byte) in input.iter().enumerate() {
+        number |= u64::from(byte & 0x7f).wrapping_shl(7 * at as u32);
+        if byte < 0x80 {
+            return (number, &input[at + 1..]);
+        }
+    }
+    (number, &[])
 }
 
 #[inline]
@@ -33,7 +36,7 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_bytes<'a>(input: &mut &'a [u8]) -> &'a [u8] {
     let length = take(input) as usize;
     take_exactly(input, length)

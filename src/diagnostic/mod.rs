@@ -11,4 +11,4 @@ pub use failure::{Failure, IoContext, Outcome};
 pub use fault::{Document, Fault, Faults};
 pub use located::{At, LOCATED, Span};
 pub use secrets::{is_secret, keep_if_secret, keep_secret, masked};
-pub use wording::{closest, counted, grouped, hex, listed, quoted};
+pub use wording::{closest, counted, grouped, hex, listed, push_quoted, quoted};

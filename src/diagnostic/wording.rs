@@ -29,15 +29,19 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
 
 /// A value from the data, in quotes, on one line and of bounded length. It cannot steer a terminal.
 pub fn quoted(value: &[u8]) -> String {
-    if value.len() <= SHOWN_CHARS
-        && value.iter().all(|byte| (b' '..=b'~').contains(byte))
-        && let Ok(plain) = str::from_utf8(value)
-    {
-        return ["\"", plain, "\""].concat();
+    let mut shown = String::with_capacity(value.len().min(SHOWN_CHARS) + 2);
+    push_quoted(value, &mut shown);
+    shown
+}
+
+/// Appends what [`quoted`] gives.
+pub fn push_quoted(value: &[u8], shown: &mut String) {
+    shown.push('"');
+    if value.len() <= SHOWN_CHARS && value.iter().all(|byte| (b' '..=b'~').contains(byte)) {
+        value.iter().for_each(|&byte| shown.push(char::from(byte & 0x7f)));
+        return shown.push('"');
     }
     let head = String::from_utf8_lossy(&value[..value.len().min(4 * (SHOWN_CHARS + 1))]);
-    let mut shown = String::with_capacity(head.len() + 2);
-    shown.push('"');
     for (count, character) in head.chars().enumerate() {
         if count == SHOWN_CHARS {
             shown.push('…');
@@ -51,7 +55,6 @@ pub fn quoted(value: &[u8]) -> String {
         }
     }
     shown.push('"');
-    shown
 }
 
 pub fn hex(bytes: &[u8]) -> String {

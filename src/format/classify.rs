@@ -45,14 +45,7 @@ impl<'a> Classifier<'a> {
         let mut kinds: Vec<Kind> = match framed.width() {
             _ if self.rules.is_some() => return None,
             Some(_) => frames.iter().map(|frame| hierarchy.kind_of(framed.tag(frame, &self.tag_at))).collect(),
-            None => {
-                let (leading_byte, position) = (framed.leading_byte(), self.tag_at.start);
-                let kind = |frame| match leading_byte(frame).filter(|_| position == 0) {
-                    Some(tag) => hierarchy.kind_of(&[tag]),
-                    None => hierarchy.kind_of(framed.value(frame, position)),
-                };
-                frames.iter().map(kind).collect()
-            }
+            None => framed.map_tags(frames, self.tag_at.start, |tag| hierarchy.kind_of(tag)),
         };
         for (kind, frame) in kinds.iter_mut().zip(frames).take_while(|_| framed.split.has_bad_quote) {
             *kind = if Classifier::is_cut_off(frame, self.tag_at.start) { UNKNOWN } else { *kind };

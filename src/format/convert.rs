@@ -10,6 +10,7 @@ use super::split::{self, Frame, Split};
 use crate::batch::spelling::parse_int;
 use crate::batch::{Column, Decimal, Dialect, Extent, Purity, Rejects, Text, Type, Values, code};
 use crate::diagnostic::quoted;
+use crate::simd::{fastest, positions_of};
 
 /// Hears of a faulty field: its row, a code, its text, and a way to make the message.
 pub type Complain<'a> = &'a mut dyn FnMut(usize, &str, &[u8], &dyn Fn() -> String);
@@ -103,18 +104,26 @@ impl<'a> Framed<'a> {
         }
     }
 
-    /// The first field of a frame, if that is one byte which needs no closer look.
+    /// What `of_tag` gives for each frame's field at `position`. One letter or digit at the start needs no closer look.
     #[inline(always)]
-    pub fn leading_byte(&self) -> impl Fn(&Frame) -> Option<u8> {
-        let (data, delimiter) = (&self.data[..], <[u8; 1]>::try_from(&self.dialect.delimiter[..]).ok());
-        let quote = self.dialect.quote;
-        move |frame| {
-            let (byte, next) = match *data.get(frame.bytes.start as usize..)?.first_chunk()? {
-                [opening, byte, closing, next] if Some(opening) == quote && opening == closing => (byte, next),
-                [byte, next, ..] => (byte, next),
-            };
-            (Some([next]) == delimiter && byte != next && byte.is_ascii_alphanumeric()).then_some(byte)
-        }
+    pub fn map_tags<T: Copy>(&self, frames: &[Frame], position: usize, of_tag: impl Fn(&[u8]) -> T) -> Vec<T> {
+        let closely = |frame: &Frame| of_tag(self.value(frame, position));
+        let (&[delimiter], 0, 64..) = (&self.dialect.delimiter[..], position, frames.len()) else {
+            return frames.iter().map(closely).collect();
+        };
+        let (data, quote) = (&self.data[..], self.dialect.quote.unwrap_or(delimiter));
+        let is_tag = |byte: u8| byte.is_ascii_alphanumeric() && byte != delimiter && byte != quote;
+        let known: [Option<T>; 256] = std::array::from_fn(|byte| is_tag(byte as u8).then(|| of_tag(&[byte as u8])));
+        let quoted = if quote == delimiter { u32::MAX } else { u32::from_le_bytes([quote, 0, quote, delimiter]) };
+        let at_a_glance = move |start: usize| match *data.get(start..start + 4)?.first_chunk::<4>()? {
+            [byte, next, ..] if next == delimiter => known[usize::from(byte)],
+            start if u32::from_le_bytes(start) & !0xff00 == quoted => known[usize::from(start[1])],
+            _ => None,
+        };
+        frames
+            .iter()
+            .map(move |frame| at_a_glance(frame.bytes.start as usize).unwrap_or_else(|| closely(frame)))
+            .collect()
     }
 
     #[inline]
@@ -338,17 +347,9 @@ fn read_obvious(spec: &FieldSpec, text: &Text, column: &mut Column) -> Vec<usize
     let (rows, mut doubtful) = (0..text.extents.len(), Vec::new());
     match &mut column.values {
         Values::Text(_) if spec.when_empty == WhenEmpty::Keep => {}
-        Values::Text(_) if text.extents.iter().fold(true, |filled, extent| filled & !extent.is_empty()) => {}
+        Values::Text(_) if !text.has_empty() => {}
         Values::Text(_) => doubtful.extend(rows.filter(|&row| text.extents[row].is_empty())),
-        Values::Int(ints) if column.kind == Type::Int && spec.spelling.is_plain() => {
-            let data = &text.data[..];
-            for (row, (int, &extent)) in ints.iter_mut().zip(&text.extents).enumerate() {
-                match short_int(data, extent).or_else(|| parse_int(&data[extent.range()])) {
-                    Some(read) => *int = read,
-                    None => doubtful.push(row),
-                }
-            }
-        }
+        Values::Int(ints) if column.kind == Type::Int && spec.spelling.is_plain() => doubtful = read_ints(text, ints),
         Values::Int(days)
             if column.kind == Type::Date
                 && let Some(picture) = spec.spelling.digits_date() =>
@@ -377,19 +378,45 @@ fn read_obvious(spec: &FieldSpec, text: &Text, column: &mut Column) -> Vec<usize
     doubtful
 }
 
+/// Gives the rows that are no plain ints.
+fn read_ints(text: &Text, ints: &mut [i64]) -> Vec<usize> {
+    let (data, extents, mut doubtful) = (&text.data[..], &text.extents[..], Vec::new());
+    let unread = fastest(
+        #[inline(always)]
+        move || {
+            let mut unread = false;
+            for (int, &extent) in ints.iter_mut().zip(extents) {
+                *int = short_int(data, extent).unwrap_or_else(|| {
+                    std::hint::cold_path();
+                    unread = true;
+                    -1
+                });
+            }
+            &mut ints[..if unread { extents.len() } else { 0 }]
+        },
+    );
+    for row in positions_of(unread, -1).into_iter().map(|row| row as usize) {
+        unread[row] = parse_int(text.get(row)).unwrap_or_else(|| {
+            doubtful.push(row);
+            0
+        });
+    }
+    doubtful
+}
+
 /// Reads one to eight digits as one word, with no branch on how many there are.
-#[inline]
+#[inline(always)]
 fn short_int(data: &[u8], extent: Extent) -> Option<i64> {
     const ONES: u64 = 0x0101_0101_0101_0101;
-    let word = u64::from_le_bytes(*data.get(extent.start as usize..)?.first_chunk()?);
+    let word = u64::from_le_bytes(*data.get(extent.start as usize..extent.start as usize + 8)?.first_chunk()?);
     // Shifting drops what follows the number and leaves zeros before it.
     let digits = (1..=8).contains(&extent.len()).then(|| (word ^ (0x30 * ONES)) << (64 - 8 * extent.len()))?;
     if (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES) != 0 {
         return None;
     }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
+    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as i64)
 }
 
 #[cfg(test)]

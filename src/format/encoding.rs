@@ -95,6 +95,12 @@ pub fn find_break(encoding: Encoding, bytes: &[u8]) -> Option<(usize, u8)> {
 /// How many lines end in `bytes`, and whether the last one does.
 #[inline]
 pub fn count_lines(encoding: Encoding, mut bytes: &[u8]) -> (u64, bool) {
+    // One short line, as most records are, is not worth a search.
+    if let ([line @ .., b'\r', b'\n'] | [line @ .., b'\n'], ..32, 1) = (bytes, bytes.len(), unit_width(encoding))
+        && line.iter().all(|&byte| byte > b'\r')
+    {
+        return (1, true);
+    }
     let (mut lines, mut previous) = (0, 0);
     while let Some((at, byte)) = find_break(encoding, bytes) {
         lines += u64::from(!(at == 0 && previous == b'\r' && byte == b'\n'));

@@ -16,6 +16,7 @@ pub mod hierarchy;
 pub mod input;
 pub mod judge;
 pub mod layouts;
+mod lines;
 pub mod nest;
 pub mod pattern;
 pub mod piece;

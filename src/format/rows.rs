@@ -1,5 +1,6 @@
 //! From placed records to rows: one batch for a flat file, or one for each record type with its ancestors' fields.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::convert::{Converted, Framed};
@@ -8,8 +9,9 @@ use super::hierarchy::{SKIPPED, UNKNOWN};
 use super::layouts::Layouts;
 use super::placed::Placed;
 use super::repeat::Repeated;
-use crate::batch::{Batch, Chunk, Column, Extent, Kind, Layout, NO_PARENT, Place, Rejects, Type, Values};
+use crate::batch::{Batch, Chunk, Column, Extent, Kind, Layout, Place, Record, Rejects, Type, Values};
 use crate::diagnostic::Outcome;
+use crate::simd::positions_of;
 
 /// The sound rows of a flat file's chunk, and the others. `skips` says that some records may be [`SKIPPED`].
 pub fn flat(placed: &Placed, shape: &Shape, layout: &Layout, skips: bool, stage: &str) -> (Batch, Option<Batch>) {
@@ -77,17 +79,17 @@ impl<'a> Typed<'a> {
             |kind| layouts.types.get(kind).map(|own| &own.shape),
             &mut rejects,
         );
-        let mut groups = vec![Vec::new(); layouts.types.len() + 2];
-        let (last, mut all_in_place) = (groups.len() - 1, true);
-        for (index, record) in (0..).zip(&chunk.records) {
-            groups[if record.kind == SKIPPED { last - 1 } else { usize::from(record.kind).min(last) }].push(index);
+        let mut all_in_place = true;
+        let kind_of = |record: &Record| {
             all_in_place &= record.place == Place::Sound;
-        }
+            record.kind
+        };
+        let kinds: Vec<Kind> = chunk.records.iter().map(kind_of).collect();
         let types = layouts.types.iter().map(|_| Records::default()).collect();
         let mut typed = Typed { layouts, chunk: chunk.clone(), own: placed.own.clone(), types, rejects };
         // Parents go first, because a record's place, which includes a rejected parent, is judged before its fields.
         for kind in layouts.outermost_first().into_iter().chain([UNKNOWN]) {
-            let indices = std::mem::take(&mut groups[usize::from(kind).min(last)]);
+            let indices = if kind == UNKNOWN && all_in_place { Vec::new() } else { positions_of(&kinds, kind) };
             let tag_at = &hierarchy
                 .types
                 .get(usize::from(kind))
@@ -136,13 +138,16 @@ impl<'a> Typed<'a> {
     /// A row for each of `indices`, with the fields of the ancestors that `kind` has. One that a record lacks gives nulls.
     fn inheritance(&self, kind: Kind, indices: &Arc<Vec<u32>>) -> Batch {
         let (records, mut columns) = (&self.chunk.records[..], Vec::new());
-        let parent_of = |index: u32| records.get(index as usize).map_or(NO_PARENT, |record| record.parent);
-        let mut above: Vec<u32> = indices.iter().map(|&index| parent_of(index)).collect();
+        // For each row, the record whose parent is the next to look at.
+        let mut below = Cow::Borrowed(&indices[..]);
         for ancestor in self.layouts.hierarchy.lineage(kind).skip(1) {
-            let (headers, mut position_of) = (self.records(ancestor), vec![Column::NO_ROW; records.len() + 1]);
+            let (headers, mut position_of) = (self.records(ancestor), vec![Column::NO_ROW; records.len()]);
             (0..).zip(headers.indices.iter()).for_each(|(position, &index)| position_of[index as usize] = position);
-            let positions: Vec<u32> =
-                above.iter().map(|&index| position_of[(index as usize).min(records.len())]).collect();
+            let position_of = &position_of[..];
+            let position = move |&index: &u32| {
+                position_of.get(records[index as usize].parent as usize).copied().unwrap_or(Column::NO_ROW)
+            };
+            let positions: Vec<u32> = below.iter().map(position).collect();
             let fields = self
                 .layouts
                 .get(ancestor)
@@ -150,9 +155,10 @@ impl<'a> Typed<'a> {
                 .map(|field| Arc::new(headers.fields[field].take_or_null(&positions)));
             columns.splice(..0, fields);
             if self.layouts.hierarchy.get(ancestor).parent.is_some() {
-                for (index, _) in above.iter_mut().zip(&positions).filter(|(_, position)| **position != Column::NO_ROW)
+                for (index, _) in
+                    below.to_mut().iter_mut().zip(&positions).filter(|(_, position)| **position != Column::NO_ROW)
                 {
-                    *index = parent_of(*index);
+                    *index = records[*index as usize].parent;
                 }
             }
         }

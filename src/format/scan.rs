@@ -3,6 +3,7 @@
 use wide::u8x16;
 
 use crate::batch::Extent;
+use crate::simd::{padded, take_lowest};
 
 /// Up to four bytes to look for.
 #[derive(Debug, Clone, Copy)]
@@ -33,21 +34,6 @@ impl Needles {
         let (block, [a, b, c, d]) = (u8x16::from_array(*block), self.0);
         (block.simd_eq(a) | block.simd_eq(b) | block.simd_eq(c) | block.simd_eq(d)).to_bitmask()
     }
-}
-
-/// A bit for each byte of `block` that is `byte`.
-#[inline(always)]
-pub fn bits_of<const STEP: usize>(block: &[u8; STEP], byte: u8) -> u64 {
-    let part = |part: &[u8; 16]| u64::from(u8x16::from_array(*part).simd_eq(u8x16::splat(byte)).to_bitmask());
-    block.as_chunks::<16>().0.iter().rev().fold(0, |bits, each| bits << 16 | part(each))
-}
-
-/// Takes the lowest set bit, and gives its position.
-#[inline(always)]
-pub fn take_lowest(bits: &mut u64) -> usize {
-    let position = bits.trailing_zeros() as usize;
-    *bits &= bits.wrapping_sub(1);
-    position
 }
 
 /// The positions of needles in `data[start..end]`, found `STEP` bytes at a time: a multiple of 16, up to 64.
@@ -84,11 +70,6 @@ impl<'a, const STEP: usize> Marks<'a, STEP> {
     fn needles_in(&self, block: &[u8; STEP]) -> u64 {
         block.as_chunks::<16>().0.iter().rev().fold(0, |bits, part| bits << 16 | u64::from(self.needles.find(part)))
     }
-}
-
-#[cold]
-pub fn padded<const STEP: usize>(bytes: &[u8]) -> [u8; STEP] {
-    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or_default())
 }
 
 impl<const STEP: usize> Iterator for Marks<'_, STEP> {

@@ -11,13 +11,14 @@
 mod continued;
 mod fixed;
 mod plain;
+mod short;
 
-pub use self::plain::short_cells;
+pub use self::short::short_cells;
 use super::scan::{Marks, Needles};
 use super::{MAX_FIELDS, MAX_RECORD};
 use crate::batch::{Dialect, Extent, fingerprint};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Frame {
     /// Line end included.
     pub bytes: Extent,
@@ -111,19 +112,25 @@ impl Split {
 
     /// One field of each of `frames`.
     pub fn column(&self, frames: &[u32], position: usize) -> Vec<Extent> {
-        self.each(frames, |fields| fields.get(position).copied().unwrap_or_default())
+        self.each(frames, position, |fields, first, _| fields[first])
     }
 
     /// From one field to the end of the last, for each of `frames`.
     pub fn rests(&self, frames: &[u32], position: usize) -> Vec<Extent> {
-        self.each(frames, |fields| rest(fields, position))
+        self.each(frames, position, |fields, first, last| Extent { start: fields[first].start, end: fields[last].end })
     }
 
+    /// `pick` is given all fields, and where among them a frame has the one at `position` and its last.
     #[inline(always)]
-    fn each(&self, frames: &[u32], pick: impl Fn(&[Extent]) -> Extent) -> Vec<Extent> {
+    fn each(&self, frames: &[u32], position: usize, pick: impl Fn(&[Extent], usize, usize) -> Extent) -> Vec<Extent> {
         let (all, fields) = (&self.frames[..], &self.fields[..]);
-        let own = |frame: &Frame| &fields[frame.first as usize..frame.first as usize + frame.width()];
-        frames.iter().map(|&index| pick(own(&all[index as usize]))).collect()
+        let picked = move |&index: &u32| match &all[index as usize] {
+            frame if position < frame.width() => {
+                pick(fields, frame.first as usize + position, frame.first as usize + frame.width() - 1)
+            }
+            _ => Extent::default(),
+        };
+        frames.iter().map(picked).collect()
     }
 
     /// Makes a frame of the fields from `first` on.

@@ -1,7 +1,7 @@
 //! Writes rows as delimited or fixed-width text, or as JSON Lines.
 //!
 //! Each column is first spelt on its own, in a loop that knows its type. Text that needs no quotes is left where it
-//! is. Rows are then put together by copying alone.
+//! is. [`Lines`] then puts the rows together.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,14 +10,11 @@ use encoding_rs::UTF_8;
 
 use super::encoding::Charset;
 use super::fixed::Slot;
-use super::scan::{Needles, padded};
+use super::lines::Lines;
+use super::scan::Needles;
 use crate::batch::spelling::{Spelling, spell_plain};
-use crate::batch::{Column, Extent, Fixed, Purity, Rejects, Text, Type, Value, Values, code};
+use crate::batch::{Column, Fixed, Purity, Rejects, Text, Type, Value, Values, code};
 use crate::diagnostic::{Fault, quoted};
-
-/// Short values are copied as one block of this size, which does not branch on their length.
-const BLOCK: usize = 16;
-const BUFFER: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub enum Syntax {
@@ -252,78 +249,4 @@ pub fn enclose(mut value: &[u8], quote: u8, out: &mut Vec<u8>) {
     }
     out.extend_from_slice(value);
     out.push(quote);
-}
-
-/// Rows whose cells are spelt.
-pub struct Lines<'a> {
-    cells: Vec<Cow<'a, Text>>,
-    /// What stands before each cell, and after the last.
-    joints: Vec<Vec<u8>>,
-    charset: Charset,
-}
-
-impl Lines<'_> {
-    pub fn write(&self, rows: &[u32], out: &mut Vec<u8>) {
-        let start = out.len();
-        self.assemble(rows, out);
-        if self.charset.encoding != UTF_8 {
-            // Each cell was tried on its own.
-            _ = self.charset.encode(&String::from_utf8_lossy(&out.split_off(start)), out);
-        }
-    }
-
-    /// Rows are put together in a small buffer that stays in the nearest cache, and has room to copy too much.
-    fn assemble(&self, rows: &[u32], out: &mut Vec<u8>) {
-        let lanes: Vec<Lane<'_>> =
-            self.cells.iter().zip(&self.joints[1..]).map(|(text, joint)| Lane::new(text, joint)).collect();
-        let (opening, mut buffer, mut at) = (&self.joints[0][..], [0; BUFFER + 2 * BLOCK], 0);
-        for &row in rows {
-            if !opening.is_empty() {
-                at = flush([&buffer[..at], opening, &[]], out);
-            }
-            for lane in &lanes {
-                let extent = lane.extents[row as usize];
-                let (start, length) = (extent.start as usize, extent.len());
-                at = match lane.data.get(start..start + BLOCK) {
-                    Some(block) if length <= BLOCK && at < lane.limit => {
-                        let room = &mut buffer[at % BUFFER..];
-                        room[..BLOCK].copy_from_slice(block);
-                        room[length..length + BLOCK].copy_from_slice(&lane.joint_block);
-                        at + length + lane.joint.len()
-                    }
-                    _ => flush([&buffer[..at], &lane.data[extent.range()], lane.joint], out),
-                };
-            }
-        }
-        out.extend_from_slice(&buffer[..at]);
-    }
-}
-
-/// A column's cells, and what follows each.
-struct Lane<'a> {
-    data: &'a [u8],
-    extents: &'a [Extent],
-    joint: &'a [u8],
-    joint_block: [u8; BLOCK],
-    /// How full the buffer may be for a cell to go there. With a long joint, none does.
-    limit: usize,
-}
-
-impl<'a> Lane<'a> {
-    fn new(text: &'a Text, joint: &'a [u8]) -> Lane<'a> {
-        Lane {
-            data: &text.data,
-            extents: &text.extents,
-            joint,
-            joint_block: padded(joint),
-            limit: if joint.len() <= BLOCK { BUFFER } else { 0 },
-        }
-    }
-}
-
-/// Gives what the buffer then holds.
-#[inline(never)]
-fn flush(parts: [&[u8]; 3], out: &mut Vec<u8>) -> usize {
-    parts.iter().for_each(|part| out.extend_from_slice(part));
-    0
 }

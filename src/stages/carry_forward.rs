@@ -20,6 +20,7 @@ use crate::format::cells::CellSplitter;
 use crate::format::declaration::{Declaration, Surroundings, field_specs};
 use crate::format::fields::Shape;
 use crate::format::hierarchy::{Hierarchy, RecordType, SKIPPED, UNKNOWN, Unknown};
+use crate::simd::positions_of;
 use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
 
 /// Splits each header record's `column` into the `carry` columns, puts those on the details below it, and passes only
@@ -146,7 +147,13 @@ impl Stage for Carrying {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
         let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
         let (mut rejects, earlier) = (Rejects::new(&self.setup.name), self.open.take());
-        let Sorted { headers, mut details, mut positions } = self.sort_out(&batch);
+        let [mut headers, mut details] = self.sort_out(&batch);
+        // If nothing else stands among them, the rows between the first header and a detail that are no details are headers.
+        let first = headers.first().map_or(0, |first| first + 1);
+        let mut positions: Vec<u32> = details.iter().zip(first..).map(|(at, others)| at - others).collect();
+        if batch.rows.len() < batch.positions() {
+            headers.iter_mut().chain(&mut details).for_each(|at| *at = batch.rows[*at as usize]);
+        }
         let carried = self.splitter.split(&batch, text, &headers, &mut rejects)?;
         self.open = match headers.last() {
             Some(&row) if rejects.has(row) => None,
@@ -184,34 +191,23 @@ impl Stage for Carrying {
     }
 }
 
-/// A batch's sound headers, and the usual details with the position of each one's header among those.
-struct Sorted {
-    headers: Vec<u32>,
-    details: Vec<u32>,
-    positions: Vec<u32>,
-}
-
 impl Carrying {
-    /// A usual detail is of the first kind listed, and stands right under its header. Nothing branches on what a row is.
-    fn sort_out(&self, batch: &Batch) -> Sorted {
-        let (records, origins, usual) =
-            (&batch.chunk.records[..], &batch.origins[..], self.details.first().copied().unwrap_or(UNKNOWN));
-        let [mut headers, mut details, mut positions] = [(); 3].map(|()| vec![0; batch.rows.len()]);
-        let (mut header_count, mut detail_count, mut header) = (0, 0, NO_PARENT - 1);
-        for &row in &batch.rows {
+    /// Where among the rows the sound headers are, and the usual details: those of the first kind listed that stand right under their header.
+    /// Nothing branches on what a row is.
+    fn sort_out(&self, batch: &Batch) -> [Vec<u32>; 2] {
+        const HEADER: u8 = 1;
+        const DETAIL: u8 = 2;
+        let (records, origins) = (&batch.chunk.records[..], &batch.origins[..]);
+        let (kind, usual, mut header) = (self.header, self.details.first().copied().unwrap_or(UNKNOWN), NO_PARENT - 1);
+        let role = move |&row: &u32| {
             let index = origins[row as usize];
             let record = &records[index as usize];
-            let kind = if record.place == Place::Sound { record.kind } else { SKIPPED };
-            (headers[header_count], details[detail_count], positions[detail_count]) =
-                (row, row, (header_count as u32).wrapping_sub(1));
-            header = std::hint::select_unpredictable(kind == self.header, index, header);
-            header_count += usize::from(kind == self.header);
-            detail_count += usize::from((kind == usual) & (record.parent == header));
-        }
-        headers.truncate(header_count);
-        details.truncate(detail_count);
-        positions.truncate(detail_count);
-        Sorted { headers, details, positions }
+            let own = if record.place == Place::Sound { record.kind } else { SKIPPED };
+            header = std::hint::select_unpredictable(own == kind, index, header);
+            HEADER * u8::from(own == kind) + DETAIL * u8::from((own == usual) & (record.parent == header))
+        };
+        let roles: Vec<u8> = batch.rows.iter().map(role).collect();
+        [HEADER, DETAIL].map(|role| positions_of(&roles, role))
     }
 
     /// Whether a row is a detail of `header`, which is the last if that was sound. Otherwise it is rejected.

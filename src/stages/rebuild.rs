@@ -65,7 +65,14 @@ impl Config for Rebuild {
         let start = |setup: Setup| {
             let files = plan.start(&setup)?;
             Ok(Rebuilding {
-                tree: Tree { files, last: Record::NONE, reasons: Vec::new(), united: Vec::new(), path: Vec::new() },
+                tree: Tree {
+                    files,
+                    last: Record::NONE,
+                    reasons: Vec::new(),
+                    united: Vec::new(),
+                    path: Vec::new(),
+                    written: 0,
+                },
                 sources: link.sources,
                 codec: setup.codec(Vec::new()),
                 reached: vec![(0, 0); setup.ports],
@@ -130,15 +137,17 @@ impl Stage for Rebuilding {
             due.extend(batch.rows.extract_if(.., |row| id(*row) < passed).map(|row| (id(row), *port, index, row)));
         }
         due.sort();
-        due.into_iter().try_for_each(|(.., index, row)| self.tree.write(&waiting[index].1, row, out))?;
+        due.into_iter().try_for_each(|(.., index, row)| self.tree.write(&waiting[index].1, row))?;
+        out.count(Count::Written, std::mem::take(&mut self.tree.written));
         waiting.retain(|(_, batch)| !batch.rows.is_empty());
         held.resize(pinned(waiting));
         Ok(())
     }
 
     fn end(&mut self, out: &mut dyn Out) -> Outcome {
-        let write = |batch: Batch| batch.rows.iter().try_for_each(|&row| self.tree.write(&batch, row, out));
+        let write = |batch: Batch| batch.rows.iter().try_for_each(|&row| self.tree.write(&batch, row));
         self.setup.drain(self.sorter.finish()?, &self.codec, write)?;
+        out.count(Count::Written, self.tree.written);
         self.tree.explain_last()?;
         self.tree.files.finish()
     }
@@ -152,10 +161,12 @@ struct Tree {
     reasons: Vec<u8>,
     united: Vec<u8>,
     path: Vec<u32>,
+    /// Records that are not yet counted.
+    written: u64,
 }
 
 impl Tree {
-    fn write(&mut self, batch: &Batch, row: u32, out: &mut dyn Out) -> Outcome {
+    fn write(&mut self, batch: &Batch, row: u32) -> Outcome {
         batch.chunk.path_to(batch.origins[row as usize], &mut self.path);
         for depth in 0..self.path.len() {
             let record = batch.chunk.record(self.path[depth]);
@@ -163,7 +174,7 @@ impl Tree {
                 self.explain_last()?;
                 self.files.write(&batch.chunk, record)?;
                 self.last = *record;
-                out.count(Count::Written, 1);
+                self.written += 1;
             }
         }
         self.reasons.extend_from_slice(batch.reasons_of(row as usize));

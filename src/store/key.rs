@@ -22,18 +22,24 @@ impl SortKey {
 
 /// For each row, bytes that sort as `keys` say.
 pub fn sort_keys(batch: &Batch, keys: &[SortKey]) -> Text {
+    let rank = |row: usize| batch.file(row).map_or(-1, |file| file.rank.into());
+    // A replayed record that was added has no line in the source, and its place is what counts.
+    let line = |row: usize| batch.record(row).line as i64;
+    if keys == SortKey::SOURCE_ORDER {
+        return Text::build(batch.positions(), &batch.rows, |row, out| {
+            put_ordered_int(rank(row), out);
+            put_ordered_int(line(row), out);
+        });
+    }
     let columns: Vec<Arc<Column>> = keys
         .iter()
         .map(|key| match key.column {
             ColumnRef::Meta(Meta::File) => {
-                let rank = |row| batch.file(row).map_or(-1, |file| file.rank.into());
                 Arc::new(Column::from_ints(Type::Int, (0..batch.positions()).map(rank).collect()))
             }
-            // A replayed record that was added has no line in the source, and its place is what counts.
-            ColumnRef::Meta(Meta::Line) => Arc::new(Column::from_ints(
-                Type::Int,
-                (0..batch.positions()).map(|row| batch.record(row).line as i64).collect(),
-            )),
+            ColumnRef::Meta(Meta::Line) => {
+                Arc::new(Column::from_ints(Type::Int, (0..batch.positions()).map(line).collect()))
+            }
             column => batch.column(column),
         })
         .collect();
@@ -74,14 +80,7 @@ pub fn put_ordered(value: Value<'_>, out: &mut Vec<u8>) {
             out.extend(text.iter().map(|byte| byte.wrapping_add(2)));
             out.push(1);
         }
-        Value::Int(int) => {
-            // Only the bytes that matter, after their count, which keeps the keys of most rows within one word.
-            let length = 8 - (int ^ (int >> 63)).leading_zeros() as usize / 8;
-            let end = out.len() + 1 + length;
-            out.push(if int < 0 { 0x7f - length as u8 } else { 0x80 + length as u8 });
-            out.extend_from_slice(&int.wrapping_shl(64 - 8 * length as u32).to_be_bytes());
-            out.truncate(end);
-        }
+        Value::Int(int) => put_ordered_int(int, out),
         Value::Float(float) => {
             let bits = (float + 0.0).to_bits();
             out.push(1);
@@ -96,6 +95,17 @@ pub fn put_ordered(value: Value<'_>, out: &mut Vec<u8>) {
             }
         }
     }
+}
+
+/// Only the bytes that matter, after their count, which keeps the keys of most rows within one word.
+#[inline(always)]
+fn put_ordered_int(int: i64, out: &mut Vec<u8>) {
+    let (length, mut bytes) = (8 - (int ^ (int >> 63)).leading_zeros() as usize / 8, [0; 9]);
+    bytes[0] = if int < 0 { 0x7f - length as u8 } else { 0x80 + length as u8 };
+    bytes[1..].copy_from_slice(&int.wrapping_shl(64 - 8 * length as u32).to_be_bytes());
+    let end = out.len() + 1 + length;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
 }
 
 #[cfg(test)]

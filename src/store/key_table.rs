@@ -7,9 +7,10 @@
 use std::borrow::Cow;
 
 use ahash::RandomState;
-use wide::u32x4;
+use wide::{u8x16, u32x4};
 
 use crate::batch::{Batch, Text, varint};
+use crate::simd::{fastest, prefetch};
 
 /// The id of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
@@ -20,14 +21,15 @@ const SLOTS: usize = 4;
 /// From this many buckets on, memory counts for more than the odd second look.
 const LARGE: usize = 1 << 18;
 
-/// For each length, the bits of that many bytes.
-const MASKS: [u128; MAX_INLINE + 1] = {
-    let (mut masks, mut length) = ([0; MAX_INLINE + 1], 0);
+/// For each length of a short key: a mask of that many bytes, and what marks the length.
+static SHORT: [[[u8; 16]; 2]; MAX_INLINE + 1] = {
+    let (mut table, mut length) = ([[[0; 16]; 2]; MAX_INLINE + 1], 0);
     while length <= MAX_INLINE {
-        masks[length] = (1 << (8 * length)) - 1;
+        table[length][0] = ((1_u128 << (8 * length)) - 1).to_le_bytes();
+        table[length][1][MAX_INLINE] = length as u8 + 1;
         length += 1;
     }
-    masks
+    table
 };
 
 /// A short key's bytes and length. For a long one: where it is stored, in words of 8 bytes, and 56 bits of its hash
@@ -45,12 +47,21 @@ struct Bucket {
 const EMPTY: Bucket = Bucket { words: [[0; SLOTS]; 3], ids: [ABSENT; SLOTS] };
 
 impl Bucket {
+    #[inline(always)]
+    fn same(&self, words: Words, word: usize) -> u32x4 {
+        u32x4::from(self.words[word]).simd_eq(u32x4::splat(words[word]))
+    }
+
+    #[inline(always)]
+    fn matching_all(&self, words: Words) -> u32x4 {
+        self.same(words, 0) & self.same(words, 1) & self.same(words, 2)
+    }
+
     /// A bit for each slot that has these words, or for a long key this hash.
     #[inline(always)]
     fn matching(&self, words: Words) -> u32 {
-        let same = |word: usize| u32x4::from(self.words[word]).simd_eq(u32x4::splat(words[word]));
-        let hashes = same(1) & same(2);
-        (if words[2] < LONG { hashes & same(0) } else { hashes }).to_bitmask()
+        (if words[2] < LONG { self.matching_all(words) } else { self.same(words, 1) & self.same(words, 2) })
+            .to_bitmask()
     }
 
     fn slots(&self) -> impl Iterator<Item = (Words, u32)> {
@@ -64,6 +75,26 @@ struct Probe {
     hash: u32,
 }
 
+impl Probe {
+    /// Of a short key, as [`SHORT`] makes it. It is not yet hashed.
+    #[inline(always)]
+    fn of(bytes: [u8; 16]) -> Probe {
+        let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
+        Probe { words: [word(0), word(4), word(8)], hash: 0 }
+    }
+
+    /// Two folded multiplications, as in the hasher itself, without its bookkeeping.
+    #[inline(always)]
+    fn hashed(&self, [a, b, c]: [u64; 3]) -> u32 {
+        let fold = |a: u64, b: u64| {
+            let product = u128::from(a) * u128::from(b);
+            product as u64 ^ (product >> 64) as u64
+        };
+        let low = u64::from(self.words[1]) << 32 | u64::from(self.words[0]);
+        fold(fold(low ^ a, u64::from(self.words[2]) ^ b), c) as u32
+    }
+}
+
 pub struct KeyTable {
     /// A power of two in length.
     buckets: Vec<Bucket>,
@@ -71,15 +102,6 @@ pub struct KeyTable {
     count: u32,
     hasher: RandomState,
     seeds: [u64; 3],
-}
-
-/// Asks for the memory of `item`, and does not wait for it.
-#[inline(always)]
-pub fn prefetch<T: Copy>(item: &T) {
-    #[cfg(target_arch = "x86_64")]
-    safe_arch::prefetch_t0(item);
-    #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(*item);
 }
 
 fn buckets_for(keys: usize) -> usize {
@@ -122,12 +144,18 @@ impl KeyTable {
     /// The id of each row's key, or [`ABSENT`].
     pub fn find(&self, keys: &Text, rows: &[u32]) -> Vec<u32> {
         let (mut ids, mut probes) = (vec![ABSENT; rows.len()], [Probe::default(); GROUP]);
-        for (rows, ids) in rows.chunks(GROUP).zip(ids.chunks_mut(GROUP)) {
-            self.prepare(keys, rows, &mut probes);
-            for ((id, &row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
-                *id = self.id_of(probe, keys, row);
-            }
-        }
+        fastest(
+            #[inline(always)]
+            || {
+                let (buckets, mask) = self.homes();
+                for (rows, ids) in rows.chunks(GROUP).zip(ids.chunks_mut(GROUP)) {
+                    self.prepare(keys, rows, &mut probes);
+                    for ((id, row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
+                        *id = self.id_of(&buckets[probe.hash as usize & mask], probe, keys, row);
+                    }
+                }
+            },
+        );
         ids
     }
 
@@ -139,10 +167,10 @@ impl KeyTable {
                 self.grow();
             }
             self.prepare(keys, rows, &mut probes);
-            for ((id, &row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
-                *id = self.id_of(probe, keys, row);
+            for ((id, row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
+                *id = self.id_of(self.home(probe), probe, keys, row);
                 if *id == ABSENT {
-                    *id = self.add(*probe, keys.get(row as usize));
+                    *id = self.add(*probe, keys.get(*row as usize));
                 }
             }
         }
@@ -185,16 +213,31 @@ impl KeyTable {
         &self.buckets[probe.hash as usize & (self.buckets.len() - 1)]
     }
 
+    /// The buckets, and the mask that makes a hash a position among them, in a form that needs no check of bounds.
+    #[inline(always)]
+    fn homes(&self) -> (&[Bucket], usize) {
+        let mask = self.buckets.len() - 1;
+        (&self.buckets[..=mask], mask)
+    }
+
     #[inline(always)]
     fn prepare(&self, keys: &Text, rows: &[u32], probes: &mut [Probe; GROUP]) {
-        let (data, extents) = (&keys.data[..], &keys.extents[..]);
+        let (data, extents, seeds, (buckets, mask)) = (&keys.data[..], &keys.extents[..], self.seeds, self.homes());
         for (probe, &row) in probes.iter_mut().zip(rows) {
             let (start, length) = (extents[row as usize].start as usize, extents[row as usize].len());
-            *probe = match (data.get(start..start + 16).and_then(<[u8]>::first_chunk), MASKS.get(length)) {
-                (Some(&block), Some(mask)) => self.inline_probe(u128::from_le_bytes(block) & mask, length),
-                _ => self.other_probe(&data[start..start + length]),
+            let hash = match (data.get(start..start + 16).and_then(<[u8]>::first_chunk), SHORT.get(length)) {
+                (Some(&block), Some(&[kept, mark])) => {
+                    let bytes = u8x16::from_array(block) & u8x16::from_array(kept) | u8x16::from_array(mark);
+                    *probe = Probe::of(bytes.to_array());
+                    probe.hashed(seeds)
+                }
+                _ => {
+                    *probe = self.other_probe(&data[start..start + length]);
+                    probe.hash
+                }
             };
-            prefetch(&self.home(probe).ids[0]);
+            probe.hash = hash;
+            prefetch(&buckets[hash as usize & mask].ids[0]);
         }
         for probe in probes.iter().take(if self.long_keys.is_empty() { 0 } else { rows.len() }) {
             let (bucket, matching) = (self.home(probe), self.home(probe).matching(probe.words));
@@ -205,28 +248,17 @@ impl KeyTable {
 
     #[inline(never)]
     fn other_probe(&self, key: &[u8]) -> Probe {
-        if key.len() <= MAX_INLINE {
-            return self
-                .inline_probe(key.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)), key.len());
-        }
-        let hash = self.hasher.hash_one(key);
-        self.probe([0, hash as u32, LONG | (hash >> 32) as u32])
-    }
-
-    #[inline(always)]
-    fn inline_probe(&self, bytes: u128, length: usize) -> Probe {
-        self.probe([bytes as u32, (bytes >> 32) as u32, (bytes >> 64) as u32 | (length as u32 + 1) << 24])
-    }
-
-    /// Two folded multiplications, as in the hasher itself, without its bookkeeping.
-    #[inline(always)]
-    fn probe(&self, words: Words) -> Probe {
-        let fold = |a: u64, b: u64| {
-            let product = u128::from(a) * u128::from(b);
-            product as u64 ^ (product >> 64) as u64
+        let probe = match SHORT.get(key.len()) {
+            Some(&[_, mut bytes]) => {
+                bytes[..key.len()].copy_from_slice(key);
+                Probe::of(bytes)
+            }
+            None => {
+                let hash = self.hasher.hash_one(key);
+                Probe { words: [0, hash as u32, LONG | (hash >> 32) as u32], hash: 0 }
+            }
         };
-        let ([a, b, c], low) = (self.seeds, u64::from(words[1]) << 32 | u64::from(words[0]));
-        Probe { words, hash: fold(fold(low ^ a, u64::from(words[2]) ^ b), c) as u32 }
+        Probe { hash: probe.hashed(self.seeds), ..probe }
     }
 
     fn long_key(&self, place: u32) -> &[u8] {
@@ -234,23 +266,23 @@ impl KeyTable {
     }
 
     #[inline(always)]
-    fn id_of(&self, probe: &Probe, keys: &Text, row: u32) -> u32 {
-        let bucket = self.home(probe);
-        match bucket.matching(probe.words) {
+    fn id_of(&self, bucket: &Bucket, probe: &Probe, keys: &Text, row: &u32) -> u32 {
+        // A long key's first word is where it is stored, which a probe does not know.
+        match bucket.matching_all(probe.words).to_bitmask() {
             matching @ 1.. if probe.words[2] < LONG => bucket.ids[matching.trailing_zeros() as usize % SLOTS],
-            _ => self.search(probe, keys.get(row as usize)),
+            _ => self.search(probe, keys, *row),
         }
     }
 
     #[inline(never)]
-    fn search(&self, probe: &Probe, key: &[u8]) -> u32 {
+    fn search(&self, probe: &Probe, keys: &Text, row: u32) -> u32 {
         let mut position = probe.hash as usize;
         loop {
             let bucket = &self.buckets[position & (self.buckets.len() - 1)];
             let mut matching = bucket.matching(probe.words);
             while matching != 0 {
                 let slot = matching.trailing_zeros() as usize % SLOTS;
-                if probe.words[2] < LONG || self.long_key(bucket.words[0][slot]) == key {
+                if probe.words[2] < LONG || self.long_key(bucket.words[0][slot]) == keys.get(row as usize) {
                     return bucket.ids[slot];
                 }
                 matching &= matching - 1;
@@ -265,7 +297,8 @@ impl KeyTable {
     fn grow(&mut self) {
         let mut buckets = vec![EMPTY; 2 * self.buckets.len()];
         for (words, id) in self.buckets.iter().flat_map(Bucket::slots) {
-            let hash = self.probe(if words[2] < LONG { words } else { [0, words[1], words[2]] }).hash;
+            let hash = Probe { words: if words[2] < LONG { words } else { [0, words[1], words[2]] }, hash: 0 }
+                .hashed(self.seeds);
             insert(&mut buckets, Probe { words, hash }, id);
         }
         self.buckets = buckets;

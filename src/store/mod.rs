@@ -18,7 +18,7 @@ mod whole;
 pub use budget::{Reservation, Store};
 pub use codec::{BatchBuilder, Needs, RowCodec, put_value, put_values, take_value};
 pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
-pub use key_table::{ABSENT, KeyTable, prefetch};
+pub use key_table::{ABSENT, KeyTable};
 pub use log::{Cursor, Log};
 pub use outputs::{OutputId, Outputs};
 pub use participant::{Loaded, Participant, Participants};

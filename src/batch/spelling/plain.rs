@@ -62,6 +62,10 @@ pub fn write_int(int: i64, out: &mut Vec<u8>) {
             out.truncate(end);
         }
         None if (0..100_000_000).contains(&int) => write_digits(int as u32, 1, 0, out),
+        None if (0..10_i64.pow(16)).contains(&int) => {
+            write_digits((int / 100_000_000) as u32, 1, 0, out);
+            write_digits((int % 100_000_000) as u32, 8, 0, out);
+        }
         None => out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes()),
     }
 }

@@ -4,11 +4,13 @@
 use super::{Excess, Frame, Split, Splitter};
 use crate::batch::Extent;
 use crate::format::MAX_FIELDS;
-use crate::format::scan::{bits_of, padded, take_lowest};
+use crate::simd::{bits_of, fastest, padded, spread, take_lowest};
 
 /// The most text that is framed before the number of fields in a line is looked at.
 const MAX_WINDOW: usize = 1 << 20;
 const MIN_WINDOW: usize = 16;
+/// The bytes whose marks are gathered at a time, so that those stay in the nearest cache.
+const STRIPE: usize = 2048;
 
 impl Splitter<'_> {
     /// Frames the whole lines from `start` up to `limit` or the first that has an unusual quote, and gives the offset after them.
@@ -23,8 +25,14 @@ impl Splitter<'_> {
         let (old_frames, old_fields) = (split.frames.len(), split.fields.len());
         let (lines, widest, may_have_blank) =
             match self.dialect.quote.filter(|&quote| memchr::memchr(quote, window).is_some()) {
-                Some(quote) => self.frame(text, start, window.len(), Some(Quotes::new(quote)), split),
-                None => self.frame(text, start, window.len(), None, split),
+                Some(quote) => fastest(
+                    #[inline(always)]
+                    || self.frame(window, start as u32, Some(Quotes::new(quote)), split),
+                ),
+                None => fastest(
+                    #[inline(always)]
+                    || self.frame(window, start as u32, None, split),
+                ),
             };
         let window = &text[start..split.frames[old_frames..].last().map_or(start, |last| last.bytes.end as usize)];
         let crs = memchr::memchr_iter(b'\r', window).count();
@@ -76,50 +84,89 @@ impl Splitter<'_> {
         Ok(())
     }
 
-    /// Frames `length` bytes, which end in LF. Gives their lines, the most fields in one, and whether any may be blank.
+    /// Frames text that stands at `start` and ends in LF. Gives its lines, the most fields in one, and whether any may be blank.
     #[inline(always)]
-    fn frame(
-        &self,
-        text: &[u8],
-        start: usize,
-        length: usize,
-        mut quotes: Option<Quotes>,
-        split: &mut Split,
-    ) -> (u32, usize, bool) {
-        let (delimiter, (blocks, tail)) = (self.dialect.delimiter[0], text[start..start + length].as_chunks::<64>());
-        let (mut field, mut first) = (start as u32, split.fields.len() as u32);
-        // For each line, the number of fields up to its end. The masks on indices spare the bounds checks.
-        let (mut ends, mut found, mut found_ends) = (Vec::with_capacity(length / 8), [Extent::default(); 64], [0; 64]);
-        for (base, block) in (start as u32..).step_by(64).zip(blocks.iter().chain([&padded(tail)])) {
-            let inside = u64::MAX.checked_shr((base + 64).saturating_sub((start + length) as u32)).unwrap_or(0);
-            let (line_ends, before) = (bits_of(block, b'\n'), split.fields.len() as u32);
-            let (mut marks, mut fields, mut lines) = ((line_ends | bits_of(block, delimiter)) & inside, 0, 0);
-            if let Some(quotes) = &mut quotes {
-                let Some(outside) = quotes.pass(block, marks, line_ends) else { break };
+    fn frame(&self, window: &[u8], start: u32, mut quotes: Option<Quotes>, split: &mut Split) -> (u32, usize, bool) {
+        let doubtful: [bool; 256] = std::array::from_fn(|byte| self.may_be_blank(byte as u8));
+        let (mut first, mut record, mut line) = (split.fields.len() as u32, start, split.lines);
+        let (mut stripe, mut widest, mut may_have_blank) = (Stripe::at(start), 0, false);
+        for bytes in window.chunks(STRIPE) {
+            let is_whole = stripe.scan(bytes, self.dialect.delimiter[0], &mut quotes);
+            let (before, starts) = (split.fields.len() as u32, &stripe.starts[..=stripe.fields]);
+            let old_frames = split.frames.len();
+            split.fields.resize(before as usize + stripe.fields, Extent::default());
+            for ((field, &start), &next) in split.fields[before as usize..].iter_mut().zip(starts).zip(&starts[1..]) {
+                *field = Extent { start, end: next - 1 };
+            }
+            split.frames.resize(old_frames + stripe.lines, Frame::default());
+            for (frame, &fields) in split.frames[old_frames..].iter_mut().zip(&stripe.line_ends) {
+                let (bytes, count) = (Extent { start: record, end: starts[fields as usize] }, before + fields - first);
+                *frame = Frame { bytes, first, count: count as u16, bad_quote: false, line };
+                may_have_blank |= doubtful[usize::from(window[(record - start) as usize])];
+                (widest, record, first, line) = (widest.max(count), bytes.end, before + fields, line + 1);
+            }
+            if !is_whole {
+                break;
+            }
+        }
+        split.fields.truncate(first as usize);
+        split.may_have_doubled_quote |= quotes.is_some_and(|quotes| quotes.doubled != 0);
+        (line - split.lines, widest as usize, may_have_blank)
+    }
+}
+
+/// The fields and lines that end in a stretch of text.
+struct Stripe {
+    /// Where each of those fields starts, and then the next one.
+    starts: [u32; 1 + STRIPE + 64],
+    fields: usize,
+    /// For each line, how many of the fields stand before its end.
+    line_ends: [u32; STRIPE + 64],
+    lines: usize,
+    /// Where the stretch ends.
+    end: u32,
+}
+
+impl Stripe {
+    fn at(start: u32) -> Stripe {
+        let mut stripe = Stripe { starts: [0; _], fields: 0, line_ends: [0; _], lines: 0, end: start };
+        stripe.starts[0] = start;
+        stripe
+    }
+
+    /// Moves on to the next stretch. `false` if it stops early, at an unusual quote.
+    #[inline(always)]
+    fn scan(&mut self, bytes: &[u8], delimiter: u8, quotes: &mut Option<Quotes>) -> bool {
+        self.starts[0] = self.starts[self.fields];
+        let (mut fields, mut lines, mut base, mut is_whole) = (0, 0, self.end, true);
+        for block in bytes.chunks(64) {
+            let (last, inside);
+            let block = match block.first_chunk() {
+                Some(whole) => {
+                    inside = u64::MAX;
+                    whole
+                }
+                None => {
+                    (last, inside) = (padded::<64>(block), (1 << block.len()) - 1);
+                    &last
+                }
+            };
+            let line_ends = bits_of(block, b'\n');
+            let mut marks = line_ends | bits_of(block, delimiter) & inside;
+            if let Some(quotes) = quotes {
+                let Some(outside) = quotes.pass(block, marks, line_ends) else {
+                    is_whole = false;
+                    break;
+                };
                 marks = outside;
             }
-            while marks != 0 {
-                let bit = take_lowest(&mut marks) as u32;
-                found[fields % 64] = Extent { start: std::mem::replace(&mut field, base + bit + 1), end: base + bit };
-                fields += 1;
-                found_ends[lines % 64] = before + fields as u32;
-                lines += (line_ends >> bit & 1) as usize;
-            }
-            append(&mut split.fields, &found, fields);
-            append(&mut ends, &found_ends, lines);
+            let fields_up_to = |ends: u64| fields as u32 + (marks & (ends ^ ends.wrapping_sub(1))).count_ones();
+            lines += spread(line_ends, &mut self.line_ends[lines..], fields_up_to);
+            fields += spread(marks, &mut self.starts[1 + fields..], |marks| base + 1 + marks.trailing_zeros());
+            base += 64;
         }
-        split.fields.truncate(ends.last().map_or(first, |&end| end) as usize);
-        split.may_have_doubled_quote |= quotes.is_some_and(|quotes| quotes.doubled != 0);
-        let (fields, mut record, mut widest, mut may_have_blank) = (&split.fields[..], start as u32, 0, false);
-        let doubtful: [bool; 256] = std::array::from_fn(|byte| self.may_be_blank(byte as u8));
-        split.frames.extend(ends.iter().zip(split.lines..).map(|(&end, line)| {
-            let bytes = Extent { start: record, end: fields[end as usize - 1].end + 1 };
-            let frame = Frame { bytes, first, count: (end - first) as u16, bad_quote: false, line };
-            may_have_blank |= doubtful[usize::from(text[record as usize])];
-            (widest, record, first) = (widest.max(end - first), bytes.end, end);
-            frame
-        }));
-        (ends.len() as u32, widest as usize, may_have_blank)
+        (self.fields, self.lines, self.end) = (fields, lines, base);
+        is_whole
     }
 }
 
@@ -155,63 +202,6 @@ impl Quotes {
 
 /// The bits from each first of a pair up to the second, which is left out.
 #[inline(always)]
-fn between_pairs(bits: u64) -> u64 {
+pub(super) fn between_pairs(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ (bits << shift))
-}
-
-/// Appends the first `count` of `items`. Copying a fixed number and cutting afterwards needs no call.
-#[inline(always)]
-fn append<T: Copy>(out: &mut Vec<T>, items: &[T; 64], count: usize) {
-    let end = out.len() + count;
-    if count <= 24 {
-        out.extend_from_slice(&items[..24])
-    } else {
-        out.extend_from_slice(items)
-    }
-    out.truncate(end);
-}
-
-/// Splits values straight into `width` columns, unless one is long, has more fields than that, or has an unusual quote.
-pub fn short_cells(
-    data: &[u8],
-    cells: &[Extent],
-    delimiter: u8,
-    quote: Option<u8>,
-    width: usize,
-) -> Option<Vec<Vec<Extent>>> {
-    fn marks<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8, quote: Option<u8>) -> Option<Vec<u64>> {
-        let bits = |cell: &Extent, byte: u8| {
-            let rest = &data[cell.start as usize..];
-            let bits = rest
-                .first_chunk::<STEP>()
-                .map_or_else(|| bits_of::<STEP>(&padded(rest), byte), |block| bits_of(block, byte));
-            bits & ((1 << cell.len()) - 1)
-        };
-        let Some(quote) = quote else { return Some(cells.iter().map(|cell| bits(cell, delimiter)).collect()) };
-        let mut misplaced = 0;
-        let outside = |cell: &Extent| {
-            let (quotes, end) = (bits(cell, quote), 1 << cell.len());
-            let inside = between_pairs(quotes);
-            let marks = bits(cell, delimiter) & !inside;
-            misplaced |=
-                (quotes & inside & !(marks << 1 | 1)) | ((quotes & !inside) << 1 & !(marks | end)) | (inside & end);
-            marks
-        };
-        Some(cells.iter().map(outside).collect()).filter(|_| misplaced == 0)
-    }
-    let mut marks = match cells.iter().fold(0, |longest, cell| longest | cell.len()) {
-        ..16 => marks::<16>(data, cells, delimiter, quote)?,
-        16..64 => marks::<64>(data, cells, delimiter, quote)?,
-        _ => return None,
-    };
-    let (mut left, mut columns) = (cells.to_vec(), Vec::new());
-    for _ in 1..width {
-        let take = |((cell, left), marks): ((&Extent, &mut Extent), &mut u64)| {
-            let end = cell.end.min(cell.start + take_lowest(marks) as u32);
-            Extent { start: std::mem::replace(&mut left.start, cell.end.min(end + 1)), end }
-        };
-        columns.push(cells.iter().zip(&mut left).zip(&mut marks).map(take).collect());
-    }
-    columns.push(left);
-    (marks.iter().fold(0, |more, marks| more | marks) == 0).then_some(columns)
 }

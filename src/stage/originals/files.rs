@@ -31,6 +31,7 @@ pub struct Files {
 struct Open {
     records: OutputId,
     sides: Option<Sides>,
+    reasons: reasons::Rows,
     count: u64,
     /// The line on which the next record starts, or 0 before the first.
     line: u64,
@@ -98,7 +99,7 @@ impl Files {
         if is_run_again { Role::SupersededRejects } else { self.role }
     }
 
-    #[inline]
+    #[cold]
     fn open(&mut self, index: usize) -> Outcome {
         let Some(path) = self.paths[index].take() else { return Ok(()) };
         // What a replay leaves is all that is pending, so there is nothing to archive.
@@ -111,14 +112,18 @@ impl Files {
             };
             self.outputs.put(sides.reasons, reasons::HEADER).map(|()| sides)
         });
-        self.open[index] = Some(Open { records, sides: sides.transpose()?, count: 0, line: 0, unended: false });
+        let reasons = reasons::Rows::of(&self.setup.files[index]);
+        self.open[index] =
+            Some(Open { records, sides: sides.transpose()?, reasons, count: 0, line: 0, unended: false });
         Ok(())
     }
 
     pub fn write(&mut self, record: &Record, bytes: &[u8], is_computed: bool) -> Outcome {
         let index = record.file as usize;
         self.note_last()?;
-        self.open(index)?;
+        if self.paths[index].is_some() {
+            self.open(index)?;
+        }
         let (Some(open), file) = (&mut self.open[index], &self.setup.files[index]) else { return Ok(()) };
         let mut line = 0;
         self.outputs.write(open.records, |out| {
@@ -149,12 +154,12 @@ impl Files {
     /// Writes the reasons of the last record.
     pub fn explain(&mut self, packed: &[u8]) -> Outcome {
         let Some(last) = &mut self.last else { return Ok(()) };
-        let file = &self.setup.files[last.file];
+        let (Some(open), file) = (&mut self.open[last.file], &self.setup.files[last.file]) else { return Ok(()) };
         last.entry.mark.is_context = last.was_context;
         last.entry.has_broken_quote = file.layout().dialect.multiline
             && reasons_in(packed).any(|reason| reason.code == code::BAD_QUOTE.as_bytes());
         self.outputs
-            .write(last.sides.reasons, |out| reasons::write(last.line, file, last.entry.mark.source_line, packed, out))
+            .write(last.sides.reasons, |out| open.reasons.write(last.line, last.entry.mark.source_line, packed, out))
     }
 
     #[inline]

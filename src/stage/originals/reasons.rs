@@ -1,24 +1,47 @@
 //! The file of reasons that stands beside a reject file.
 
 use crate::batch::spelling::write_int;
-use crate::batch::{SourceFile, reasons_in};
+use crate::batch::{Reason, SourceFile, reasons_in};
 use crate::format::table::enclose;
 
 pub const HEADER: &[u8] = b"reject_line,source_file,source_line,stage,code,field,value,message\n";
 
-/// Appends a row for each reason of one record, and gives their number.
-pub fn write(reject_line: u64, file: &SourceFile, source_line: u64, packed: &[u8], out: &mut Vec<u8>) -> u64 {
-    let mut rows = 0;
-    for reason in reasons_in(packed) {
-        write_int(reject_line as i64, out);
-        put_cell(file.label.as_bytes(), out);
-        out.push(b',');
-        write_int(source_line as i64, out);
-        reason.parts().into_iter().for_each(|part| put_cell(part, out));
-        out.push(b'\n');
-        rows += 1;
+/// Spells the rows of one file. Most cells are those of the row before, and are kept.
+pub struct Rows {
+    label: Vec<u8>,
+    /// The last stage, code and field, and their cells.
+    cause: [Vec<u8>; 3],
+    cells: Vec<u8>,
+}
+
+impl Rows {
+    pub fn of(file: &SourceFile) -> Rows {
+        let mut label = Vec::new();
+        put_cell(file.label.as_bytes(), &mut label);
+        label.push(b',');
+        Rows { label, cause: Default::default(), cells: b",,,".to_vec() }
     }
-    rows
+
+    /// Appends a row for each reason of one record, and gives their number.
+    pub fn write(&mut self, reject_line: u64, source_line: u64, packed: &[u8], out: &mut Vec<u8>) -> u64 {
+        let mut rows = 0;
+        for Reason { stage, code, field, value, message } in reasons_in(packed) {
+            if self.cause != [stage, code, field] {
+                self.cause.iter_mut().zip([stage, code, field]).for_each(|(own, part)| part.clone_into(own));
+                self.cells.clear();
+                self.cause.iter().for_each(|part| put_cell(part, &mut self.cells));
+            }
+            write_int(reject_line as i64, out);
+            out.extend_from_slice(&self.label);
+            write_int(source_line as i64, out);
+            out.extend_from_slice(&self.cells);
+            put_cell(value, out);
+            put_cell(message, out);
+            out.push(b'\n');
+            rows += 1;
+        }
+        rows
+    }
 }
 
 #[inline]
@@ -26,7 +49,7 @@ fn put_cell(cell: &[u8], out: &mut Vec<u8>) {
     out.push(b',');
     let escaped = is_formula(cell).then(|| [b"'", cell].concat());
     let cell = escaped.as_deref().unwrap_or(cell);
-    match cell.iter().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
+    match cell.iter().any(|&byte| byte <= b',' && matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
         true => enclose(cell, b'"', out),
         false => out.extend_from_slice(cell),
     }

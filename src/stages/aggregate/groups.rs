@@ -11,9 +11,9 @@ use crate::batch::spelling::write_plain;
 use crate::batch::{Batch, Column, Rejects, Schema, Text, varint};
 use crate::diagnostic::{Failure, Outcome, quoted};
 use crate::expr::{Accumulator, Aggregate, Contribution};
+use crate::simd::prefetch;
 use crate::store::{
-    ABSENT, KeyTable, Reservation, Sorter, Store, identity_keys, prefetch, put_ordered, put_value, put_values,
-    take_value,
+    ABSENT, KeyTable, Reservation, Sorter, Store, identity_keys, put_ordered, put_value, put_values, take_value,
 };
 
 /// How many rows before its turn a total is fetched from memory.

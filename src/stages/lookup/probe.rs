@@ -7,6 +7,7 @@ use super::spilled::Spilled;
 use super::{Duplicates, Missing, Plan};
 use crate::batch::{Batch, Column, Extent, Rejects, Value, Values, code, varint};
 use crate::diagnostic::{Failure, Outcome, quoted};
+use crate::simd::positions_of;
 use crate::stage::{Count, Out, RowStage, Setup, Stage};
 use crate::store::{ABSENT, Reservation, put_ordered, take_value};
 
@@ -98,7 +99,7 @@ impl RowStage for Probing {
         let ids = self.reference.keys.find(&sought.keys.bytes, &sought.keys.rows);
         if self.plan.only_checks() && ids.len() == batch.rows.len() {
             let (mut found, mut missing, mut start) = (Vec::with_capacity(ids.len()), Vec::new(), 0);
-            for at in (0..ids.len()).filter(|&at| ids[at] == ABSENT) {
+            for at in positions_of(&ids, ABSENT).into_iter().map(|at| at as usize) {
                 found.extend_from_slice(&batch.rows[start..at]);
                 missing.push(batch.rows[at]);
                 start = at + 1;
@@ -235,18 +236,21 @@ impl Probing {
             .chain(self.plan.bounds.iter().map(|bounds| &bounds.from))
             .map(|pair| pair.name.as_str());
         let (field, mut rejects) = (names.collect::<Vec<_>>().join(", "), Rejects::new(&self.setup.name));
+        let ending =
+            [if sought.values.is_some() { " is in no range of " } else { " is not in " }, &self.plan.place].concat();
         let (mut message, mut value) = (String::new(), Vec::new());
         for &row in rows {
             message.clear();
             self.describe(sought, row as usize, &mut message);
-            message.push_str(if sought.values.is_some() { " is in no range of " } else { " is not in " });
-            message.push_str(&self.plan.place);
+            message.push_str(&ending);
             if self.plan.missing == Missing::Fail {
                 return Err(Failure::of_row(format!("{}: {message}", batch.whereabouts(row as usize))));
             }
             value.clear();
             for (position, column) in sought.keys.columns.iter().chain(&sought.values).enumerate() {
-                value.extend_from_slice(if position > 0 { b", " } else { b"" });
+                if position > 0 {
+                    value.extend_from_slice(b", ");
+                }
                 column.write_plain(row as usize, &mut value);
             }
             rejects.add(row, code::NOT_FOUND, &field, &value, &message);

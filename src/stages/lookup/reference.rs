@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Duplicates, Pair, Plan};
 use crate::batch::{Batch, Column, ColumnRef, Text, varint};
-use crate::diagnostic::{Failure, Outcome, quoted};
-use crate::store::{ABSENT, KeyTable, identity_keys, prefetch, put_ordered, put_values};
+use crate::diagnostic::{Failure, Outcome, push_quoted};
+use crate::simd::prefetch;
+use crate::store::{ABSENT, KeyTable, identity_keys, put_ordered, put_values};
 
 /// An open upper bound, which sorts after every value. An open lower one is null, which sorts before.
 const OPEN_END: &[u8] = &[0xff];
@@ -56,10 +57,12 @@ impl Keys {
     /// Appends `part_no "B221"` for each column.
     pub fn describe(&self, plan: &Plan, row: usize, message: &mut String) {
         for (position, (key, column)) in plan.keys.iter().zip(&self.columns).enumerate() {
-            message.push_str(if position > 0 { " with " } else { "" });
+            if position > 0 {
+                message.push_str(" with ");
+            }
             message.push_str(&key.name);
             message.push(' ');
-            message.push_str(&column.text().map_or_else(|| quoted(&column.plain(row)), |text| quoted(text.get(row))));
+            push_quoted(&column.spelt(row), message);
         }
     }
 }

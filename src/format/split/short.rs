@@ -1,0 +1,59 @@
+//! Splits short values straight into columns, with a word of bits for each value and no frames.
+
+use super::plain::between_pairs;
+use crate::batch::Extent;
+use crate::simd::{bits_of, fastest, padded, take_lowest};
+
+/// The `width` columns of `cells`, unless one is long, has more fields than that, or has an unusual quote.
+pub fn short_cells(
+    data: &[u8],
+    cells: &[Extent],
+    delimiter: u8,
+    quote: Option<u8>,
+    width: usize,
+) -> Option<Vec<Vec<Extent>>> {
+    fastest(
+        #[inline(always)]
+        move || {
+            let mut marks = match (cells.iter().fold(0, |longest, cell| longest | (cell.end - cell.start)), quote) {
+                (..16, None) => delimiters::<16>(data, cells, delimiter, None)?,
+                (..16, _) => delimiters::<16>(data, cells, delimiter, quote)?,
+                (16..64, _) => delimiters::<64>(data, cells, delimiter, quote)?,
+                _ => return None,
+            };
+            let (mut left, mut columns) = (cells.to_vec(), Vec::new());
+            for _ in 1..width {
+                let mut column = left.clone();
+                for (((cell, field), left), marks) in cells.iter().zip(&mut column).zip(&mut left).zip(&mut marks) {
+                    field.end = cell.end.min(cell.start + take_lowest(marks) as u32);
+                    left.start = cell.end.min(field.end + 1);
+                }
+                columns.push(column);
+            }
+            columns.push(left);
+            (marks.iter().fold(0, |more, marks| more | marks) == 0).then_some(columns)
+        },
+    )
+}
+
+/// For each cell, which is shorter than `STEP`, a bit for each delimiter outside quotes.
+#[inline(always)]
+fn delimiters<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8, quote: Option<u8>) -> Option<Vec<u64>> {
+    let (mut all, mut misplaced) = (vec![0; cells.len()], 0);
+    for (marks, cell) in all.iter_mut().zip(cells) {
+        let (start, end) = (cell.start as usize, 1 << cell.len());
+        let block = match data.get(start..start + STEP).and_then(<[u8]>::first_chunk) {
+            Some(block) => *block,
+            None => padded::<STEP>(&data[start..]),
+        };
+        *marks = bits_of(&block, delimiter) & (end - 1);
+        if let Some(quote) = quote {
+            let quotes = bits_of(&block, quote) & (end - 1);
+            let inside = between_pairs(quotes);
+            *marks &= !inside;
+            misplaced |=
+                (quotes & inside & !(*marks << 1 | 1)) | ((quotes & !inside) << 1 & !(*marks | end)) | (inside & end);
+        }
+    }
+    (misplaced == 0).then_some(all)
+}
