@@ -1,6 +1,6 @@
 //! What the hottest loops ask of the processor: wide instructions, masks of bits, and memory ahead of its turn.
 
-use wide::u8x16;
+use wide::i8x16;
 
 /// Runs `work` with AVX2 and the bit instructions that came with it, on a processor that has them. Only code that is
 /// inlined into `work` gains, so that and its helpers are `#[inline(always)]`.
@@ -18,12 +18,30 @@ pub fn prefetch<T: Copy>(item: &T) {
     std::hint::black_box(*item);
 }
 
+/// Asks for the first and the last of `length` bytes, where `bytes` has them.
+#[inline(always)]
+pub fn prefetch_ends(bytes: &[u8], start: usize, length: usize) {
+    bytes.get(start).into_iter().for_each(prefetch);
+    bytes.get(start + length.saturating_sub(1)).into_iter().for_each(prefetch);
+}
+
 /// A bit for each byte of `block` that is `byte`.
 #[inline(always)]
 pub fn bits_of<const STEP: usize>(block: &[u8; STEP], byte: u8) -> u64 {
+    bits_where(block, |part| part.simd_eq(i8x16::splat(byte.cast_signed())))
+}
+
+/// A bit for each byte that is a space, a control character or not ASCII.
+#[inline(always)]
+pub fn unprintable_bits(block: &[u8; 64]) -> u64 {
+    bits_where(block, |part| part.simd_lt(i8x16::splat(b'!'.cast_signed())))
+}
+
+#[inline(always)]
+fn bits_where<const STEP: usize>(block: &[u8; STEP], test: impl Fn(i8x16) -> i8x16) -> u64 {
     let mut bits = 0;
     for (index, &part) in block.as_chunks::<16>().0.iter().enumerate() {
-        bits |= u64::from(u8x16::from_array(part).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * index);
+        bits |= u64::from(test(pulp::bytemuck::cast(part)).to_bitmask()) << (16 * index);
     }
     bits
 }
@@ -36,15 +54,14 @@ pub fn take_lowest(bits: &mut u64) -> usize {
     position
 }
 
-/// Puts a number for each set bit at the start of `room`, which has 64 places or more, and gives their count.
-/// `number` is given that bit and those above it. Places are filled eight at a time, which spares most branches.
+/// Puts the positions of the set bits, counted from `base`, at the start of `room`, and gives how many there are. That
+/// has 64 places or more, and they are filled eight at a time, which spares most branches.
 #[inline(always)]
-pub fn spread(mut bits: u64, room: &mut [u32], number: impl Fn(u64) -> u32) -> usize {
+pub fn spread(mut bits: u64, base: u32, room: &mut [u32]) -> usize {
     let count = bits.count_ones() as usize;
     for places in room[..64].as_chunks_mut::<8>().0 {
         for place in places {
-            *place = number(bits);
-            bits &= bits.wrapping_sub(1);
+            *place = base + take_lowest(&mut bits) as u32;
         }
         if bits == 0 {
             break;
@@ -65,7 +82,7 @@ pub fn positions_of<T: Copy + PartialEq>(items: &[T], wanted: T) -> Vec<u32> {
                 for (hit, &item) in hits.iter_mut().zip(block) {
                     *hit = if item == wanted { u8::MAX } else { 0 };
                 }
-                count += spread(bits_of(&hits, u8::MAX), &mut room[count..], |bits| base + bits.trailing_zeros());
+                count += spread(bits_of(&hits, u8::MAX), base, &mut room[count..]);
                 base += 64;
                 if count > 1024 {
                     positions.reserve(items.len() - base as usize + count);
@@ -75,6 +92,19 @@ pub fn positions_of<T: Copy + PartialEq>(items: &[T], wanted: T) -> Vec<u32> {
             positions.extend_from_slice(&room[..count]);
             positions.extend((base..).zip(tail).filter(|&(_, &item)| item == wanted).map(|(position, _)| position));
             positions
+        },
+    )
+}
+
+/// What `each` gives for the items, for work that is the same at every place and so can be done several at a time.
+#[inline(always)]
+pub fn map_wide<T: Copy, U>(items: &[T], each: impl Fn(T) -> U) -> Vec<U> {
+    fastest(
+        #[inline(always)]
+        move || {
+            let mut all = Vec::with_capacity(items.len());
+            all.extend(items.iter().map(|&item| each(item)));
+            all
         },
     )
 }

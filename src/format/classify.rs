@@ -10,6 +10,7 @@ use super::nest::Nest;
 use super::split::Frame;
 use crate::batch::{Batch, Column, Kind, Record, Rejects};
 use crate::diagnostic::Outcome;
+use crate::simd::positions_of;
 
 pub struct Classifier<'a> {
     hierarchy: &'a Hierarchy,
@@ -45,7 +46,15 @@ impl<'a> Classifier<'a> {
         let mut kinds: Vec<Kind> = match framed.width() {
             _ if self.rules.is_some() => return None,
             Some(_) => frames.iter().map(|frame| hierarchy.kind_of(framed.tag(frame, &self.tag_at))).collect(),
-            None => framed.map_tags(frames, self.tag_at.start, |tag| hierarchy.kind_of(tag)),
+            None => {
+                let position = self.tag_at.start;
+                let mut kinds =
+                    if position == 0 { framed.kinds_at_a_glance(frames, hierarchy) } else { vec![UNKNOWN; count] };
+                for index in positions_of(&kinds, UNKNOWN).into_iter().map(|index| index as usize) {
+                    kinds[index] = hierarchy.kind_of(framed.value(&frames[index], position));
+                }
+                kinds
+            }
         };
         for (kind, frame) in kinds.iter_mut().zip(frames).take_while(|_| framed.split.has_bad_quote) {
             *kind = if Classifier::is_cut_off(frame, self.tag_at.start) { UNKNOWN } else { *kind };

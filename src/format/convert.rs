@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::fields::{FieldSpec, Shape, WhenEmpty};
 use super::fixed;
+use super::hierarchy::{Hierarchy, UNKNOWN};
+use super::obvious::read_obvious;
 use super::scan::Needles;
 use super::split::{self, Frame, Split};
-use crate::batch::spelling::parse_int;
-use crate::batch::{Column, Decimal, Dialect, Extent, Purity, Rejects, Text, Type, Values, code};
+
+use crate::batch::{Column, Dialect, Extent, Kind, Purity, Rejects, Text, Values, code};
 use crate::diagnostic::quoted;
-use crate::simd::{fastest, positions_of};
 
 /// Hears of a faulty field: its row, a code, its text, and a way to make the message.
 pub type Complain<'a> = &'a mut dyn FnMut(usize, &str, &[u8], &dyn Fn() -> String);
@@ -104,26 +105,26 @@ impl<'a> Framed<'a> {
         }
     }
 
-    /// What `of_tag` gives for each frame's field at `position`. One letter or digit at the start needs no closer look.
-    #[inline(always)]
-    pub fn map_tags<T: Copy>(&self, frames: &[Frame], position: usize, of_tag: impl Fn(&[u8]) -> T) -> Vec<T> {
-        let closely = |frame: &Frame| of_tag(self.value(frame, position));
-        let (&[delimiter], 0, 64..) = (&self.dialect.delimiter[..], position, frames.len()) else {
-            return frames.iter().map(closely).collect();
+    /// The types that the first fields of `frames` stand for, where those are one letter or digit which needs no closer look.
+    /// The others are [`UNKNOWN`].
+    pub fn kinds_at_a_glance(&self, frames: &[Frame], hierarchy: &Hierarchy) -> Vec<Kind> {
+        let &[delimiter] = &self.dialect.delimiter[..] else { return vec![UNKNOWN; frames.len()] };
+        let (data, quote, mut kinds) = (&self.data[..], self.dialect.quote, [UNKNOWN; 256]);
+        for tag in
+            (b'0'..=b'z').filter(|&byte| byte.is_ascii_alphanumeric() && byte != delimiter && Some(byte) != quote)
+        {
+            kinds[usize::from(tag)] = hierarchy.kind_of(&[tag]);
+        }
+        let quoted = quote.map_or(u32::MAX, |quote| u32::from_le_bytes([quote, 0, quote, delimiter]));
+        let kind = move |frame: &Frame| {
+            let start = frame.bytes.start as usize;
+            match data.get(start..start + 4).and_then(<[u8]>::first_chunk::<4>) {
+                Some(&[tag, next, ..]) if next == delimiter => kinds[usize::from(tag)],
+                Some(&start) if u32::from_le_bytes(start) & !0xff00 == quoted => kinds[usize::from(start[1])],
+                _ => UNKNOWN,
+            }
         };
-        let (data, quote) = (&self.data[..], self.dialect.quote.unwrap_or(delimiter));
-        let is_tag = |byte: u8| byte.is_ascii_alphanumeric() && byte != delimiter && byte != quote;
-        let known: [Option<T>; 256] = std::array::from_fn(|byte| is_tag(byte as u8).then(|| of_tag(&[byte as u8])));
-        let quoted = if quote == delimiter { u32::MAX } else { u32::from_le_bytes([quote, 0, quote, delimiter]) };
-        let at_a_glance = move |start: usize| match *data.get(start..start + 4)?.first_chunk::<4>()? {
-            [byte, next, ..] if next == delimiter => known[usize::from(byte)],
-            start if u32::from_le_bytes(start) & !0xff00 == quoted => known[usize::from(start[1])],
-            _ => None,
-        };
-        frames
-            .iter()
-            .map(move |frame| at_a_glance(frame.bytes.start as usize).unwrap_or_else(|| closely(frame)))
-            .collect()
+        frames.iter().map(kind).collect()
     }
 
     #[inline]
@@ -339,99 +340,5 @@ impl<'a> Framed<'a> {
             column.values = Values::Text(text);
         }
         column
-    }
-}
-
-/// Fills `column` with the values that are simply right, and gives the rows that need a closer look.
-fn read_obvious(spec: &FieldSpec, text: &Text, column: &mut Column) -> Vec<usize> {
-    let (rows, mut doubtful) = (0..text.extents.len(), Vec::new());
-    match &mut column.values {
-        Values::Text(_) if spec.when_empty == WhenEmpty::Keep => {}
-        Values::Text(_) if !text.has_empty() => {}
-        Values::Text(_) => doubtful.extend(rows.filter(|&row| text.extents[row].is_empty())),
-        Values::Int(ints) if column.kind == Type::Int && spec.spelling.is_plain() => doubtful = read_ints(text, ints),
-        Values::Int(days)
-            if column.kind == Type::Date
-                && let Some(picture) = spec.spelling.digits_date() =>
-        {
-            for (row, (day, &extent)) in days.iter_mut().zip(&text.extents).enumerate() {
-                picture.read(&text.data[extent.range()]).map_or_else(|| doubtful.push(row), |read| *day = read);
-            }
-        }
-        Values::Decimal(decimals) if spec.spelling.is_plain() => {
-            let scale = if let Type::Decimal(scale) = column.kind { scale } else { None };
-            for (row, (decimal, &extent)) in decimals.iter_mut().zip(&text.extents).enumerate() {
-                let read = Decimal::parse(&text.data[extent.range()])
-                    .filter(|read| scale.is_none_or(|scale| scale == read.scale()));
-                read.map_or_else(|| doubtful.push(row), |read| *decimal = read);
-            }
-        }
-        _ => {
-            for row in rows {
-                match spec.spelling.read(text.get(row)) {
-                    Some(value) => column.set(row, value),
-                    None => doubtful.push(row),
-                }
-            }
-        }
-    }
-    doubtful
-}
-
-/// Gives the rows that are no plain ints.
-fn read_ints(text: &Text, ints: &mut [i64]) -> Vec<usize> {
-    let (data, extents, mut doubtful) = (&text.data[..], &text.extents[..], Vec::new());
-    let unread = fastest(
-        #[inline(always)]
-        move || {
-            let mut unread = false;
-            for (int, &extent) in ints.iter_mut().zip(extents) {
-                *int = short_int(data, extent).unwrap_or_else(|| {
-                    std::hint::cold_path();
-                    unread = true;
-                    -1
-                });
-            }
-            &mut ints[..if unread { extents.len() } else { 0 }]
-        },
-    );
-    for row in positions_of(unread, -1).into_iter().map(|row| row as usize) {
-        unread[row] = parse_int(text.get(row)).unwrap_or_else(|| {
-            doubtful.push(row);
-            0
-        });
-    }
-    doubtful
-}
-
-/// Reads one to eight digits as one word, with no branch on how many there are.
-#[inline(always)]
-fn short_int(data: &[u8], extent: Extent) -> Option<i64> {
-    const ONES: u64 = 0x0101_0101_0101_0101;
-    let word = u64::from_le_bytes(*data.get(extent.start as usize..extent.start as usize + 8)?.first_chunk()?);
-    // Shifting drops what follows the number and leaves zeros before it.
-    let digits = (1..=8).contains(&extent.len()).then(|| (word ^ (0x30 * ONES)) << (64 - 8 * extent.len()))?;
-    if (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES) != 0 {
-        return None;
-    }
-    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as i64)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded(2000))]
-
-        #[test]
-        fn digits_read_by_the_word_are_read_right(field in "[0-9]{0,9}|[0-9/: é-]{0,8}", after in "[0-9,\n]{8}") {
-            let expected = field.parse().ok().filter(|_| field.len() <= 8 && !field.contains('-'));
-            prop_assert_eq!(short_int(format!("{field}{after}").as_bytes(), Extent::new(0, field.len())), expected);
-        }
     }
 }

@@ -18,6 +18,7 @@ pub mod judge;
 pub mod layouts;
 mod lines;
 pub mod nest;
+mod obvious;
 pub mod pattern;
 pub mod piece;
 pub mod placed;

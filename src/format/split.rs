@@ -18,7 +18,7 @@ use super::scan::{Marks, Needles};
 use super::{MAX_FIELDS, MAX_RECORD};
 use crate::batch::{Dialect, Extent, fingerprint};
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Frame {
     /// Line end included.
     pub bytes: Extent,
@@ -112,25 +112,27 @@ impl Split {
 
     /// One field of each of `frames`.
     pub fn column(&self, frames: &[u32], position: usize) -> Vec<Extent> {
-        self.each(frames, position, |fields, first, _| fields[first])
+        self.each(frames, position, |first, _| *first)
     }
 
     /// From one field to the end of the last, for each of `frames`.
     pub fn rests(&self, frames: &[u32], position: usize) -> Vec<Extent> {
-        self.each(frames, position, |fields, first, last| Extent { start: fields[first].start, end: fields[last].end })
+        self.each(frames, position, |first, last| Extent { start: first.start, end: last.end })
     }
 
-    /// `pick` is given all fields, and where among them a frame has the one at `position` and its last.
+    /// `pick` is given each frame's field at `position`, if it has one, and its last.
     #[inline(always)]
-    fn each(&self, frames: &[u32], position: usize, pick: impl Fn(&[Extent], usize, usize) -> Extent) -> Vec<Extent> {
-        let (all, fields) = (&self.frames[..], &self.fields[..]);
-        let picked = move |&index: &u32| match &all[index as usize] {
-            frame if position < frame.width() => {
-                pick(fields, frame.first as usize + position, frame.first as usize + frame.width() - 1)
+    fn each(&self, frames: &[u32], position: usize, pick: impl Fn(&Extent, &Extent) -> Extent) -> Vec<Extent> {
+        let (all, fields, mut extents) = (&self.frames[..], &self.fields[..], vec![Extent::default(); frames.len()]);
+        for (extent, &index) in extents.iter_mut().zip(frames) {
+            let frame = &all[index as usize];
+            let first = frame.first as usize;
+            let (wanted, end) = (first + position, first + frame.width());
+            if wanted < end && end <= fields.len() {
+                *extent = pick(&fields[wanted], &fields[end - 1]);
             }
-            _ => Extent::default(),
-        };
-        frames.iter().map(picked).collect()
+        }
+        extents
     }
 
     /// Makes a frame of the fields from `first` on.

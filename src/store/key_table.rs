@@ -10,7 +10,7 @@ use ahash::RandomState;
 use wide::{u8x16, u32x4};
 
 use crate::batch::{Batch, Text, varint};
-use crate::simd::{fastest, prefetch};
+use crate::simd::{fastest, prefetch, prefetch_ends};
 
 /// The id of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
@@ -65,7 +65,10 @@ impl Bucket {
     }
 
     fn slots(&self) -> impl Iterator<Item = (Words, u32)> {
-        (0..SLOTS).map(|slot| (self.words.map(|word| word[slot]), self.ids[slot])).filter(|&(_, id)| id != ABSENT)
+        let [first, second, third] = &self.words;
+        (0..SLOTS)
+            .map(|slot| ([first[slot], second[slot], third[slot]], self.ids[slot]))
+            .take_while(|own| own.1 != ABSENT)
     }
 }
 
@@ -239,10 +242,13 @@ impl KeyTable {
             probe.hash = hash;
             prefetch(&buckets[hash as usize & mask].ids[0]);
         }
-        for probe in probes.iter().take(if self.long_keys.is_empty() { 0 } else { rows.len() }) {
-            let (bucket, matching) = (self.home(probe), self.home(probe).matching(probe.words));
-            let place = bucket.words[0][matching.trailing_zeros() as usize % SLOTS];
-            self.long_keys.get(8 * place as usize).into_iter().for_each(prefetch);
+        // A long key takes a second look: at its bytes, which may span two cache lines, or else at the next bucket.
+        for (probe, &row) in probes.iter().zip(rows).take_while(|_| !self.long_keys.is_empty()) {
+            let bucket = &buckets[probe.hash as usize & mask];
+            match bucket.words[0].get(bucket.matching(probe.words).trailing_zeros() as usize) {
+                Some(&place) => prefetch_ends(&self.long_keys, 8 * place as usize, 1 + extents[row as usize].len()),
+                None => prefetch(&buckets[(probe.hash as usize + 1) & mask].ids[0]),
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::date;
 use crate::batch::decimal::write_digits;
 use crate::batch::{Column, Decimal, Extent, Text, Type, Value, Values};
+use crate::simd::map_wide;
 
 /// Reads `4`, `+4`, `04` and `4.0`, but not `4.000`.
 #[inline]
@@ -93,11 +94,11 @@ fn spell_ints(ints: &[i64], rows: &[u32]) -> Text {
     if rows.len() < 256 || ints.iter().fold(0, |most, &int| most | int as u64) >= 1 << 13 {
         return Text::build(ints.len(), rows, |row, out| write_int(ints[row], out));
     }
-    let extent = |&int: &i64| {
+    let extent = |int: i64| {
         let (int, end) = (int as u32, 4 * int as u32 + 4);
         Extent { start: end - 1 - u32::from(int > 9) - u32::from(int > 99) - u32::from(int > 999), end }
     };
-    Text::new(TABLE.clone(), ints.iter().map(extent).collect())
+    Text::new(TABLE.clone(), map_wide(ints, extent))
 }
 
 #[inline]

@@ -4,7 +4,7 @@
 use super::{Excess, Frame, Split, Splitter};
 use crate::batch::Extent;
 use crate::format::MAX_FIELDS;
-use crate::simd::{bits_of, fastest, padded, spread, take_lowest};
+use crate::simd::{bits_of, fastest, padded, spread, take_lowest, unprintable_bits};
 
 /// The most text that is framed before the number of fields in a line is looked at.
 const MAX_WINDOW: usize = 1 << 20;
@@ -87,23 +87,23 @@ impl Splitter<'_> {
     /// Frames text that stands at `start` and ends in LF. Gives its lines, the most fields in one, and whether any may be blank.
     #[inline(always)]
     fn frame(&self, window: &[u8], start: u32, mut quotes: Option<Quotes>, split: &mut Split) -> (u32, usize, bool) {
-        let doubtful: [bool; 256] = std::array::from_fn(|byte| self.may_be_blank(byte as u8));
         let (mut first, mut record, mut line) = (split.fields.len() as u32, start, split.lines);
-        let (mut stripe, mut widest, mut may_have_blank) = (Stripe::at(start), 0, false);
+        let (mut stripe, mut widest) = (Stripe::at(start), 0);
         for bytes in window.chunks(STRIPE) {
             let is_whole = stripe.scan(bytes, self.dialect.delimiter[0], &mut quotes);
             let (before, starts) = (split.fields.len() as u32, &stripe.starts[..=stripe.fields]);
-            let old_frames = split.frames.len();
-            split.fields.resize(before as usize + stripe.fields, Extent::default());
-            for ((field, &start), &next) in split.fields[before as usize..].iter_mut().zip(starts).zip(&starts[1..]) {
-                *field = Extent { start, end: next - 1 };
-            }
-            split.frames.resize(old_frames + stripe.lines, Frame::default());
-            for (frame, &fields) in split.frames[old_frames..].iter_mut().zip(&stripe.line_ends) {
+            split.fields.extend(starts.iter().zip(&starts[1..]).map(|(&start, &next)| Extent { start, end: next - 1 }));
+            let line_ends = &stripe.line_ends[..stripe.lines];
+            split.frames.extend(line_ends.iter().map(move |&fields| {
                 let (bytes, count) = (Extent { start: record, end: starts[fields as usize] }, before + fields - first);
-                *frame = Frame { bytes, first, count: count as u16, bad_quote: false, line };
-                may_have_blank |= doubtful[usize::from(window[(record - start) as usize])];
-                (widest, record, first, line) = (widest.max(count), bytes.end, before + fields, line + 1);
+                let frame = Frame { bytes, first, count: count as u16, bad_quote: false, line };
+                (record, first, line) = (bytes.end, before + fields, line + 1);
+                frame
+            }));
+            if let (Some(&earliest), Some(&latest)) = (line_ends.first(), line_ends.last()) {
+                let counts = line_ends.iter().zip(&line_ends[1..]).map(|(above, own)| own - above);
+                widest = counts.fold(widest.max(before + earliest - first), u32::max);
+                (record, first, line) = (starts[latest as usize], before + latest, line + stripe.lines as u32);
             }
             if !is_whole {
                 break;
@@ -111,7 +111,7 @@ impl Splitter<'_> {
         }
         split.fields.truncate(first as usize);
         split.may_have_doubled_quote |= quotes.is_some_and(|quotes| quotes.doubled != 0);
-        (line - split.lines, widest as usize, may_have_blank)
+        (line - split.lines, widest as usize, stripe.doubtful_starts != 0)
     }
 }
 
@@ -121,15 +121,27 @@ struct Stripe {
     starts: [u32; 1 + STRIPE + 64],
     fields: usize,
     /// For each line, how many of the fields stand before its end.
-    line_ends: [u32; STRIPE + 64],
+    line_ends: [u32; STRIPE],
     lines: usize,
     /// Where the stretch ends.
     end: u32,
+    /// 1 if a line starts there.
+    line_start: u64,
+    /// Not 0 once a line has started with a byte that a blank line could have.
+    doubtful_starts: u64,
 }
 
 impl Stripe {
     fn at(start: u32) -> Stripe {
-        let mut stripe = Stripe { starts: [0; _], fields: 0, line_ends: [0; _], lines: 0, end: start };
+        let mut stripe = Stripe {
+            starts: [0; _],
+            fields: 0,
+            line_ends: [0; _],
+            lines: 0,
+            end: start,
+            line_start: 1,
+            doubtful_starts: 0,
+        };
         stripe.starts[0] = start;
         stripe
     }
@@ -151,7 +163,7 @@ impl Stripe {
                     &last
                 }
             };
-            let line_ends = bits_of(block, b'\n');
+            let mut line_ends = bits_of(block, b'\n');
             let mut marks = line_ends | bits_of(block, delimiter) & inside;
             if let Some(quotes) = quotes {
                 let Some(outside) = quotes.pass(block, marks, line_ends) else {
@@ -160,9 +172,14 @@ impl Stripe {
                 };
                 marks = outside;
             }
-            let fields_up_to = |ends: u64| fields as u32 + (marks & (ends ^ ends.wrapping_sub(1))).count_ones();
-            lines += spread(line_ends, &mut self.line_ends[lines..], fields_up_to);
-            fields += spread(marks, &mut self.starts[1 + fields..], |marks| base + 1 + marks.trailing_zeros());
+            self.doubtful_starts |= (line_ends << 1 | self.line_start) & (marks | unprintable_bits(block)) & inside;
+            self.line_start = line_ends >> 63;
+            while line_ends != 0 {
+                let up_to_end = line_ends ^ (line_ends - 1);
+                self.line_ends[lines % STRIPE] = fields as u32 + (marks & up_to_end).count_ones();
+                (lines, line_ends) = (lines + 1, line_ends & (line_ends - 1));
+            }
+            fields += spread(marks, base + 1, &mut self.starts[1 + fields..]);
             base += 64;
         }
         (self.fields, self.lines, self.end) = (fields, lines, base);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Duplicates, Pair, Plan};
 use crate::batch::{Batch, Column, ColumnRef, Text, varint};
 use crate::diagnostic::{Failure, Outcome, push_quoted};
-use crate::simd::prefetch;
+use crate::simd::{prefetch, prefetch_ends};
 use crate::store::{ABSENT, KeyTable, identity_keys, put_ordered, put_values};
 
 /// An open upper bound, which sorts after every value. An open lower one is null, which sorts before.
@@ -149,8 +149,10 @@ impl Reference {
 
     /// Fetches the entries of many keys at once, which is far quicker than waiting for each in its turn.
     pub fn prefetch(&self, ids: &[u32]) {
-        ids.iter().filter_map(|&id| self.single.get(id as usize)).for_each(prefetch);
-        ids.iter().filter_map(|&id| self.data.get(*self.single.get(id as usize)?)).for_each(prefetch);
+        let entries = || ids.iter().filter_map(|&id| self.single.get(id as usize));
+        entries().for_each(prefetch);
+        let usual_length = self.data.len().div_ceil(self.single.len().max(1));
+        entries().for_each(|&entry| prefetch_ends(&self.data, entry, usual_length));
     }
 
     /// Prepares for [`Reference::find`], once all rows are added.
