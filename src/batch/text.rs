@@ -52,6 +52,14 @@ pub enum Purity {
     BareLine,
     /// No `"`, no line end, and not this delimiter.
     Field(u8),
+    /// Split at this delimiter and unquoted, they are all [`Purity::Field`].
+    QuotedFields(u8),
+}
+
+impl Purity {
+    pub fn may_have_quote(self) -> bool {
+        matches!(self, Purity::Unknown | Purity::QuotedFields(_))
+    }
 }
 
 impl Text {

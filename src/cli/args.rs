@@ -358,7 +358,7 @@ impl Resources {
             memory: self.memory.unwrap_or(usual.memory),
             temp_dir: self.temp_dir.clone().unwrap_or(usual.temp_dir),
             batch_bytes: self.batch_bytes.unwrap_or(usual.batch_bytes),
-            channel_capacity: self.channel_capacity.map_or(usual.channel_capacity, usize::from),
+            channel_capacity: self.channel_capacity.map(usize::from),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::convert::{Framed, Traits};
 use super::fields::Shape;
 use super::split::{Split, Splitter, short_cells};
-use crate::batch::{Batch, Column, Dialect, Layout, Purity, Rejects, Text};
+use crate::batch::{Batch, Column, Dialect, Layout, Rejects, Text};
 use crate::diagnostic::{Failure, Outcome};
 
 #[derive(Debug)]
@@ -62,7 +62,7 @@ impl CellSplitter {
             Cow::Owned(text.take(rows).extents)
         };
         let mut split = Split::default();
-        let possible_quote = quote.filter(|&quote| quote != b'"' || text.purity == Purity::Unknown);
+        let possible_quote = quote.filter(|&quote| quote != b'"' || text.purity.may_have_quote());
         if let (&[delimiter], Some(width)) = (&dialect.delimiter[..], self.shape.width_in_order())
             && let Some(fields) = short_cells(&text.data, &cells, delimiter, possible_quote, width)
         {

@@ -40,18 +40,24 @@ pub struct Traits {
     bare: bool,
     /// None holds a `"` or a line end.
     pure: bool,
+    /// The same holds once they are unquoted, and then none holds the delimiter.
+    pure_inside: bool,
     /// Known only for fixed width.
     ascii: bool,
 }
 
 impl Traits {
-    pub fn of_records(data: &[u8], dialect: &Dialect) -> Traits {
+    pub fn of_records(data: &[u8], split: &Split, dialect: &Dialect) -> Traits {
         let bare = split::is_bare(data, dialect);
         let has_no_quote = (bare && dialect.quote == Some(b'"'))
             || memchr::memchr2(b'"', dialect.quote.unwrap_or(b'"'), data).is_none();
         Traits {
             bare,
             pure: has_no_quote && dialect.continuation.is_empty(),
+            pure_inside: !split.may_hide_marks
+                && dialect.quote == Some(b'"')
+                && dialect.continuation.is_empty()
+                && dialect.fixed.is_none(),
             ascii: dialect.fixed.is_some() && data.is_ascii(),
         }
     }
@@ -59,7 +65,8 @@ impl Traits {
     /// `as_source` says that the values are split just as their records were.
     pub fn of_values(text: &Text, dialect: &Dialect, as_source: bool) -> Traits {
         let bare = (as_source && text.purity == Purity::BareLine) || split::is_bare(&text.data, dialect);
-        Traits { bare, pure: text.purity != Purity::Unknown, ascii: false }
+        let pure_inside = as_source && matches!(text.purity, Purity::QuotedFields(own) if dialect.delimiter == [own]);
+        Traits { bare, pure: !text.purity.may_have_quote(), pure_inside, ascii: false }
     }
 }
 
@@ -76,6 +83,13 @@ impl<'a> Framed<'a> {
 
     fn purity(&self, spec: &FieldSpec) -> Purity {
         match self.dialect.delimiter[..] {
+            [delimiter] if !self.traits.pure && self.traits.pure_inside => {
+                if spec.is_rest() {
+                    Purity::QuotedFields(delimiter)
+                } else {
+                    Purity::Field(delimiter)
+                }
+            }
             _ if !self.traits.pure => Purity::Unknown,
             _ if self.dialect.fixed.is_some() => Purity::Line,
             [delimiter] if !spec.is_rest() => Purity::Field(delimiter),
@@ -280,15 +294,12 @@ impl<'a> Framed<'a> {
         if self.traits.bare || spec.is_rest() {
             return Text { data, extents, purity };
         }
-        let (quote, mut doubled, bytes) = (self.dialect.quote.unwrap_or_default(), Vec::new(), &data[..]);
-        let (quotes, may_be_doubled) = (Needles::new([quote; 4]), self.split.may_have_doubled_quote);
-        for (row, extent) in extents.iter_mut().enumerate() {
-            let (inside, was_quoted) = split::unwrap(bytes, *extent, self.dialect);
-            *extent = inside;
-            if may_be_doubled && was_quoted && quotes.any_in(bytes, inside) {
-                doubled.push(row);
-            }
-        }
+        let (quote, bytes) = (self.dialect.quote.unwrap_or_default(), &data[..]);
+        let (quotes, rows) =
+            (Needles::new([quote; 4]), 0..if self.split.may_have_doubled_quote { extents.len() } else { 0 });
+        let is_doubled = |&row: &usize| matches!(split::unwrap(bytes, extents[row], self.dialect), (inside, true) if quotes.any_in(bytes, inside));
+        let doubled: Vec<usize> = rows.filter(is_doubled).collect();
+        split::unwrap_all(bytes, &mut extents, self.dialect);
         let text = Text { data, extents, purity };
         if doubled.is_empty() {
             return text;

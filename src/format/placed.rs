@@ -39,7 +39,7 @@ impl Placed {
             text = Arc::new(decoded);
         }
         extents.into_iter().for_each(|extent| splitter.one(&text, extent, &mut split));
-        Placed { traits: Traits::of_records(&text, &layout.dialect), text, split, chunk, own }
+        Placed { traits: Traits::of_records(&text, &split, &layout.dialect), text, split, chunk, own }
     }
 
     pub fn framed<'a>(&'a self, layout: &'a Layout) -> Framed<'a> {

@@ -112,7 +112,7 @@ impl<'a> Reader<'a> {
             parent = group.index;
         }
 
-        let (traits, text) = (Traits::of_records(&text, &self.layout.dialect), Arc::new(text));
+        let (traits, text) = (Traits::of_records(&text, &split, &self.layout.dialect), Arc::new(text));
         let bytes = raw.map_or_else(|| text.clone(), Arc::new);
         if let Some(groups) = &mut self.groups {
             let framed = Framed::new(&text, &split, &self.layout.dialect, "", traits);

@@ -42,6 +42,8 @@ pub struct Split {
     pub widest: usize,
     pub has_bad_quote: bool,
     pub may_have_doubled_quote: bool,
+    /// Whether some value may hold the delimiter, a quote or a line end.
+    pub may_hide_marks: bool,
 }
 
 /// A record past one of the limits.
@@ -96,7 +98,7 @@ impl Split {
         self.frames.clear();
         self.fields.clear();
         (self.blank, self.lines, self.widest) = (0, 0, 0);
-        (self.has_bad_quote, self.may_have_doubled_quote) = (false, false);
+        (self.has_bad_quote, self.may_have_doubled_quote, self.may_hide_marks) = (false, false, false);
     }
 
     #[inline]
@@ -234,7 +236,7 @@ impl<'a> Splitter<'a> {
                         split.blank += 1;
                     } else {
                         split.push_frame(Extent::new(start, next), first, bad_quote);
-                        self.note_doubled_quote(&text[start..next], split);
+                        self.note_quotes(text, first, split);
                     }
                     split.lines += 1 + inner_lines;
                     start = next;
@@ -264,10 +266,17 @@ impl<'a> Splitter<'a> {
         ends.find(|&at| known.binary_search(&fingerprint(&text[start..at])).is_ok())
     }
 
+    /// Looks inside the fields from `first` on.
     #[inline]
-    fn note_doubled_quote(&self, record: &[u8], split: &mut Split) {
+    fn note_quotes(&self, text: &[u8], first: usize, split: &mut Split) {
         let is_doubled = |pair: &[u8]| Some(pair[0]) == self.dialect.quote && pair[0] == pair[1];
-        split.may_have_doubled_quote = split.may_have_doubled_quote || record.windows(2).any(is_doubled);
+        for &field in split.fields[first..].iter().take_while(|_| self.dialect.quote.is_some()) {
+            let value = unwrap(text, field, self.dialect).0;
+            if !split.may_have_doubled_quote && self.needles.any_in(text, value) {
+                split.may_hide_marks = true;
+                split.may_have_doubled_quote = text[value.range()].windows(2).any(is_doubled);
+            }
+        }
     }
 
     /// Frames one value of a column.
@@ -281,7 +290,7 @@ impl<'a> Splitter<'a> {
             Stop::Over(excess) => return Err(excess),
         };
         split.push_frame(cell, first, bad_quote);
-        self.note_doubled_quote(&data[cell.range()], split);
+        self.note_quotes(data, first, split);
         Ok(())
     }
 
@@ -433,6 +442,21 @@ pub fn unwrap(data: &[u8], field: Extent, dialect: &Dialect) -> (Extent, bool) {
         }
         [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] => (field, false),
         _ => unwrap_padded(data, field, dialect),
+    }
+}
+
+/// Unwraps each field where it is.
+pub fn unwrap_all(data: &[u8], fields: &mut [Extent], dialect: &Dialect) {
+    let Some(quote) = dialect.quote else {
+        return fields.iter_mut().for_each(|field| *field = unwrap(data, *field, dialect).0);
+    };
+    for field in fields {
+        match data[field.range()] {
+            [first, .., last] if first == quote && last == quote => {
+                (field.start, field.end) = (field.start + 1, field.end - 1)
+            }
+            _ => *field = unwrap(data, *field, dialect).0,
+        }
     }
 }
 

@@ -33,6 +33,8 @@ use crate::store::{Log, Needs, Publisher, Publishing, Role, Store};
 use crate::workers::{STACK_BYTES, Workers};
 
 const TICK: Duration = Duration::from_millis(50);
+/// Shared among the stages. The few threads of a short job need deep channels to keep the cores busy.
+const BATCHES_UNDER_WAY: usize = 36;
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -41,8 +43,8 @@ pub struct Options {
     /// For [`Workers`].
     pub threads: usize,
     pub batch_bytes: usize,
-    /// In batches.
-    pub channel_capacity: usize,
+    /// In batches. Without it, that depends on the job.
+    pub channel_capacity: Option<usize>,
 }
 
 impl Options {
@@ -59,7 +61,7 @@ impl Default for Options {
             temp_dir: std::env::temp_dir(),
             threads,
             batch_bytes: 128 << 10,
-            channel_capacity: 3,
+            channel_capacity: None,
         }
     }
 }
@@ -144,7 +146,9 @@ impl Running {
             started: Instant::now(),
             outline: Outline::of(plan),
             limit: plan.max_rejects,
-            channel_capacity: options.channel_capacity,
+            channel_capacity: options
+                .channel_capacity
+                .unwrap_or((BATCHES_UNDER_WAY / plan.stages.len().max(1)).clamp(3, 8)),
         }
     }
 
@@ -266,8 +270,11 @@ mod tests {
             let mut plan = prepare(&request, &mut Default::default()).unwrap();
             plan.stages[stage].bound.exchange(|_, _| Ok(Box::new(Panicking)));
             let expected = format!("stage `{}` met a bug", plan.stages[stage].name);
-            let report =
-                run(plan, &Options { batch_bytes: 1, channel_capacity: 0, ..Options::default() }, &mut Unobserved);
+            let report = run(
+                plan,
+                &Options { batch_bytes: 1, channel_capacity: Some(0), ..Options::default() },
+                &mut Unobserved,
+            );
             assert!(report.status == Status::Failed && report.error.unwrap().starts_with(&expected));
             assert_eq!(folder.path().read_dir().unwrap().count(), 0);
         }

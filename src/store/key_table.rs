@@ -1,4 +1,4 @@
-//! Numbers distinct keys from 0, in order of first appearance.
+//! Numbers distinct keys from 0, in order of first appearance, or else keeps a value for each.
 //!
 //! Four slots make a bucket of one cache line, and are compared at once, so finding a short key touches one line and
 //! does not branch on collisions. Keys are hashed a group at a time, and their buckets asked for ahead of their turn, so
@@ -20,6 +20,10 @@ const GROUP: usize = 64;
 const SLOTS: usize = 4;
 /// From this many buckets on, memory counts for more than the odd second look.
 const LARGE: usize = 1 << 18;
+/// In bytes. That much of a value is fetched ahead.
+const USUAL_VALUE: usize = 32;
+/// A table that has this many keys, or words of 8 bytes, is full. The other half of what 32 bits can count is room for a batch.
+const FULL: usize = 1 << 31;
 
 /// For each length of a short key: a mask of that many bytes, and what marks the length.
 static SHORT: [[[u8; 16]; 2]; MAX_INLINE + 1] = {
@@ -101,7 +105,9 @@ impl Probe {
 pub struct KeyTable {
     /// A power of two in length.
     buckets: Vec<Bucket>,
-    long_keys: Vec<u8>,
+    /// Long keys and values, each after its length and from a new word of 8 bytes.
+    stored: Vec<u8>,
+    has_long_keys: bool,
     count: u32,
     hasher: RandomState,
     seeds: [u64; 3],
@@ -113,7 +119,7 @@ fn buckets_for(keys: usize) -> usize {
 }
 
 /// Puts a key that is not yet there in the first free slot from its bucket on.
-fn insert(buckets: &mut [Bucket], probe: Probe, id: u32) {
+fn occupy(buckets: &mut [Bucket], probe: Probe, id: u32) {
     let mut position = probe.hash as usize & (buckets.len() - 1);
     while buckets[position].ids[SLOTS - 1] != ABSENT {
         position = (position + 1) & (buckets.len() - 1);
@@ -128,7 +134,14 @@ impl Default for KeyTable {
     fn default() -> KeyTable {
         let hasher = RandomState::new();
         let seeds = [0, 1, 2].map(|number| hasher.hash_one(number) | 1);
-        KeyTable { buckets: vec![EMPTY; buckets_for(GROUP)], long_keys: Vec::new(), count: 0, hasher, seeds }
+        KeyTable {
+            buckets: vec![EMPTY; buckets_for(GROUP)],
+            stored: Vec::new(),
+            has_long_keys: false,
+            count: 0,
+            hasher,
+            seeds,
+        }
     }
 }
 
@@ -137,11 +150,12 @@ impl KeyTable {
         self.count as usize
     }
 
-    /// What it takes at its peak if `more` keys are added.
+    /// What it takes at its peak if `more` keys are added, or more than any budget if it is full.
     pub fn bytes_with(&self, more: usize) -> usize {
         let needed = buckets_for(self.count() + more + GROUP);
         let buckets = if needed > self.buckets.len() { needed + needed / 2 } else { self.buckets.len() };
-        buckets * size_of::<Bucket>() + self.long_keys.len()
+        let is_full = self.count().max(self.stored.len() / 8) >= FULL;
+        if is_full { usize::MAX / 2 } else { buckets * size_of::<Bucket>() + self.stored.len() }
     }
 
     /// The id of each row's key, or [`ABSENT`].
@@ -164,31 +178,73 @@ impl KeyTable {
 
     /// The id of each row's key, adding those that are new.
     pub fn intern(&mut self, keys: &Text, rows: &[u32]) -> Vec<u32> {
-        let (mut ids, mut probes) = (vec![ABSENT; rows.len()], [Probe::default(); GROUP]);
-        for (rows, ids) in rows.chunks(GROUP).zip(ids.chunks_mut(GROUP)) {
+        let mut ids = Vec::with_capacity(rows.len());
+        self.probe_each(keys, rows, |table, probe, row, mut id| {
+            if id == ABSENT {
+                id = table.count;
+                table.add(probe, keys.get(row), |_| id);
+            }
+            ids.push(id);
+        });
+        ids
+    }
+
+    /// In place of [`KeyTable::intern`]: keeps each row's value beside its key, where one fetch from memory brings both, and
+    /// makes the key's id say where that is. For a key that has one already, `replaces` is given the row and that value.
+    pub fn insert(&mut self, keys: &Text, values: &Text, rows: &[u32], mut replaces: impl FnMut(usize, &[u8]) -> bool) {
+        self.probe_each(keys, rows, |table, probe, row, id| {
+            if id == ABSENT {
+                table.add(probe, keys.get(row), |table| table.store(values.get(row)));
+            } else if replaces(row, table.value(id))
+                && let Some((position, slot)) = table.locate(&probe, keys, row as u32)
+            {
+                table.buckets[position].ids[slot] = table.store(values.get(row));
+            }
+        });
+    }
+
+    /// What [`KeyTable::insert`] has kept.
+    #[inline]
+    pub fn value(&self, id: u32) -> &[u8] {
+        varint::take_bytes(&mut &self.stored[8 * id as usize..])
+    }
+
+    /// Fetches the values of many keys at once, which is far quicker than waiting for each in its turn.
+    pub fn prefetch_values(&self, ids: &[u32]) {
+        ids.iter().for_each(|&id| prefetch_ends(&self.stored, 8 * id as usize, USUAL_VALUE));
+    }
+
+    /// Hands over each row with its key's id, when there is room to add that key.
+    #[inline(always)]
+    fn probe_each(&mut self, keys: &Text, rows: &[u32], mut take: impl FnMut(&mut KeyTable, Probe, usize, u32)) {
+        let mut probes = [Probe::default(); GROUP];
+        for rows in rows.chunks(GROUP) {
             if buckets_for(self.count() + GROUP) > self.buckets.len() {
                 self.grow();
             }
             self.prepare(keys, rows, &mut probes);
-            for ((id, row), probe) in ids.iter_mut().zip(rows).zip(&probes) {
-                *id = self.id_of(self.home(probe), probe, keys, row);
-                if *id == ABSENT {
-                    *id = self.add(*probe, keys.get(*row as usize));
-                }
+            for (row, probe) in rows.iter().zip(&probes) {
+                let id = self.id_of(self.home(probe), probe, keys, row);
+                take(self, *probe, *row as usize, id);
             }
         }
-        ids
     }
 
-    fn add(&mut self, mut probe: Probe, key: &[u8]) -> u32 {
+    fn add(&mut self, mut probe: Probe, key: &[u8], id: impl FnOnce(&mut KeyTable) -> u32) {
         if probe.words[2] >= LONG {
-            probe.words[0] = (self.long_keys.len() / 8) as u32;
-            varint::put_bytes(&mut self.long_keys, key);
-            self.long_keys.resize(self.long_keys.len().next_multiple_of(8), 0);
+            (probe.words[0], self.has_long_keys) = (self.store(key), true);
         }
-        insert(&mut self.buckets, probe, self.count);
+        let id = id(self);
+        occupy(&mut self.buckets, probe, id);
         self.count += 1;
-        self.count - 1
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> u32 {
+        let place = self.stored.len() / 8;
+        varint::put_bytes(&mut self.stored, bytes);
+        self.stored.extend_from_slice(&[0; 7]);
+        self.stored.truncate(self.stored.len() / 8 * 8);
+        place as u32
     }
 
     /// Each key with its id, in no order.
@@ -196,7 +252,7 @@ impl KeyTable {
         self.buckets.iter().flat_map(Bucket::slots).map(|(words, id)| {
             let bytes = words.map(u32::to_le_bytes).concat();
             let short = || bytes[..usize::from(bytes[MAX_INLINE]) - 1].to_vec().into();
-            (id, if words[2] < LONG { short() } else { self.long_key(words[0]).into() })
+            (id, if words[2] < LONG { short() } else { self.value(words[0]).into() })
         })
     }
 
@@ -243,10 +299,10 @@ impl KeyTable {
             prefetch(&buckets[hash as usize & mask].ids[0]);
         }
         // A long key takes a second look: at its bytes, which may span two cache lines, or else at the next bucket.
-        for (probe, &row) in probes.iter().zip(rows).take_while(|_| !self.long_keys.is_empty()) {
+        for (probe, &row) in probes.iter().zip(rows).take_while(|_| self.has_long_keys) {
             let bucket = &buckets[probe.hash as usize & mask];
             match bucket.words[0].get(bucket.matching(probe.words).trailing_zeros() as usize) {
-                Some(&place) => prefetch_ends(&self.long_keys, 8 * place as usize, 1 + extents[row as usize].len()),
+                Some(&place) => prefetch_ends(&self.stored, 8 * place as usize, 1 + extents[row as usize].len()),
                 None => prefetch(&buckets[(probe.hash as usize + 1) & mask].ids[0]),
             }
         }
@@ -267,10 +323,6 @@ impl KeyTable {
         Probe { hash: probe.hashed(self.seeds), ..probe }
     }
 
-    fn long_key(&self, place: u32) -> &[u8] {
-        varint::take_bytes(&mut &self.long_keys[8 * place as usize..])
-    }
-
     #[inline(always)]
     fn id_of(&self, bucket: &Bucket, probe: &Probe, keys: &Text, row: &u32) -> u32 {
         // A long key's first word is where it is stored, which a probe does not know.
@@ -282,21 +334,28 @@ impl KeyTable {
 
     #[inline(never)]
     fn search(&self, probe: &Probe, keys: &Text, row: u32) -> u32 {
-        let mut position = probe.hash as usize;
+        self.locate(probe, keys, row).map_or(ABSENT, |(position, slot)| self.buckets[position].ids[slot])
+    }
+
+    /// A key's bucket and slot.
+    #[inline(always)]
+    fn locate(&self, probe: &Probe, keys: &Text, row: u32) -> Option<(usize, usize)> {
+        let (buckets, mask) = self.homes();
+        let mut position = probe.hash as usize & mask;
         loop {
-            let bucket = &self.buckets[position & (self.buckets.len() - 1)];
+            let bucket = &buckets[position];
             let mut matching = bucket.matching(probe.words);
             while matching != 0 {
                 let slot = matching.trailing_zeros() as usize % SLOTS;
-                if probe.words[2] < LONG || self.long_key(bucket.words[0][slot]) == keys.get(row as usize) {
-                    return bucket.ids[slot];
+                if probe.words[2] < LONG || self.value(bucket.words[0][slot]) == keys.get(row as usize) {
+                    return Some((position, slot));
                 }
                 matching &= matching - 1;
             }
             if bucket.ids[SLOTS - 1] == ABSENT {
-                return ABSENT;
+                return None;
             }
-            position += 1;
+            position = (position + 1) & mask;
         }
     }
 
@@ -305,7 +364,7 @@ impl KeyTable {
         for (words, id) in self.buckets.iter().flat_map(Bucket::slots) {
             let hash = Probe { words: if words[2] < LONG { words } else { [0, words[1], words[2]] }, hash: 0 }
                 .hashed(self.seeds);
-            insert(&mut buckets, Probe { words, hash }, id);
+            occupy(&mut buckets, Probe { words, hash }, id);
         }
         self.buckets = buckets;
     }
@@ -334,6 +393,19 @@ mod tests {
             let expected: Vec<u32> = keys.iter().map(id).collect();
             prop_assert_eq!(&table.intern(&text, &rows[..added]), &expected[..added]);
             prop_assert_eq!(table.find(&text, &rows), expected);
+        }
+
+        #[test]
+        fn values_are_those_of_a_plain_map(pairs in prop::collection::vec(("(a{11})?[ab]{0,7}", "[xy]{0,20}"), 0..600)) {
+            let rows: Vec<u32> = (0..pairs.len() as u32).collect();
+            let keys = Text::build(rows.len(), &rows, |row, out| out.extend(pairs[row].0.bytes()));
+            let values = Text::build(rows.len(), &rows, |row, out| out.extend(pairs[row].1.bytes()));
+            let mut table = KeyTable::default();
+            table.insert(&keys, &values, &rows, |row, old| values.get(row) > old);
+            for ((key, _), id) in pairs.iter().zip(table.find(&keys, &rows)) {
+                let greatest = pairs.iter().filter(|pair| pair.0 == *key).map(|pair| pair.1.as_bytes()).max();
+                prop_assert_eq!(Some(table.value(id)), greatest);
+            }
         }
     }
 }

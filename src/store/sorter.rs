@@ -12,6 +12,7 @@ use super::spool::{Block, Spool};
 use super::{Reservation, Store};
 use crate::batch::varint;
 use crate::diagnostic::Outcome;
+use crate::simd::padded;
 
 type Run = VecDeque<Block>;
 
@@ -23,20 +24,19 @@ const PREFIX_BYTES: usize = size_of::<Prefix>();
 
 impl Prefix {
     /// Of the key that is the first `length` of `bytes`.
-    #[inline]
+    #[inline(always)]
     fn of(bytes: &[u8], length: usize) -> Prefix {
-        let block = bytes
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+        /// A mask of any number of bytes starts somewhere in this.
+        const ONES_THEN_ZEROS: [[u8; PREFIX_BYTES]; 2] = [[u8::MAX; PREFIX_BYTES], [0; PREFIX_BYTES]];
+        let block = |bytes: &[u8]| u128::from_ne_bytes(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)));
         let kept =
-            u128::from_be_bytes(block) & !u128::MAX.checked_shr(8 * length.min(PREFIX_BYTES) as u32).unwrap_or(0);
+            u128::from_be(block(bytes) & block(&ONES_THEN_ZEROS.as_flattened()[PREFIX_BYTES.saturating_sub(length)..]));
         Prefix((kept >> 64) as u64, kept as u64)
     }
 }
 
 /// The ranges of the key and the payload of the entry at `start`.
-#[inline]
+#[inline(always)]
 fn entry_at(bytes: &[u8], start: usize) -> (Range<usize>, Range<usize>) {
     let mut rest = &bytes[start..];
     let mut part = || {

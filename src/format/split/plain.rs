@@ -110,7 +110,10 @@ impl Splitter<'_> {
             }
         }
         split.fields.truncate(first as usize);
-        split.may_have_doubled_quote |= quotes.is_some_and(|quotes| quotes.doubled != 0);
+        if let Some(Quotes { doubled, hidden, .. }) = quotes {
+            split.may_have_doubled_quote |= doubled != 0;
+            split.may_hide_marks |= doubled | hidden != 0;
+        }
         (line - split.lines, widest as usize, stripe.doubtful_starts != 0)
     }
 }
@@ -193,12 +196,14 @@ struct Quotes {
     inside: u64,
     separator: u64,
     closing: u64,
+    /// Not 0 once a quote was doubled, or had a delimiter inside.
     doubled: u64,
+    hidden: u64,
 }
 
 impl Quotes {
     fn new(quote: u8) -> Quotes {
-        Quotes { quote, inside: 0, separator: 1, closing: 0, doubled: 0 }
+        Quotes { quote, inside: 0, separator: 1, closing: 0, doubled: 0, hidden: 0 }
     }
 
     /// Those of `marks` that are outside quotes. `None` unless each quote opens at the start of a field and closes at
@@ -211,7 +216,7 @@ impl Quotes {
         let (after_separator, after_closing) = (outside << 1 | self.separator, closing << 1 | self.closing);
         let misplaced = (opening & !(after_separator | after_closing))
             | (after_closing & !(outside | opening | bits_of(block, b'\r')));
-        self.doubled |= opening & after_closing;
+        (self.doubled, self.hidden) = (self.doubled | opening & after_closing, self.hidden | marks & inside);
         (self.inside, self.separator, self.closing) = (inside >> 63, outside >> 63, closing >> 63);
         (misplaced | (line_ends & inside) == 0).then_some(outside)
     }

@@ -24,6 +24,16 @@ impl Adjacent {
         Adjacent { keys: by.iter().copied().map(SortKey::ascending).collect(), keep, open: None }
     }
 
+    /// The rows of each key.
+    fn runs<'a>(&self, batch: &'a Batch) -> Vec<&'a [u32]> {
+        if self.keys == SortKey::SOURCE_ORDER && batch.chunk.one_file {
+            let line = |&row: &u32| batch.record(row as usize).line;
+            return batch.rows.chunk_by(|a, b| line(a) == line(b)).collect();
+        }
+        let keys = sort_keys(batch, &self.keys);
+        batch.rows.chunk_by(|&a, &b| keys.get(a as usize) == keys.get(b as usize)).collect()
+    }
+
     fn chosen(&self, run: &[u32]) -> u32 {
         run[if self.keep == Keep::First { 0 } else { run.len() - 1 }]
     }
@@ -52,11 +62,11 @@ impl Adjacent {
 
 impl Stage for Adjacent {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
-        let keys = sort_keys(&batch, &self.keys);
-        let key = |row: &u32| keys.get(*row as usize);
-        let runs: Vec<&[u32]> = batch.rows.chunk_by(|a, b| key(a) == key(b)).collect();
+        let key_of = |row: u32| sort_keys(&batch.take(&[row]), &self.keys).get(0).to_vec();
+        let runs = self.runs(&batch);
+        let ends = [batch.rows.first(), batch.rows.last()].map(|row| row.map(|&row| key_of(row)).unwrap_or_default());
         let Some((first, runs)) = runs.split_first() else { return Ok(()) };
-        self.extend(&batch, first, key(&first[0]), out)?;
+        self.extend(&batch, first, &ends[0], out)?;
         let Some((last, whole)) = runs.split_last() else { return Ok(()) };
         self.end(out)?;
 
@@ -71,7 +81,7 @@ impl Stage for Adjacent {
             }
         };
         divide(&inner, whole.iter().map(|run| self.chosen(run)).collect(), unite, out)?;
-        self.extend(&batch, last, key(&last[0]), out)
+        self.extend(&batch, last, &ends[1], out)
     }
 
     fn end(&mut self, out: &mut dyn Out) -> Outcome {

@@ -12,6 +12,8 @@ use crate::stage::{Count, Out, RowStage, Setup, Stage};
 use crate::store::{ABSENT, Reservation, put_ordered, take_value};
 
 const REFERENCE_PORT: usize = 0;
+/// How many rows are looked up before they are joined. With more, the processor forgets where their pages are.
+const AHEAD: usize = 128;
 
 pub struct Probing {
     plan: Plan,
@@ -96,8 +98,9 @@ impl Stage for Probing {
 impl RowStage for Probing {
     fn apply(&self, batch: Batch, out: &mut dyn Out) -> Outcome {
         let (sought, mut room) = (Sought::of(&batch, &self.plan), Vec::new());
-        let ids = self.reference.keys.find(&sought.keys.bytes, &sought.keys.rows);
-        if self.plan.only_checks() && ids.len() == batch.rows.len() {
+        let Keys { bytes: keys, rows: keyed, .. } = &sought.keys;
+        if self.plan.only_checks() && keyed.len() == batch.rows.len() {
+            let ids = self.reference.keys.find(keys, keyed);
             let (mut found, mut missing, mut start) = (Vec::with_capacity(ids.len()), Vec::new(), 0);
             for at in positions_of(&ids, ABSENT).into_iter().map(|at| at as usize) {
                 found.extend_from_slice(&batch.rows[start..at]);
@@ -108,9 +111,12 @@ impl RowStage for Probing {
             self.miss(&batch, &sought, &missing, out)?;
             return out.send(0, if self.plan.missing == Missing::Keep { batch } else { batch.select(found) });
         }
-        self.reference.prefetch(&ids);
+        let mut ids = Vec::new();
         let find = |number: usize, row: u32, found: &mut Vec<u8>| {
-            self.reference.find(ids[number], sought.value(row, &mut room), &self.plan, found);
+            if number.is_multiple_of(AHEAD) {
+                ids = self.reference.look_ahead(keys, &keyed[number..keyed.len().min(number + AHEAD)], &self.plan);
+            }
+            self.reference.find(ids[number % AHEAD], sought.value(row, &mut room), &self.plan, found);
             Ok(())
         };
         self.join(&batch, &sought, find, out)

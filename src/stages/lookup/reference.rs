@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Duplicates, Pair, Plan};
 use crate::batch::{Batch, Column, ColumnRef, Text, varint};
 use crate::diagnostic::{Failure, Outcome, push_quoted};
-use crate::simd::{prefetch, prefetch_ends};
+
 use crate::store::{ABSENT, KeyTable, identity_keys, put_ordered, put_values};
 
 /// An open upper bound, which sorts after every value. An open lower one is null, which sorts before.
@@ -16,10 +16,9 @@ type Entry = usize;
 
 #[derive(Default)]
 pub struct Reference {
+    /// Where a key has one row, that is its value here.
     pub keys: KeyTable,
     data: Vec<u8>,
-    /// Where a key has one row, its entry.
-    single: Vec<Entry>,
     /// Otherwise all entries by key and then by lower bound, and where each key's begin.
     several: Vec<(u32, Entry)>,
     starts: Vec<usize>,
@@ -109,50 +108,48 @@ pub fn ambiguity(place: &str, key: &str) -> Failure {
 impl Reference {
     /// What it takes at its peak if `more` keys are added.
     pub fn bytes_with(&self, more: usize) -> usize {
-        self.keys.bytes_with(more) + self.data.len() + size_of_val(&self.single[..]) + size_of_val(&self.several[..])
+        self.keys.bytes_with(more) + self.data.len() + size_of_val(&self.several[..])
     }
 
     /// Gives the first row that contradicts an earlier one, if that is a fault. `entries` are as [`entries`] makes them.
     pub fn add(&mut self, keys: &Text, entries: &Text, rows: &[u32], plan: &Plan) -> Result<(), usize> {
-        let ids = self.keys.intern(keys, rows);
+        let mut contradiction = None;
         if plan.only_checks() {
-            return Ok(());
-        }
-        for (row, id) in rows.iter().map(|&row| row as usize).zip(ids) {
-            let (entry, bytes) = (self.data.len(), entries.get(row));
-            match self.single.get(id as usize) {
-                _ if !plan.has_one_row_a_key() => self.several.push((id, entry)),
-                None => self.single.push(entry),
-                Some(_) if plan.duplicates == Duplicates::Last => self.single[id as usize] = entry,
-                Some(&first) if plan.duplicates == Duplicates::First || self.whole(first, plan) == bytes => continue,
-                Some(_) => return Err(row),
+            self.keys.intern(keys, rows);
+        } else if plan.has_one_row_a_key() {
+            self.keys.insert(keys, entries, rows, |row, first| {
+                let differs = entries.get(row) != first;
+                contradiction = contradiction.or((differs && plan.duplicates == Duplicates::Fail).then_some(row));
+                differs && plan.duplicates == Duplicates::Last
+            });
+        } else {
+            for (&row, id) in rows.iter().zip(self.keys.intern(keys, rows)) {
+                self.several.push((id, self.data.len()));
+                self.data.extend_from_slice(entries.get(row as usize));
             }
-            self.data.extend_from_slice(bytes);
         }
-        Ok(())
+        contradiction.map_or(Ok(()), Err)
     }
 
     /// Hands over each row's key and entry. Those of one key are in their order.
     pub fn drain(mut self, plan: &Plan, mut take: impl FnMut(&[u8], &[u8]) -> Outcome) -> Outcome {
         self.several.sort_unstable();
         self.keys.keys().try_for_each(|(id, key)| {
-            let several = self.several[self.several.partition_point(|own| own.0 < id)..].iter();
-            let mut entries =
-                several.take_while(|own| own.0 == id).map(|own| &own.1).chain(self.single.get(id as usize));
-            if plan.only_checks() {
-                take(&key, &[])
-            } else {
-                entries.try_for_each(|&entry| take(&key, self.whole(entry, plan)))
+            if plan.has_one_row_a_key() {
+                return take(&key, if plan.only_checks() { &[] } else { self.keys.value(id) });
             }
+            let several = self.several[self.several.partition_point(|own| own.0 < id)..].iter();
+            several.take_while(|own| own.0 == id).try_for_each(|&(_, entry)| take(&key, self.whole(entry, plan)))
         })
     }
 
-    /// Fetches the entries of many keys at once, which is far quicker than waiting for each in its turn.
-    pub fn prefetch(&self, ids: &[u32]) {
-        let entries = || ids.iter().filter_map(|&id| self.single.get(id as usize));
-        entries().for_each(prefetch);
-        let usual_length = self.data.len().div_ceil(self.single.len().max(1));
-        entries().for_each(|&entry| prefetch_ends(&self.data, entry, usual_length));
+    /// The ids of some rows' keys, for [`Reference::find`]. What that needs is fetched meanwhile.
+    pub fn look_ahead(&self, keys: &Text, rows: &[u32], plan: &Plan) -> Vec<u32> {
+        let ids = self.keys.find(keys, rows);
+        if plan.has_one_row_a_key() && !plan.only_checks() {
+            self.keys.prefetch_values(&ids);
+        }
+        ids
     }
 
     /// Prepares for [`Reference::find`], once all rows are added.
@@ -188,7 +185,7 @@ impl Reference {
     /// Appends what is taken from each row of key `id` whose range holds `value`, after its length.
     #[inline]
     pub fn find(&self, id: u32, value: &[u8], plan: &Plan, out: &mut Vec<u8>) {
-        let mut append = |entry: Entry| {
+        let append = |entry: Entry| {
             let mut rest = self.whole(entry, plan);
             (0..if plan.bounds.is_some() { 2 } else { 0 }).for_each(|_| _ = varint::take_bytes(&mut rest));
             out.extend_from_slice(rest);
@@ -196,7 +193,7 @@ impl Reference {
         match id {
             ABSENT => {}
             _ if plan.only_checks() => out.push(0),
-            _ if plan.has_one_row_a_key() => append(self.single[id as usize]),
+            _ if plan.has_one_row_a_key() => out.extend_from_slice(self.keys.value(id)),
             _ => self.matches(id, value, plan).into_iter().for_each(append),
         }
     }

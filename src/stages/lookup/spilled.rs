@@ -62,7 +62,7 @@ impl Spilled {
             reference.seal(plan);
             largest = largest.max(reference.bytes_with(0));
             while let Some(([keys, values], rows)) = columns(self.sought.pop_block(part)?) {
-                for (row, id) in reference.keys.find(&keys, &rows).into_iter().enumerate() {
+                for (row, id) in reference.look_ahead(&keys, &rows, plan).into_iter().enumerate() {
                     matches.clear();
                     reference.find(id, values.get(row), plan, &mut matches);
                     self.found.push(part, &[&matches])?;
