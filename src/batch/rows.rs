@@ -15,6 +15,8 @@ pub struct Batch {
     /// Each position's record in `chunk`.
     pub origins: Arc<Vec<u32>>,
     pub reasons: Option<Arc<Text>>,
+    /// On its way from a funnel that mixes its links to a sort: which link it came by. Otherwise 0.
+    pub lane: u32,
 }
 
 impl Batch {
@@ -23,7 +25,14 @@ impl Batch {
 
     /// Selects every position.
     pub fn new(columns: Vec<Arc<Column>>, chunk: Arc<Chunk>, origins: Vec<u32>) -> Batch {
-        Batch { columns, rows: (0..origins.len() as u32).collect(), chunk, origins: Arc::new(origins), reasons: None }
+        Batch {
+            columns,
+            rows: (0..origins.len() as u32).collect(),
+            chunk,
+            origins: Arc::new(origins),
+            reasons: None,
+            lane: 0,
+        }
     }
 
     /// Rows that come from no record, and have no columns yet.
@@ -70,7 +79,7 @@ impl Batch {
     /// The same columns with another selection.
     pub fn select(&self, rows: Vec<u32>) -> Batch {
         let (chunk, origins) = (self.chunk.clone(), self.origins.clone());
-        Batch { columns: self.columns.clone(), rows, chunk, origins, reasons: self.reasons.clone() }
+        Batch { columns: self.columns.clone(), rows, chunk, origins, reasons: self.reasons.clone(), lane: self.lane }
     }
 
     /// A batch of just `rows`, which may repeat.
@@ -78,7 +87,7 @@ impl Batch {
         let columns = self.columns.iter().map(|column| Arc::new(column.take(rows))).collect();
         let origins = rows.iter().map(|&row| self.origins[row as usize]).collect();
         let reasons = self.reasons.as_ref().map(|reasons| Arc::new(reasons.take(rows)));
-        Batch { reasons, ..Batch::new(columns, self.chunk.clone(), origins) }
+        Batch { reasons, lane: self.lane, ..Batch::new(columns, self.chunk.clone(), origins) }
     }
 
     #[inline]

@@ -56,12 +56,6 @@ pub enum Purity {
     QuotedFields(u8),
 }
 
-impl Purity {
-    pub fn may_have_quote(self) -> bool {
-        matches!(self, Purity::Unknown | Purity::QuotedFields(_))
-    }
-}
-
 impl Text {
     /// The limit on one value, which is that on a record.
     pub const MAX_BYTES: usize = 16 << 20;

@@ -62,7 +62,7 @@ impl CellSplitter {
             Cow::Owned(text.take(rows).extents)
         };
         let mut split = Split::default();
-        let possible_quote = quote.filter(|&quote| quote != b'"' || text.purity.may_have_quote());
+        let possible_quote = quote.filter(|&quote| quote != b'"' || traits.may_hide_delimiter());
         if let (&[delimiter], Some(width)) = (&dialect.delimiter[..], self.shape.width_in_order())
             && let Some(fields) = short_cells(&text.data, &cells, delimiter, possible_quote, width)
         {

@@ -62,11 +62,21 @@ impl Traits {
         }
     }
 
+    /// Whether a delimiter may stand inside `"`, or such a quote be out of order.
+    pub fn may_hide_delimiter(self) -> bool {
+        !self.pure && !self.pure_inside
+    }
+
     /// `as_source` says that the values are split just as their records were.
     pub fn of_values(text: &Text, dialect: &Dialect, as_source: bool) -> Traits {
         let bare = (as_source && text.purity == Purity::BareLine) || split::is_bare(&text.data, dialect);
         let pure_inside = as_source && matches!(text.purity, Purity::QuotedFields(own) if dialect.delimiter == [own]);
-        Traits { bare, pure: !text.purity.may_have_quote(), pure_inside, ascii: false }
+        Traits {
+            bare,
+            pure: !matches!(text.purity, Purity::Unknown | Purity::QuotedFields(_)),
+            pure_inside,
+            ascii: false,
+        }
     }
 }
 

@@ -120,7 +120,7 @@ impl<'a> Typed<'a> {
         let mut converted = framed.convert(leading.as_ref().unwrap_or(&own.shape), &indices, &mut self.rejects);
         let mut repeated = None;
         if let Some(repeat) = &own.repeat {
-            let mut known = self.inheritance(kind, &indices);
+            let mut known = self.inheritance(kind, &indices, (0..indices.len() as u32).collect());
             known.columns.extend(converted.columns.iter().cloned().map(Arc::new));
             repeated = Some(Repeated::read(repeat, &own.shape, &known, framed, &mut converted, &mut self.rejects)?);
         }
@@ -135,8 +135,8 @@ impl<'a> Typed<'a> {
         &self.types[usize::from(kind)]
     }
 
-    /// A row for each of `indices`, with the fields of the ancestors that `kind` has. One that a record lacks gives nulls.
-    fn inheritance(&self, kind: Kind, indices: &Arc<Vec<u32>>) -> Batch {
+    /// A position for each of `indices`, with the fields of the ancestors that `kind` has. One that a record lacks gives nulls.
+    fn inheritance(&self, kind: Kind, indices: &Arc<Vec<u32>>, rows: Vec<u32>) -> Batch {
         let (records, mut columns) = (&self.chunk.records[..], Vec::new());
         // For each row, the record whose parent is the next to look at.
         let mut below = Cow::Borrowed(&indices[..]);
@@ -162,13 +162,11 @@ impl<'a> Typed<'a> {
                 }
             }
         }
-        Batch {
-            columns,
-            rows: (0..indices.len() as u32).collect(),
-            chunk: self.chunk.clone(),
-            origins: indices.clone(),
-            reasons: None,
-        }
+        self.batch(columns, indices, rows)
+    }
+
+    fn batch(&self, columns: Vec<Arc<Column>>, indices: &Arc<Vec<u32>>, rows: Vec<u32>) -> Batch {
+        Batch { columns, rows, chunk: self.chunk.clone(), origins: indices.clone(), reasons: None, lane: 0 }
     }
 
     /// The positions of a type's records that are not carried.
@@ -180,7 +178,7 @@ impl<'a> Typed<'a> {
     /// The columns of a type's link, with a position for each record. `rows` are selected.
     pub fn by_record(&self, kind: Kind, rows: Vec<u32>) -> Batch {
         let (own, records) = (self.layouts.get(kind), self.records(kind));
-        let mut batch = Batch { rows, ..self.inheritance(kind, &records.indices) };
+        let mut batch = self.inheritance(kind, &records.indices, rows);
         batch.columns.extend(records.fields.iter().cloned());
         if let Some(repeat) = own.repeat.as_ref().filter(|repeat| repeat.with_index) {
             batch.columns.insert(own.column_of(repeat.field) + 1, Arc::new(Column::null(Type::Int, batch.positions())));
@@ -205,9 +203,7 @@ impl<'a> Typed<'a> {
         }
         match wanted {
             true => self.by_value(kind, rows),
-            false => {
-                Batch { columns: Vec::new(), rows, chunk: self.chunk.clone(), origins: indices.clone(), reasons: None }
-            }
+            false => self.batch(Vec::new(), indices, rows),
         }
     }
 

@@ -9,7 +9,7 @@ use super::RejectLimit;
 use super::parameters::Job;
 use crate::batch::Files;
 use crate::config::{Asked, Section};
-use crate::stage::{Bound, Catalog, Inquiry, Provenance, REJECT, Source, Target};
+use crate::stage::{Bound, Catalog, Inquiry, Provenance, REJECT, Sequence, Source, Target};
 use crate::store::{Inputs, Needs, Participant, Publishing};
 
 pub struct Plan {
@@ -137,6 +137,21 @@ impl Plan {
             }
         }
         needs
+    }
+
+    /// Whether a stage that would give its ports one after another may mix them, as [`Sequence`] explains.
+    pub fn mixes(&self, stage: usize) -> bool {
+        self.stages[stage].bound.sequence == Sequence::PortByPort && self.goes_to_sorts(stage)
+    }
+
+    fn goes_to_sorts(&self, stage: usize) -> bool {
+        let mut readers = (0..self.stages.len())
+            .filter(|&reader| self.stages[reader].inputs.iter().any(|input| input.stage == stage));
+        readers.all(|reader| match self.stages[reader].bound.sequence {
+            Sequence::Remade => true,
+            Sequence::Ignored => self.goes_to_sorts(reader),
+            Sequence::Matters | Sequence::PortByPort => false,
+        })
     }
 
     /// For each stage, whether a record that it rejects may also be rejected in another row, or by another stage.

@@ -7,6 +7,7 @@
 use crossbeam_channel::{Receiver, Select};
 
 use super::Message;
+use crate::batch::Batch;
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::Plan;
 use crate::stage::Setup;
@@ -15,6 +16,8 @@ use crate::store::RowQueue;
 pub struct Inlet {
     ports: Vec<Port>,
     any_order: bool,
+    /// Whether each batch is marked with its port.
+    mixes: bool,
     current: usize,
 }
 
@@ -37,7 +40,8 @@ impl Inlet {
                 waiting: RowQueue::new(&setup.store, setup.codec(types)),
             }
         });
-        Inlet { ports: ports.collect(), any_order: own.bound.any_order, current: 0 }
+        let mixes = plan.mixes(stage);
+        Inlet { ports: ports.collect(), any_order: own.bound.any_order || mixes, mixes, current: 0 }
     }
 
     pub fn next(&mut self) -> Outcome<Option<(usize, Message)>> {
@@ -51,6 +55,9 @@ impl Inlet {
             let (from, message) = self.receive()?;
             self.ports[from].receiver.take_if(|_| matches!(message, Message::End));
             match message {
+                Message::Rows(batch) if self.mixes => {
+                    return Ok(Some((from, Message::Rows(Batch { lane: from as u32, ..batch }))));
+                }
                 _ if from == self.current || self.any_order => return Ok(Some((from, message))),
                 Message::Rows(batch) => self.ports[from].waiting.push(&batch)?,
                 Message::Reached(_) | Message::End => {}

@@ -34,7 +34,7 @@ use crate::workers::{STACK_BYTES, Workers};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Shared among the stages. The few threads of a short job need deep channels to keep the cores busy.
-const BATCHES_UNDER_WAY: usize = 36;
+const BATCHES_UNDER_WAY: usize = 60;
 
 #[derive(Debug, Clone)]
 pub struct Options {

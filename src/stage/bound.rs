@@ -101,6 +101,19 @@ impl Reach {
     }
 }
 
+/// What a stage makes of the order in which its rows come. A funnel whose rows all go to sorts need not keep any link
+/// waiting: it takes them as they come, and each batch's `lane` lets the sort put equal rows as they would have stood.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sequence {
+    Matters,
+    /// It gives its ports' rows one port after another.
+    PortByPort,
+    /// What it makes of a batch depends on no other, and keeps its lane.
+    Ignored,
+    /// It sorts, by lane where the keys are equal.
+    Remade,
+}
+
 pub type Start = Box<dyn FnOnce(Setup) -> Outcome<Box<dyn Stage>>>;
 
 pub struct Bound {
@@ -109,6 +122,7 @@ pub struct Bound {
     pub main: Option<usize>,
     pub reach: Reach,
     pub any_order: bool,
+    pub sequence: Sequence,
     /// Whether shards can do the first half of its work, and leave blocks for [`Stage::absorb`].
     pub has_halves: bool,
     /// Whether one record can come out as several rows.
@@ -134,6 +148,7 @@ impl Bound {
             main: None,
             reach,
             any_order: false,
+            sequence: Sequence::Matters,
             has_halves: false,
             repeats: false,
             merges: false,
@@ -178,6 +193,10 @@ impl Bound {
     /// Takes batches from whichever port has one. The stage must give the same result however they interleave.
     pub fn in_any_order(self) -> Bound {
         Bound { any_order: true, ..self }
+    }
+
+    pub fn with_sequence(self, sequence: Sequence) -> Bound {
+        Bound { sequence, ..self }
     }
 
     /// Has another stage run in this one's place. It is given the way to start this one.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use binder::{Binder, Config, Wiring, chosen_columns, split_alias};
-pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach};
+pub use bound::{Bound, IfUnread, Link, Port, REJECT, Reach, Sequence};
 pub use catalog::{Catalog, Found, Substitute, Target};
 pub use inquiry::{Inquiry, Question};
 pub use originals::{Entry, OriginalFiles, OriginalsPlan, Run, State, is_formula};
@@ -30,7 +30,7 @@ use crate::workers::Workers;
 /// Runs on a thread of its own, and knows nothing of channels or of other stages.
 pub trait Stage: Send {
     /// Takes rows from the input at `port`. Ports come in order, each to its end, unless the stage was bound with
-    /// [`Bound::in_any_order`].
+    /// [`Bound::in_any_order`] or [`Sequence::PortByPort`] allows otherwise.
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Out) -> Outcome;
 
     /// All inputs have ended. A source does all its work here.

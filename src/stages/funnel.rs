@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::batch::{Batch, Column, Field, Type};
 use crate::diagnostic::Outcome;
-use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Stage, Wiring};
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Sequence, Stage, Wiring};
 
 /// Passes all rows of each link in `from`, one link after another. Columns are united by name, and are null where a
 /// link lacks them. A column with several types gets one that holds them all exactly, or else becomes text.
@@ -46,7 +46,12 @@ impl Config for Funnel {
         let positions =
             |input: &Link| link.schema.fields.iter().map(|field| input.schema.position(&field.name)).collect();
         let stage = Funnelling { types: link.schema.types(), positions: binder.inputs.iter().map(positions).collect() };
-        Some(Bound::new(Reach::Everything, |_| Ok(stage)).output(link).looking_at(&[]))
+        Some(
+            Bound::new(Reach::Everything, |_| Ok(stage))
+                .output(link)
+                .looking_at(&[])
+                .with_sequence(Sequence::PortByPort),
+        )
     }
 }
 

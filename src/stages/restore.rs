@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::batch::{Batch, Extent};
 use crate::diagnostic::Outcome;
-use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Stage};
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Sequence, Stage};
 
 /// Each row becomes its ancestors' source records and then its own. All have the row's columns, and each has its own
 /// `@file` and `@line`. Reasons stay with the record that they belong to. `rebuild` does this and the steps that
@@ -32,7 +32,13 @@ impl Config for Restore {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<Bound> {
         binder.require_records(binder.input());
         let link = Link { order: Vec::new(), ..binder.input().clone() };
-        Some(Bound::new(Reach::Row, |_| Ok(Restore {})).output(link).repeating(true).looking_at(&[]))
+        Some(
+            Bound::new(Reach::Row, |_| Ok(Restore {}))
+                .output(link)
+                .repeating(true)
+                .looking_at(&[])
+                .with_sequence(Sequence::Ignored),
+        )
     }
 }
 

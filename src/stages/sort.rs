@@ -9,9 +9,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, ColumnRef, Schema};
+use crate::batch::{Batch, ColumnRef, Schema, Text};
 use crate::diagnostic::{At, Fault, Outcome};
-use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Setup, Stage};
+use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Sequence, Setup, Stage};
 use crate::store::{RowCodec, SortKey, Sorter, sort_keys};
 
 /// Sorts by type, and text by code point. Equal rows keep their order. What does not fit in memory goes to disk.
@@ -40,7 +40,13 @@ impl Config for Sort {
             Ok(Sorting { keys, codec: setup.codec(types), sorter: Sorter::new(&setup.store), row: Vec::new(), setup })
         };
         let columns: Vec<ColumnRef> = link.order.iter().map(|key| key.column).collect();
-        Some(Bound::new(Reach::Everything, start).output(link).looking_at(&columns).in_halves(true))
+        Some(
+            Bound::new(Reach::Everything, start)
+                .output(link)
+                .looking_at(&columns)
+                .in_halves(true)
+                .with_sequence(Sequence::Remade),
+        )
     }
 }
 
@@ -66,7 +72,14 @@ struct Sorting {
 
 impl Stage for Sorting {
     fn push(&mut self, _: usize, batch: Batch, _: &mut dyn Out) -> Outcome {
-        let keys = sort_keys(&batch, &self.keys);
+        let mut keys = sort_keys(&batch, &self.keys);
+        if batch.lane > 0 {
+            // No key is the start of another, so this settles only the order of equal ones.
+            keys = Text::build(batch.positions(), &batch.rows, |row, out| {
+                out.extend_from_slice(keys.get(row));
+                out.extend_from_slice(&batch.lane.to_be_bytes());
+            });
+        }
         batch.rows.iter().try_for_each(|&row| {
             self.row.clear();
             self.codec.encode(&batch, row as usize, &mut self.row);

@@ -64,6 +64,32 @@ fn links_that_fork_and_meet_in_opposite_orders_spool_and_finish() {
     }
 }
 
+#[test]
+fn equal_rows_of_a_funnel_that_is_sorted_stand_link_by_link() {
+    let rows: Vec<Row> = (0..3000).map(|n| (n as u32 * 7 % 5, n)).collect();
+    for (tuning, between) in TUNINGS.into_iter().zip(["restore", "funnel", "restore"].into_iter().cycle()) {
+        let sandbox = Sandbox::tuned(tuning);
+        sandbox.write("a.csv", csv(&rows[..2000])).write("b.csv", csv(&rows[2000..])).write(
+            "job.toml",
+            format!(
+                r#"stage = [
+          {{ name = "a", type = "read", path = "a.csv" }},
+          {{ name = "b", type = "read", path = "b.csv" }},
+          {{ name = "late", type = "sort", from = "a", by = ["key"] }},
+          {{ name = "all", type = "funnel", from = ["late", "b", "a"] }},
+          {{ name = "between", type = "{between}" }},
+          {{ name = "sorted", type = "sort", by = ["key desc"] }},
+          {{ name = "output", type = "write", path = "out.csv" }},
+        ]"#
+            ),
+        );
+        sandbox.expect(0, "run job.toml");
+        let mut expected = [&rows[..2000], &rows[2000..], &rows[..2000]].concat();
+        expected.sort_by_key(|&(key, _)| std::cmp::Reverse(key));
+        assert_eq!(sandbox.read("out.csv"), csv(&expected));
+    }
+}
+
 /// Work that threads can share, on rows of which some are quoted over several lines, and some are bad.
 #[test]
 fn any_number_of_threads_and_a_lookup_that_spills_give_the_same_bytes() {

@@ -37,12 +37,7 @@ impl Splitter<'_> {
         let window = &text[start..split.frames[old_frames..].last().map_or(start, |last| last.bytes.end as usize)];
         let crs = memchr::memchr_iter(b'\r', window).count();
 
-        let mut crlfs = 0;
-        for frame in split.frames[old_frames..].iter().take_while(|_| crs > 0) {
-            let last = &mut split.fields[frame.first as usize + frame.width().max(1) - 1];
-            let has_cr = text[last.range()].ends_with(b"\r");
-            (last.end, crlfs) = (last.end - u32::from(has_cr), crlfs + usize::from(has_cr));
-        }
+        let crlfs = if crs > 0 { cut_crs(text, &split.frames[old_frames..], &mut split.fields) } else { 0 };
         if crlfs < crs || widest > MAX_FIELDS {
             split.frames.truncate(old_frames);
             split.fields.truncate(old_fields);
@@ -116,6 +111,19 @@ impl Splitter<'_> {
         }
         (line - split.lines, widest as usize, stripe.doubtful_starts != 0)
     }
+}
+
+/// Takes the CR before a line's LF off its last field, and gives the number of those.
+#[inline(never)]
+fn cut_crs(text: &[u8], frames: &[Frame], fields: &mut [Extent]) -> usize {
+    let mut count = 0;
+    for frame in frames {
+        let last = &mut fields[frame.first as usize + frame.width().max(1) - 1];
+        if !last.is_empty() && text[last.end as usize - 1] == b'\r' {
+            (last.end, count) = (last.end - 1, count + 1);
+        }
+    }
+    count
 }
 
 /// The fields and lines that end in a stretch of text.
