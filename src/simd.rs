@@ -31,7 +31,7 @@ pub fn bits_of<const STEP: usize>(block: &[u8; STEP], byte: u8) -> u64 {
     bits_where(block, |part| part.simd_eq(i8x16::splat(byte.cast_signed())))
 }
 
-/// A bit for each byte that is a space, a control character or not ASCII.
+/// A bit for each byte that is a space or below, or not ASCII.
 #[inline(always)]
 pub fn unprintable_bits(block: &[u8; 64]) -> u64 {
     bits_where(block, |part| part.simd_lt(i8x16::splat(b'!'.cast_signed())))

@@ -165,7 +165,7 @@ impl<'a> Rejects<'a> {
         self.found.sort_by_key(|&(row, _)| row);
         let rows: Vec<u32> = self.found.chunk_by(|a, b| a.0 == b.0).map(|own| own[0].0).collect();
         let mut rejected = batch.take(&rows);
-        // A few rows would keep the whole table of records alive, and every later stage would wait for memory to reach them.
+        // A few rows would keep all records alive, and each later stage would wait for memory to reach them.
         if SPARSE * rows.len() < batch.chunk.records.len() {
             rejected.chunk = Arc::new(batch.chunk.excerpt(Arc::make_mut(&mut rejected.origins).as_mut_slice()));
         }

@@ -305,10 +305,15 @@ impl<'a> Framed<'a> {
             return Text { data, extents, purity };
         }
         let (quote, bytes) = (self.dialect.quote.unwrap_or_default(), &data[..]);
-        let (quotes, rows) =
-            (Needles::new([quote; 4]), 0..if self.split.may_have_doubled_quote { extents.len() } else { 0 });
-        let is_doubled = |&row: &usize| matches!(split::unwrap(bytes, extents[row], self.dialect), (inside, true) if quotes.any_in(bytes, inside));
-        let doubled: Vec<usize> = rows.filter(is_doubled).collect();
+        let (quotes, mut doubled) = (Needles::new([quote; 4]), Vec::new());
+        if self.split.may_have_doubled_quote {
+            let insides = extents.iter().map(|&field| split::unwrap(bytes, field, self.dialect)).enumerate();
+            doubled.extend(
+                insides
+                    .filter(|&(_, (inside, was_quoted))| was_quoted && quotes.any_in(bytes, inside))
+                    .map(|(row, _)| row),
+            );
+        }
         split::unwrap_all(bytes, &mut extents, self.dialect);
         let text = Text { data, extents, purity };
         if doubled.is_empty() {

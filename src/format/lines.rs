@@ -38,16 +38,17 @@ impl Lines<'_> {
         // Each row ends with the opening of the next, and the last one's is cut off.
         let turn = [closing, opening].concat();
         let joints = between.iter().chain([&turn]);
-        let lanes: Vec<Lane<'_>> = self.cells.iter().zip(joints).map(|(text, joint)| Lane::new(text, joint)).collect();
+        let strands: Vec<Strand<'_>> =
+            self.cells.iter().zip(joints).map(|(text, joint)| Strand::new(text, joint)).collect();
         out.extend_from_slice(opening);
         fastest(
             #[inline(always)]
-            || match lanes[..] {
+            || match strands[..] {
                 // Where a row is this short, the loop over its cells would be much of the work.
                 [a, b] => copy_rows(&[a, b], rows, out),
                 [a, b, c] => copy_rows(&[a, b, c], rows, out),
                 [a, b, c, d] => copy_rows(&[a, b, c, d], rows, out),
-                _ => copy_rows(&lanes, rows, out),
+                _ => copy_rows(&strands, rows, out),
             },
         );
         out.truncate(out.len() - opening.len());
@@ -56,7 +57,7 @@ impl Lines<'_> {
 
 /// A column's cells, and what follows each.
 #[derive(Clone, Copy)]
-struct Lane<'a> {
+struct Strand<'a> {
     data: &'a [u8],
     /// The same, or nothing if the joint is too long for a block.
     blocks: &'a [u8],
@@ -65,10 +66,10 @@ struct Lane<'a> {
     joint_block: [u8; JOINT],
 }
 
-impl<'a> Lane<'a> {
-    fn new(text: &'a Text, joint: &'a [u8]) -> Lane<'a> {
+impl<'a> Strand<'a> {
+    fn new(text: &'a Text, joint: &'a [u8]) -> Strand<'a> {
         let blocks = if joint.len() <= JOINT { &text.data[..] } else { &[] };
-        Lane { data: &text.data, blocks, extents: &text.extents, joint, joint_block: padded(joint) }
+        Strand { data: &text.data, blocks, extents: &text.extents, joint, joint_block: padded(joint) }
     }
 
     /// Gives what the buffer then holds.
@@ -83,19 +84,19 @@ impl<'a> Lane<'a> {
 }
 
 #[inline(always)]
-fn copy_rows(lanes: &[Lane<'_>], rows: &[u32], out: &mut Vec<u8>) {
+fn copy_rows(strands: &[Strand<'_>], rows: &[u32], out: &mut Vec<u8>) {
     let (mut buffer, mut at) = ([0; BUFFER + CELL + JOINT], 0);
     for &row in rows {
-        for lane in lanes {
-            let extent = lane.extents[row as usize];
+        for strand in strands {
+            let extent = strand.extents[row as usize];
             let (start, length) = (extent.start as usize, extent.len());
-            at = match lane.blocks.get(start..start + CELL) {
+            at = match strand.blocks.get(start..start + CELL) {
                 Some(block) if length <= CELL && at <= BUFFER => {
                     buffer[at..at + CELL].copy_from_slice(block);
-                    buffer[at + length..at + length + JOINT].copy_from_slice(&lane.joint_block);
-                    at + length + lane.joint.len()
+                    buffer[at + length..at + length + JOINT].copy_from_slice(&strand.joint_block);
+                    at + length + strand.joint.len()
                 }
-                _ => lane.flush(&buffer[..at], row, out),
+                _ => strand.flush(&buffer[..at], row, out),
             };
         }
     }

@@ -6,7 +6,7 @@ use crate::batch::{Column, Decimal, Extent, Text, Type, Values};
 use crate::simd::{fastest, positions_of};
 
 const ONES: u64 = 0x0101_0101_0101_0101;
-/// In place of a number that is not yet read.
+/// In place of a number that is not yet read. All its bits are set, so it is no digits, and outlasts any `|`.
 const UNREAD: i64 = -1;
 
 /// Fills `column` with the values that are simply right, and gives the rows that need a closer look.

@@ -135,7 +135,7 @@ impl<'a> Typed<'a> {
         &self.types[usize::from(kind)]
     }
 
-    /// A position for each of `indices`, with the fields of the ancestors that `kind` has. One that a record lacks gives nulls.
+    /// A position for each of `indices`, with the fields of its ancestors. One that a record lacks gives nulls.
     fn inheritance(&self, kind: Kind, indices: &Arc<Vec<u32>>, rows: Vec<u32>) -> Batch {
         let (records, mut columns) = (&self.chunk.records[..], Vec::new());
         // For each row, the record whose parent is the next to look at.

@@ -12,8 +12,11 @@ mod continued;
 mod fixed;
 mod plain;
 mod short;
+mod value;
 
 pub use self::short::short_cells;
+use self::value::NO_BREAK_SPACE;
+pub use self::value::{is_bare, trim, undouble, unwrap, unwrap_all, value_of};
 use super::scan::{Marks, Needles};
 use super::{MAX_FIELDS, MAX_RECORD};
 use crate::batch::{Dialect, Extent, fingerprint};
@@ -42,7 +45,7 @@ pub struct Split {
     pub widest: usize,
     pub has_bad_quote: bool,
     pub may_have_doubled_quote: bool,
-    /// Whether some value may hold the delimiter, a quote or a line end.
+    /// Whether some value may hold the delimiter, a quote or a line end. Known only where the dialect has a quote.
     pub may_hide_marks: bool,
 }
 
@@ -266,15 +269,18 @@ impl<'a> Splitter<'a> {
         ends.find(|&at| known.binary_search(&fingerprint(&text[start..at])).is_ok())
     }
 
-    /// Looks inside the fields from `first` on.
+    /// Looks inside the fields from `first` on, until a doubled quote has left nothing more to find out.
     #[inline]
     fn note_quotes(&self, text: &[u8], first: usize, split: &mut Split) {
-        let is_doubled = |pair: &[u8]| Some(pair[0]) == self.dialect.quote && pair[0] == pair[1];
-        for &field in split.fields[first..].iter().take_while(|_| self.dialect.quote.is_some()) {
+        let Some(quote) = self.dialect.quote else { return };
+        for &field in &split.fields[first..] {
+            if split.may_have_doubled_quote {
+                return;
+            }
             let value = unwrap(text, field, self.dialect).0;
-            if !split.may_have_doubled_quote && self.needles.any_in(text, value) {
+            if self.needles.any_in(text, value) {
                 split.may_hide_marks = true;
-                split.may_have_doubled_quote = text[value.range()].windows(2).any(is_doubled);
+                split.may_have_doubled_quote = text[value.range()].windows(2).any(|pair| pair == [quote; 2]);
             }
         }
     }
@@ -409,85 +415,6 @@ impl<'a> Splitter<'a> {
     fn may_be_blank(&self, first: u8) -> bool {
         first <= b' ' || first == NO_BREAK_SPACE[0] || first == self.dialect.delimiter[0]
     }
-}
-
-const NO_BREAK_SPACE: [u8; 2] = [0xc2, 0xa0];
-
-/// Without the spaces, tabs and non-breaking spaces around it.
-#[inline]
-pub fn trim(data: &[u8], extent: Extent) -> Extent {
-    let (mut bytes, mut start) = (&data[extent.range()], extent.start as usize);
-    while let [b' ' | b'\t', rest @ ..] | [0xc2, 0xa0, rest @ ..] = bytes {
-        (start, bytes) = (start + bytes.len() - rest.len(), rest);
-    }
-    while let [rest @ .., b' ' | b'\t'] | [rest @ .., 0xc2, 0xa0] = bytes {
-        bytes = rest;
-    }
-    Extent::new(start, start + bytes.len())
-}
-
-/// Whether every field of `data` is its own value, with nothing to trim or unquote.
-pub fn is_bare(data: &[u8], dialect: &Dialect) -> bool {
-    let tab = if dialect.delimiter == b"\t" { b' ' } else { b'\t' };
-    dialect.quote.is_none_or(|quote| memchr::memchr(quote, data).is_none())
-        && (!dialect.trim || memchr::memchr3(b' ', tab, NO_BREAK_SPACE[1], data).is_none())
-}
-
-/// A field without its spaces and quotes, and whether it was quoted. Doubled quotes inside it are still doubled.
-#[inline(always)]
-pub fn unwrap(data: &[u8], field: Extent, dialect: &Dialect) -> (Extent, bool) {
-    match data[field.range()] {
-        [first, .., last] if first == last && Some(first) == dialect.quote => {
-            (Extent { start: field.start + 1, end: field.end - 1 }, true)
-        }
-        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] => (field, false),
-        _ => unwrap_padded(data, field, dialect),
-    }
-}
-
-/// Unwraps each field where it is.
-pub fn unwrap_all(data: &[u8], fields: &mut [Extent], dialect: &Dialect) {
-    let Some(quote) = dialect.quote else {
-        return fields.iter_mut().for_each(|field| *field = unwrap(data, *field, dialect).0);
-    };
-    for field in fields {
-        match data[field.range()] {
-            [first, .., last] if first == quote && last == quote => {
-                (field.start, field.end) = (field.start + 1, field.end - 1)
-            }
-            _ => *field = unwrap(data, *field, dialect).0,
-        }
-    }
-}
-
-fn unwrap_padded(data: &[u8], field: Extent, dialect: &Dialect) -> (Extent, bool) {
-    let field = if dialect.trim { trim(data, field) } else { field };
-    match data[field.range()] {
-        [first, .., last] if first == last && Some(first) == dialect.quote => {
-            (Extent { start: field.start + 1, end: field.end - 1 }, true)
-        }
-        _ => (field, false),
-    }
-}
-
-/// Appends the inside of a quoted field with each doubled quote made one.
-pub fn undouble(mut inside: &[u8], quote: u8, out: &mut Vec<u8>) {
-    while let Some(at) = memchr::memchr(quote, inside) {
-        out.extend_from_slice(&inside[..=at]);
-        inside = inside.get(at + 2..).unwrap_or_default();
-    }
-    out.extend_from_slice(inside);
-}
-
-/// A field's value, for the few places that want it as a string.
-pub fn value_of(data: &[u8], field: Extent, dialect: &Dialect) -> String {
-    let (extent, quoted) = unwrap(data, field, dialect);
-    let mut value = Vec::new();
-    match dialect.quote.filter(|_| quoted) {
-        Some(quote) => undouble(&data[extent.range()], quote, &mut value),
-        None => value.extend_from_slice(&data[extent.range()]),
-    }
-    String::from_utf8_lossy(&value).into_owned()
 }
 
 #[cfg(test)]

@@ -148,9 +148,9 @@ impl Stage for Carrying {
         let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
         let (mut rejects, earlier) = (Rejects::new(&self.setup.name), self.open.take());
         let [mut headers, mut details] = self.sort_out(&batch);
-        // If nothing else stands among them, the rows between the first header and a detail that are no details are headers.
-        let first = headers.first().map_or(0, |first| first + 1);
-        let mut positions: Vec<u32> = details.iter().zip(first..).map(|(at, others)| at - others).collect();
+        // If all rows are usual, those between the first header and a detail are earlier details or further headers.
+        let after_first = headers.first().map_or(0, |first| first + 1);
+        let mut positions: Vec<u32> = (0..).zip(&details).map(|(earlier, at)| at - after_first - earlier).collect();
         if batch.rows.len() < batch.positions() {
             headers.iter_mut().chain(&mut details).for_each(|at| *at = batch.rows[*at as usize]);
         }
@@ -192,8 +192,8 @@ impl Stage for Carrying {
 }
 
 impl Carrying {
-    /// Where among the rows the sound headers are, and the usual details: those of the first kind listed that stand right under their header.
-    /// Nothing branches on what a row is.
+    /// Where among the rows the sound headers are, and the usual details: those of the first kind listed that stand
+    /// right under their header. Nothing branches on what a row is.
     fn sort_out(&self, batch: &Batch) -> [Vec<u32>; 2] {
         const HEADER: u8 = 1;
         const DETAIL: u8 = 2;

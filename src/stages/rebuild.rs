@@ -98,9 +98,14 @@ struct Rebuilding {
     sorter: Sorter,
 }
 
-/// What batches keep alive.
+/// What batches without columns keep alive.
 fn pinned(batches: &[(usize, Batch)]) -> usize {
-    batches.iter().map(|(_, batch)| batch.chunk.bytes.len() + size_of_val(&batch.chunk.records[..])).sum()
+    let each = |(_, batch): &(usize, Batch)| {
+        let reasons = batch.reasons.as_ref().map_or(0, |own| own.data.capacity() + size_of_val(&own.extents[..]));
+        let records = batch.chunk.bytes.capacity() + batch.chunk.records.capacity() * size_of::<Record>();
+        size_of::<Batch>() + size_of::<u32>() * (batch.rows.capacity() + batch.positions()) + reasons + records
+    };
+    batches.iter().map(each).sum()
 }
 
 impl Stage for Rebuilding {

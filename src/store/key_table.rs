@@ -1,106 +1,28 @@
 //! Numbers distinct keys from 0, in order of first appearance, or else keeps a value for each.
 //!
-//! Four slots make a bucket of one cache line, and are compared at once, so finding a short key touches one line and
-//! does not branch on collisions. Keys are hashed a group at a time, and their buckets asked for ahead of their turn, so
-//! that the processor has work while it waits for memory.
+//! Finding a short key touches one cache line, and does not branch on collisions. Keys are hashed a group at a time,
+//! and their buckets asked for ahead of their turn, so that the processor has work while it waits for memory.
+
+mod bucket;
 
 use std::borrow::Cow;
 
 use ahash::RandomState;
-use wide::{u8x16, u32x4};
+use wide::u8x16;
 
+use self::bucket::{Bucket, EMPTY, LONG, MAX_INLINE, Probe, SHORT, SLOTS, occupy};
 use crate::batch::{Batch, Text, varint};
 use crate::simd::{fastest, prefetch, prefetch_ends};
 
 /// The id of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
-const MAX_INLINE: usize = 11;
-const LONG: u32 = 0xff << 24;
 const GROUP: usize = 64;
-const SLOTS: usize = 4;
 /// From this many buckets on, memory counts for more than the odd second look.
 const LARGE: usize = 1 << 18;
 /// In bytes. That much of a value is fetched ahead.
 const USUAL_VALUE: usize = 32;
-/// A table that has this many keys, or words of 8 bytes, is full. The other half of what 32 bits can count is room for a batch.
+/// So many keys or stored words fill a table. The other half of what 32 bits can count is room for a batch.
 const FULL: usize = 1 << 31;
-
-/// For each length of a short key: a mask of that many bytes, and what marks the length.
-static SHORT: [[[u8; 16]; 2]; MAX_INLINE + 1] = {
-    let (mut table, mut length) = ([[[0; 16]; 2]; MAX_INLINE + 1], 0);
-    while length <= MAX_INLINE {
-        table[length][0] = ((1_u128 << (8 * length)) - 1).to_le_bytes();
-        table[length][1][MAX_INLINE] = length as u8 + 1;
-        length += 1;
-    }
-    table
-};
-
-/// A short key's bytes and length. For a long one: where it is stored, in words of 8 bytes, and 56 bits of its hash
-/// under [`LONG`]. The last word is never 0.
-type Words = [u32; 3];
-
-/// Its slots fill from the first. A key whose bucket is full goes to the next.
-#[derive(Debug, Clone, Copy)]
-#[repr(align(64))]
-struct Bucket {
-    words: [[u32; SLOTS]; 3],
-    ids: [u32; SLOTS],
-}
-
-const EMPTY: Bucket = Bucket { words: [[0; SLOTS]; 3], ids: [ABSENT; SLOTS] };
-
-impl Bucket {
-    #[inline(always)]
-    fn same(&self, words: Words, word: usize) -> u32x4 {
-        u32x4::from(self.words[word]).simd_eq(u32x4::splat(words[word]))
-    }
-
-    #[inline(always)]
-    fn matching_all(&self, words: Words) -> u32x4 {
-        self.same(words, 0) & self.same(words, 1) & self.same(words, 2)
-    }
-
-    /// A bit for each slot that has these words, or for a long key this hash.
-    #[inline(always)]
-    fn matching(&self, words: Words) -> u32 {
-        (if words[2] < LONG { self.matching_all(words) } else { self.same(words, 1) & self.same(words, 2) })
-            .to_bitmask()
-    }
-
-    fn slots(&self) -> impl Iterator<Item = (Words, u32)> {
-        let [first, second, third] = &self.words;
-        (0..SLOTS)
-            .map(|slot| ([first[slot], second[slot], third[slot]], self.ids[slot]))
-            .take_while(|own| own.1 != ABSENT)
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-struct Probe {
-    words: Words,
-    hash: u32,
-}
-
-impl Probe {
-    /// Of a short key, as [`SHORT`] makes it. It is not yet hashed.
-    #[inline(always)]
-    fn of(bytes: [u8; 16]) -> Probe {
-        let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
-        Probe { words: [word(0), word(4), word(8)], hash: 0 }
-    }
-
-    /// Two folded multiplications, as in the hasher itself, without its bookkeeping.
-    #[inline(always)]
-    fn hashed(&self, [a, b, c]: [u64; 3]) -> u32 {
-        let fold = |a: u64, b: u64| {
-            let product = u128::from(a) * u128::from(b);
-            product as u64 ^ (product >> 64) as u64
-        };
-        let low = u64::from(self.words[1]) << 32 | u64::from(self.words[0]);
-        fold(fold(low ^ a, u64::from(self.words[2]) ^ b), c) as u32
-    }
-}
 
 pub struct KeyTable {
     /// A power of two in length.
@@ -116,18 +38,6 @@ pub struct KeyTable {
 fn buckets_for(keys: usize) -> usize {
     let roomy = keys.div_ceil(2).next_power_of_two();
     if roomy <= LARGE { roomy } else { keys.div_ceil(3).next_power_of_two() }
-}
-
-/// Puts a key that is not yet there in the first free slot from its bucket on.
-fn occupy(buckets: &mut [Bucket], probe: Probe, id: u32) {
-    let mut position = probe.hash as usize & (buckets.len() - 1);
-    while buckets[position].ids[SLOTS - 1] != ABSENT {
-        position = (position + 1) & (buckets.len() - 1);
-    }
-    let bucket = &mut buckets[position];
-    let slot = bucket.ids.iter().filter(|&&own| own != ABSENT).count();
-    bucket.words.iter_mut().zip(probe.words).for_each(|(own, word)| own[slot] = word);
-    bucket.ids[slot] = id;
 }
 
 impl Default for KeyTable {
@@ -189,8 +99,8 @@ impl KeyTable {
         ids
     }
 
-    /// In place of [`KeyTable::intern`]: keeps each row's value beside its key, where one fetch from memory brings both, and
-    /// makes the key's id say where that is. For a key that has one already, `replaces` is given the row and that value.
+    /// In place of [`KeyTable::intern`]: keeps each row's value beside its key, where one fetch from memory brings
+    /// both. The key's id then says where that is. If the key has a value, `replaces` is given the row and that.
     pub fn insert(&mut self, keys: &Text, values: &Text, rows: &[u32], mut replaces: impl FnMut(usize, &[u8]) -> bool) {
         self.probe_each(keys, rows, |table, probe, row, id| {
             if id == ABSENT {

@@ -64,6 +64,27 @@ fn links_that_fork_and_meet_in_opposite_orders_spool_and_finish() {
     }
 }
 
+/// The sort holds the last reject link back. The rejects' records alone would fit, and their reasons do not.
+#[test]
+fn rejects_that_wait_count_with_their_reasons() {
+    let (sandbox, name) = (Sandbox::new(), "n".repeat(500));
+    sandbox.write("in.csv", "1\n1\n1\n1\n1\nx\n".repeat(8000)).write(
+        "job.toml",
+        format!(
+            r#"stage = [
+          {{ name = "input", type = "read", path = "in.csv", header = false, columns = ["{name}: int"] }},
+          {{ name = "sorted", type = "sort", by = ["@line"] }},
+          {{ name = "sound", type = "validate", rules = [{{ check = "{name} > 0" }}] }},
+          {{ name = "output", type = "write", path = "out.csv" }},
+          {{ name = "rejects", type = "rebuild", rejects_of = "input", path = "out.rej" }},
+        ]"#
+        ),
+    );
+    sandbox.expect(0, "run job.toml --memory 32MiB --report report.json");
+    assert_eq!(sandbox.read("out.rej"), "x\n".repeat(8000));
+    assert_ne!(sandbox.json("report.json")["spilled_bytes"], 0);
+}
+
 #[test]
 fn equal_rows_of_a_funnel_that_is_sorted_stand_link_by_link() {
     let rows: Vec<Row> = (0..3000).map(|n| (n as u32 * 7 % 5, n)).collect();

@@ -79,7 +79,8 @@ impl Splitter<'_> {
         Ok(())
     }
 
-    /// Frames text that stands at `start` and ends in LF. Gives its lines, the most fields in one, and whether any may be blank.
+    /// Frames text that stands at `start` and ends in LF. Gives its lines, the most fields in one, and whether any
+    /// may be blank.
     #[inline(always)]
     fn frame(&self, window: &[u8], start: u32, mut quotes: Option<Quotes>, split: &mut Split) -> (u32, usize, bool) {
         let (mut first, mut record, mut line) = (split.fields.len() as u32, start, split.lines);
@@ -89,6 +90,7 @@ impl Splitter<'_> {
             let (before, starts) = (split.fields.len() as u32, &stripe.starts[..=stripe.fields]);
             split.fields.extend(starts.iter().zip(&starts[1..]).map(|(&start, &next)| Extent { start, end: next - 1 }));
             let line_ends = &stripe.line_ends[..stripe.lines];
+            // The closure advances copies, which stay in registers. The originals catch up below.
             split.frames.extend(line_ends.iter().map(move |&fields| {
                 let (bytes, count) = (Extent { start: record, end: starts[fields as usize] }, before + fields - first);
                 let frame = Frame { bytes, first, count: count as u16, bad_quote: false, line };
@@ -198,14 +200,16 @@ impl Stripe {
     }
 }
 
-/// Follows quotes from block to block. Each field is a bit that says what the last byte of the block before was.
+/// Follows quotes from block to block.
 struct Quotes {
     quote: u8,
+    /// These three are a bit each, and say what the last byte of the block before was.
     inside: u64,
     separator: u64,
     closing: u64,
-    /// Not 0 once a quote was doubled, or had a delimiter inside.
+    /// Not 0 once a quote was doubled.
     doubled: u64,
+    /// Not 0 once a delimiter stood inside quotes.
     hidden: u64,
 }
 

@@ -95,16 +95,28 @@ proptest! {
     }
 
     #[test]
-fn short_values_are_split_as_any_others(text in "((\"[a,]{0,9}\"|a{0,3})(,|,|,|\"| |)){0,4}") {
-    let (cells, mut split) = ([Extent::new(0, text.len())], Split::default());
-    Splitter::new(&Dialect::default()).cells(text.as_bytes(), cells.into_iter(), &mut split).unwrap();
-    if let Some(columns) = short_cells(text.as_bytes(), &cells, b',', Some(b'"'), 4) {
-        prop_assert!(!split.has_bad_quote);
-        for (position, column) in columns.iter().enumerate() {
-            prop_assert_eq!(&text[column[0].range()], &text[split.field(&split.frames[0], position).range()]);
+    fn no_value_holds_a_mark_unless_the_split_says_that_one_may(
+        text in "((\"[ab]{0,9}\"|a{0,3})(,|,|\n|\r\n)){0,30}(\"a,\"|\"\"\"\"|a\"|\"\n\"|\"\r\"| \"a\" |)(,\"[ab]{0,20}\"\n){0,9}",
+        dialect in dialects(),
+    ) {
+        let (dialect, mut split) = (Dialect { quote: Some(b'"'), delimiter: b",".into(), ..dialect }, Split::default());
+        Splitter::new(&dialect).records(text.as_bytes(), 0, text.len(), true, &mut split).unwrap();
+        let mut fields = split.frames.iter().flat_map(|frame| split.fields_of(frame));
+        let has_mark = fields.any(|&field| value_of(text.as_bytes(), field, &dialect).contains([',', '"', '\n', '\r']));
+        prop_assert!(split.may_hide_marks || !has_mark);
+    }
+
+    #[test]
+    fn short_values_are_split_as_any_others(text in "((\"[a,]{0,9}\"|a{0,3})(,|,|,|\"| |)){0,4}") {
+        let (cells, mut split) = ([Extent::new(0, text.len())], Split::default());
+        Splitter::new(&Dialect::default()).cells(text.as_bytes(), cells.into_iter(), &mut split).unwrap();
+        if let Some(columns) = short_cells(text.as_bytes(), &cells, b',', Some(b'"'), 4) {
+            prop_assert!(!split.has_bad_quote);
+            for (position, column) in columns.iter().enumerate() {
+                prop_assert_eq!(&text[column[0].range()], &text[split.field(&split.frames[0], position).range()]);
+            }
         }
     }
-}
 
     #[test]
     fn what_the_csv_crate_writes_is_read_back(
@@ -119,6 +131,20 @@ fn short_values_are_split_as_any_others(text in "((\"[a,]{0,9}\"|a{0,3})(,|,|,|\
         let value = |field: &String| value_of(field.as_bytes(), Extent::new(0, field.len()), &dialect);
         let read: Vec<Vec<String>> = fast(&text, &dialect, 1000).iter().map(|record| record.2.iter().map(value).collect()).collect();
         prop_assert_eq!(read, rows);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(100))]
+
+    #[test]
+    fn the_two_readers_agree_over_many_stripes(
+        lines in prop::collection::vec("((\"[a,]{0,9}\"|[a-cé]{0,3}),){0,5}x{0,2}(\n|\r\n)|[ ,\u{a0}]{0,3}\n", 1..12),
+        dense in "(,{2500}|\n{2500}|x{5000})?",
+        dialect in dialects(),
+    ) {
+        let text = lines.concat().repeat(12) + &dense + &lines.concat().repeat(12);
+        prop_assert_eq!(fast(&text, &dialect, usize::MAX / 2), plain(&text, &dialect));
     }
 }
 

@@ -39,13 +39,14 @@ impl Adjacent {
     }
 
     /// Adds rows of one key to those that are open.
-    fn extend(&mut self, batch: &Batch, run: &[u32], key: &[u8], out: &mut dyn Out) -> Outcome {
+    fn extend(&mut self, batch: &Batch, run: &[u32], out: &mut dyn Out) -> Outcome {
+        let key = sort_keys(&batch.take(&run[..1]), &self.keys).get(0).to_vec();
         if self.open.as_ref().is_some_and(|open| open.key != key) {
             self.end(out)?;
         }
         let (chosen, earlier) = (self.chosen(run), self.open.take());
         let mut others = batch.select(Batch::rows_where(run, |row| row != chosen));
-        let mut open = Open { key: key.to_vec(), row: batch.select(vec![chosen]), reasons: Vec::new() };
+        let mut open = Open { key, row: batch.select(vec![chosen]), reasons: Vec::new() };
         match (earlier, self.keep) {
             (Some(earlier), Keep::First) => (open, others.rows) = (earlier, run.to_vec()),
             (Some(earlier), Keep::Last) => {
@@ -62,11 +63,9 @@ impl Adjacent {
 
 impl Stage for Adjacent {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Out) -> Outcome {
-        let key_of = |row: u32| sort_keys(&batch.take(&[row]), &self.keys).get(0).to_vec();
         let runs = self.runs(&batch);
-        let ends = [batch.rows.first(), batch.rows.last()].map(|row| row.map(|&row| key_of(row)).unwrap_or_default());
         let Some((first, runs)) = runs.split_first() else { return Ok(()) };
-        self.extend(&batch, first, &ends[0], out)?;
+        self.extend(&batch, first, out)?;
         let Some((last, whole)) = runs.split_last() else { return Ok(()) };
         self.end(out)?;
 
@@ -81,7 +80,7 @@ impl Stage for Adjacent {
             }
         };
         divide(&inner, whole.iter().map(|run| self.chosen(run)).collect(), unite, out)?;
-        self.extend(&batch, last, &ends[1], out)
+        self.extend(&batch, last, out)
     }
 
     fn end(&mut self, out: &mut dyn Out) -> Outcome {

@@ -18,8 +18,9 @@ type Entry = usize;
 pub struct Reference {
     /// Where a key has one row, that is its value here.
     pub keys: KeyTable,
+    /// Otherwise all entries, in the order in which they came.
     data: Vec<u8>,
-    /// Otherwise all entries by key and then by lower bound, and where each key's begin.
+    /// The same by key and then by lower bound, and where each key's begin.
     several: Vec<(u32, Entry)>,
     starts: Vec<usize>,
     /// For each of `several`, the nearest before it of its key that has a higher upper bound, counted from 1 within the
