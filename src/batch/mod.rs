@@ -18,8 +18,8 @@ pub use arithmetic::Rounding;
 pub use column::{Column, Values};
 pub use decimal::Decimal;
 pub use origin::{
-    Chunk, Dialect, Encoding, Files, Fixed, Kind, LAST_RECORD, Layout, NO_PARENT, Place, Record, RecordId, SourceFile,
-    Stamp,
+    Chunk, Dialect, Encoding, Files, Fixed, Kind, LAST_RECORD, Layout, NO_PARENT, Place, Progress, Record, RecordId,
+    SourceFile, Stamp,
 };
 pub use reasons::{Reason, Rejects, code, reasons_in, unite_reasons};
 pub use replay::{Mark, Replay, fingerprint};

@@ -183,6 +183,24 @@ pub type RecordId = (u32, u64);
 /// Stands after every record.
 pub const LAST_RECORD: RecordId = (u32::MAX, u64::MAX);
 
+/// How far the rows of a link have come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// No row to come has a record before this one.
+    pub record: RecordId,
+    /// Nor an ancestor before this one.
+    pub ancestor: RecordId,
+}
+
+impl Progress {
+    pub const END: Progress = Progress { record: LAST_RECORD, ancestor: LAST_RECORD };
+
+    /// That of two links together.
+    pub fn least(self, other: Progress) -> Progress {
+        Progress { record: self.record.min(other.record), ancestor: self.ancestor.min(other.ancestor) }
+    }
+}
+
 impl Record {
     pub const NONE: Record = Record {
         bytes: Extent { start: 0, end: 0 },

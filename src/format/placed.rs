@@ -10,7 +10,7 @@ use super::fields::Shape;
 use super::hierarchy::{SKIPPED, UNKNOWN};
 use super::input::decode;
 use super::split::{Split, Splitter};
-use crate::batch::{Chunk, Extent, Layout, Rejects, code};
+use crate::batch::{Chunk, Extent, Layout, Progress, Rejects, code};
 use crate::diagnostic::quoted;
 
 pub struct Placed {
@@ -49,6 +49,13 @@ impl Placed {
     /// All records, each after its parent.
     pub fn in_order(&self) -> impl Iterator<Item = u32> + use<> {
         (0..self.own.start).chain(self.own.end..self.chunk.records.len() as u32).chain(self.own.clone())
+    }
+
+    /// How far the file has come with this chunk. A skipped record stands in no group, and so cannot tell.
+    pub fn progress(&self) -> Option<Progress> {
+        let last = self.own.clone().rfind(|&index| self.chunk.record(index).kind != SKIPPED)?;
+        let outermost = self.chunk.lineage(last).last()?;
+        Some(Progress { record: self.chunk.record(last).id(), ancestor: self.chunk.record(outermost).id() })
     }
 
     /// The record on a line, if the chunk has it.

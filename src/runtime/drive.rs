@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::inlet::Inlet;
 use super::outlet::Outlet;
 use super::{Message, tally};
-use crate::batch::{Batch, LAST_RECORD, RecordId};
+use crate::batch::{Batch, Progress};
 use crate::diagnostic::Outcome;
 use crate::stage::{Count, Out, Setup, Stage};
 
@@ -22,7 +22,7 @@ pub struct Driver {
 #[derive(Default)]
 struct Round {
     batches: Vec<Batch>,
-    reached: Option<RecordId>,
+    reached: Option<Progress>,
 }
 
 impl Driver {
@@ -53,11 +53,11 @@ impl Driver {
                     self.stage.push(port, batch, &mut self.outlet)?;
                 }
             }
-            Message::Reached(record) => {
-                self.stage.reached(port, record, &mut self.outlet)?;
-                round.reached = Some(record).filter(|_| is_main && self.stage.keeps_pace());
+            Message::Reached(progress) => {
+                self.stage.reached(port, progress, &mut self.outlet)?;
+                round.reached = Some(progress).filter(|_| is_main && self.stage.keeps_pace());
             }
-            Message::End => self.stage.reached(port, LAST_RECORD, &mut self.outlet)?,
+            Message::End => self.stage.reached(port, Progress::END, &mut self.outlet)?,
         }
         if (1..self.setup.workers.count()).contains(&round.batches.len()) { Ok(()) } else { self.finish(round) }
     }
@@ -82,7 +82,7 @@ impl Driver {
         for block in self.outlet.take_left() {
             self.stage.absorb(&block, &mut self.outlet)?;
         }
-        round.reached.take().map_or(Ok(()), |record| self.outlet.reach(record))
+        round.reached.take().map_or(Ok(()), |progress| self.outlet.reach(progress))
     }
 
     /// The rows of context records, and of sources that are read whole, went out before the replay.
@@ -131,8 +131,8 @@ impl Out for Deferred {
         self.later(|out| out.leave(block))
     }
 
-    fn reach(&mut self, record: RecordId) -> Outcome {
-        self.later(move |out| out.reach(record))
+    fn reach(&mut self, progress: Progress) -> Outcome {
+        self.later(move |out| out.reach(progress))
     }
 
     fn is_read(&self, _: usize) -> bool {

@@ -25,7 +25,7 @@ use self::outlet::Outlet;
 use self::report::Outline;
 pub use self::report::{ReasonCount, Report, Status};
 pub use self::tally::{StageCounts, Tally};
-use crate::batch::{Batch, RecordId};
+use crate::batch::{Batch, Progress};
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::{Plan, RejectLimit};
 use crate::stage::{Run, Setup, Target};
@@ -84,8 +84,7 @@ impl Observer for Unobserved {
 #[derive(Clone)]
 enum Message {
     Rows(Batch),
-    /// No row to come has a record before this one.
-    Reached(RecordId),
+    Reached(Progress),
     End,
 }
 

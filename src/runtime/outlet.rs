@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Message;
 use super::tally::{self, StageTally, Tally};
-use crate::batch::{Batch, RecordId};
+use crate::batch::{Batch, Progress};
 use crate::diagnostic::{Failure, Outcome};
 use crate::job::{Plan, Planned, Reading};
 use crate::stage::{Count, IfUnread, Out};
@@ -150,8 +150,8 @@ impl Out for Outlet {
         Ok(())
     }
 
-    fn reach(&mut self, record: RecordId) -> Outcome {
-        self.ports.iter().try_for_each(|port| self.tell(port, Message::Reached(record)))
+    fn reach(&mut self, progress: Progress) -> Outcome {
+        self.ports.iter().try_for_each(|port| self.tell(port, Message::Reached(progress)))
     }
 
     fn is_read(&self, port: usize) -> bool {

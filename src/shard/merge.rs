@@ -11,7 +11,7 @@ use super::file::{Manifest, Reader, Topic, take_record};
 use super::identity::Identity;
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
 use super::{Shard, audit};
-use crate::batch::{Batch, RecordId};
+use crate::batch::{Batch, Progress, RecordId};
 use crate::diagnostic::{Failure, IoContext, Outcome, counted, listed};
 use crate::format::piece::Seams;
 use crate::job::Plan;
@@ -180,7 +180,8 @@ impl Stage for Playback {
                     .iter_mut()
                     .filter(|(link, _)| link.port == port)
                     .for_each(|(_, reached)| *reached = take_record(&mut bytes));
-                links.iter().map(|&(_, reached)| reached).min().map_or(Ok(()), |record| out.reach(record))
+                let record = links.iter().map(|&(_, reached)| reached).min().unwrap_or_default();
+                out.reach(Progress { record, ancestor: (record.0, 0) })
             }
             _ => second_half.iter_mut().try_for_each(|stage| stage.absorb(bytes, out)),
         })?;

@@ -9,7 +9,7 @@ use super::file::{Manifest, Topic, Writer, put_record};
 use super::identity::Identity;
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
 use super::share::share;
-use crate::batch::{Batch, LAST_RECORD, RecordId};
+use crate::batch::{Batch, LAST_RECORD, Progress};
 use crate::diagnostic::{Failure, Outcome};
 use crate::format::piece::{Piece, Share};
 use crate::job::Plan;
@@ -172,7 +172,7 @@ impl Stage for Deposit {
         Ok(())
     }
 
-    fn reached(&mut self, port: usize, record: RecordId, _: &mut dyn Out) -> Outcome {
+    fn reached(&mut self, port: usize, Progress { record, .. }: Progress, _: &mut dyn Out) -> Outcome {
         let (Some((link, rows)), mut mark) = (&mut self.links[port], Vec::new()) else { return Ok(()) };
         flush(&self.file, link, rows)?;
         put_record(record, &mut mark);

@@ -21,7 +21,7 @@ pub use source::Source;
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, Files, RecordId, Rejects, Type};
+use crate::batch::{Batch, Files, Progress, Rejects, Type};
 use crate::diagnostic::Outcome;
 use crate::format::piece::Share;
 use crate::store::{BatchBuilder, Log, Needs, Outputs, Publisher, RowCodec, Sorted, Store};
@@ -48,8 +48,8 @@ pub trait Stage: Send {
         self.as_row_stage().is_some()
     }
 
-    /// No row that is still to come from `port` has a record before `record`.
-    fn reached(&mut self, _port: usize, _record: RecordId, _out: &mut dyn Out) -> Outcome {
+    /// Hears how far the rows from `port` have come.
+    fn reached(&mut self, _port: usize, _progress: Progress, _out: &mut dyn Out) -> Outcome {
         Ok(())
     }
 
@@ -103,8 +103,8 @@ pub trait Out {
     /// Gives work that is half done to [`Stage::absorb`], which may run on another thread or machine.
     fn leave(&mut self, block: Vec<u8>) -> Outcome;
 
-    /// Tells later stages that no row to come has a record before this one.
-    fn reach(&mut self, record: RecordId) -> Outcome;
+    /// Tells later stages how far its rows have come.
+    fn reach(&mut self, progress: Progress) -> Outcome;
 
     /// Whether any stage reads a port.
     fn is_read(&self, port: usize) -> bool;
@@ -176,12 +176,9 @@ impl Setup {
     /// Hands over, in batches and in key order, the rows that are the payloads of `sorted`.
     pub fn drain(&self, mut sorted: Sorted, codec: &RowCodec, mut take: impl FnMut(Batch) -> Outcome) -> Outcome {
         let mut builder = BatchBuilder::new(codec);
-        while let Some((_, mut row)) = sorted.peek() {
-            builder.push(&mut row);
+        while let Some((_, row)) = sorted.peek() {
+            builder.fill(row, self.store.batch_bytes).map_or(Ok(()), &mut take)?;
             sorted.advance()?;
-            if builder.bytes() >= self.store.batch_bytes {
-                builder.take().map_or(Ok(()), &mut take)?;
-            }
         }
         builder.take().map_or(Ok(()), take)
     }

@@ -20,7 +20,7 @@ use crate::format::cells::CellSplitter;
 use crate::format::declaration::{Declaration, Surroundings, field_specs};
 use crate::format::fields::Shape;
 use crate::format::hierarchy::{Hierarchy, RecordType, SKIPPED, UNKNOWN, Unknown};
-use crate::simd::positions_of;
+use crate::simd::{positions_of, prefetch};
 use crate::stage::{Binder, Bound, Config, Out, Reach, Setup, Stage};
 
 /// Splits each header record's `column` into the `carry` columns, puts those on the details below it, and passes only
@@ -197,10 +197,13 @@ impl Carrying {
     fn sort_out(&self, batch: &Batch) -> [Vec<u32>; 2] {
         const HEADER: u8 = 1;
         const DETAIL: u8 = 2;
+        /// Another core wrote the records, so they are asked for this many before their turn.
+        const AHEAD: usize = 64;
         let (records, origins) = (&batch.chunk.records[..], &batch.origins[..]);
         let (kind, usual, mut header) = (self.header, self.details.first().copied().unwrap_or(UNKNOWN), NO_PARENT - 1);
         let role = move |&row: &u32| {
             let index = origins[row as usize];
+            records.get(index as usize + AHEAD).into_iter().for_each(prefetch);
             let record = &records[index as usize];
             let own = if record.place == Place::Sound { record.kind } else { SKIPPED };
             header = std::hint::select_unpredictable(own == kind, index, header);

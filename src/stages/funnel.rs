@@ -11,7 +11,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Column, Field, Type};
+use crate::batch::{Batch, Column, Field, Progress, Type};
 use crate::diagnostic::Outcome;
 use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Sequence, Stage, Wiring};
 
@@ -45,7 +45,12 @@ impl Config for Funnel {
         }
         let positions =
             |input: &Link| link.schema.fields.iter().map(|field| input.schema.position(&field.name)).collect();
-        let stage = Funnelling { types: link.schema.types(), positions: binder.inputs.iter().map(positions).collect() };
+        let stage = Funnelling {
+            types: link.schema.types(),
+            positions: binder.inputs.iter().map(positions).collect(),
+            reached: vec![Progress::default(); binder.inputs.len()],
+            told: Progress::default(),
+        };
         Some(
             Bound::new(Reach::Everything, |_| Ok(stage))
                 .output(link)
@@ -59,6 +64,9 @@ struct Funnelling {
     types: Vec<Type>,
     /// For each port, where it has each united column.
     positions: Vec<Vec<Option<usize>>>,
+    /// How far each port has come, and what later stages last heard of them all.
+    reached: Vec<Progress>,
+    told: Progress,
 }
 
 impl Stage for Funnelling {
@@ -68,5 +76,11 @@ impl Stage for Funnelling {
             None => Arc::new(Column::null(kind, batch.positions())),
         });
         out.send(0, Batch { columns: united.collect(), ..batch })
+    }
+
+    fn reached(&mut self, port: usize, progress: Progress, out: &mut dyn Out) -> Outcome {
+        self.reached[port] = progress;
+        let all = self.reached.iter().copied().fold(Progress::END, Progress::least);
+        if std::mem::replace(&mut self.told, all) == all { Ok(()) } else { out.reach(all) }
     }
 }

@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::on;
-use crate::batch::{Batch, Record, RecordId, unite_reasons};
+use crate::batch::{Batch, Progress, Record, RecordId, unite_reasons};
 use crate::diagnostic::{At, Outcome};
 use crate::stage::{
     Binder, Bound, Config, Count, Link, OriginalFiles, OriginalsPlan, Out, Reach, Setup, Stage, Wiring,
@@ -131,9 +131,9 @@ impl Stage for Rebuilding {
         Ok(())
     }
 
-    fn reached(&mut self, port: usize, record: RecordId, out: &mut dyn Out) -> Outcome {
+    fn reached(&mut self, port: usize, progress: Progress, out: &mut dyn Out) -> Outcome {
         let before = self.reached.iter().copied().min();
-        self.reached[port] = record;
+        self.reached[port] = progress.record;
         let passed = self.reached.iter().copied().min().filter(|&passed| Some(passed) > before);
         let (Some(passed), Some((waiting, held))) = (passed, &mut self.waiting) else { return Ok(()) };
         let mut due = Vec::new();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Extent};
+use crate::batch::{Batch, Extent, Progress};
 use crate::diagnostic::Outcome;
 use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Sequence, Stage};
 
@@ -57,5 +57,9 @@ impl Stage for Restore {
             }
         }
         out.send(0, Batch { origins: Arc::new(origins), ..restored })
+    }
+
+    fn reached(&mut self, _: usize, progress: Progress, out: &mut dyn Out) -> Outcome {
+        out.reach(Progress { record: progress.ancestor, ..progress })
     }
 }

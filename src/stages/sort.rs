@@ -9,10 +9,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, ColumnRef, Schema, Text};
+use crate::batch::{Batch, ColumnRef, Progress, Schema, Text};
 use crate::diagnostic::{At, Fault, Outcome};
 use crate::stage::{Binder, Bound, Config, Link, Out, Reach, Sequence, Setup, Stage};
-use crate::store::{RowCodec, SortKey, Sorter, sort_keys};
+use crate::store::{BatchBuilder, RowCodec, SortKey, Sorter, put_source_key, sort_keys};
 
 /// Sorts by type, and text by code point. Equal rows keep their order. What does not fit in memory goes to disk.
 ///
@@ -36,8 +36,25 @@ impl Config for Sort {
         let keys: Vec<SortKey> =
             self.by.iter().filter_map(|text| binder.keep(text.parse(|text| sort_key(text, &input.schema)))).collect();
         let (link, types) = (Link { order: keys.clone(), ..input.clone() }, input.schema.types());
+        let sources = (keys == SortKey::SOURCE_ORDER && !link.computed).then(|| link.sources.clone());
         let start = |setup: Setup| {
-            Ok(Sorting { keys, codec: setup.codec(types), sorter: Sorter::new(&setup.store), row: Vec::new(), setup })
+            let ranks = |sources: &[usize]| {
+                setup
+                    .files
+                    .iter()
+                    .filter(|file| sources.contains(&file.source))
+                    .map(|file| file.rank)
+                    .collect::<Vec<_>>()
+            };
+            let followed = sources.filter(|sources| ranks(sources).is_sorted_by(|a, b| a < b)).unwrap_or_default();
+            Ok(Sorting {
+                keys,
+                followed,
+                codec: setup.codec(types),
+                sorter: Sorter::new(&setup.store),
+                row: Vec::new(),
+                setup,
+            })
         };
         let columns: Vec<ColumnRef> = link.order.iter().map(|key| key.column).collect();
         Some(
@@ -65,6 +82,8 @@ fn sort_key(text: &str, schema: &Schema) -> Result<SortKey, Fault> {
 struct Sorting {
     setup: Setup,
     keys: Vec<SortKey>,
+    /// The rows' sources, if the keys are in the order in which those are read. Rows then leave once they are passed.
+    followed: Vec<usize>,
     codec: RowCodec,
     sorter: Sorter,
     row: Vec<u8>,
@@ -85,6 +104,17 @@ impl Stage for Sorting {
             self.codec.encode(&batch, row as usize, &mut self.row);
             self.sorter.push(keys.get(row as usize), &self.row)
         })
+    }
+
+    fn reached(&mut self, _: usize, Progress { record: (file, line), .. }: Progress, out: &mut dyn Out) -> Outcome {
+        let Some(file) = self.setup.files.get(file as usize).filter(|file| self.followed.contains(&file.source)) else {
+            return Ok(());
+        };
+        let (mut bound, mut builder, batch_bytes) =
+            (Vec::new(), BatchBuilder::new(&self.codec), self.setup.store.batch_bytes);
+        put_source_key(file.rank.into(), line as i64, &mut bound);
+        self.sorter.release(&bound, |row| builder.fill(row, batch_bytes).map_or(Ok(()), |batch| out.send(0, batch)))?;
+        builder.take().map_or(Ok(()), |batch| out.send(0, batch))
     }
 
     fn hand_over(&mut self, take: &mut dyn FnMut(&[u8]) -> Outcome) -> Outcome {

@@ -136,13 +136,16 @@ impl<'a> BatchBuilder<'a> {
         }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.data.len()
+    /// Adds a row, and gives the rows so far once they have `batch_bytes`.
+    #[inline]
+    pub fn fill(&mut self, mut row: &[u8], batch_bytes: usize) -> Option<Batch> {
+        self.push(&mut row);
+        if self.data.len() >= batch_bytes { self.take() } else { None }
     }
 
     /// Takes one row from the front of `input`.
     #[inline]
-    pub fn push(&mut self, input: &mut &[u8]) {
+    fn push(&mut self, input: &mut &[u8]) {
         let (whole, far_end) = (*input, self.data.len() + input.len());
         let extent = |taken: &[u8], rest: &[u8]| Extent::new(far_end - rest.len() - taken.len(), far_end - rest.len());
         for column in &mut self.columns {

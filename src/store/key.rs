@@ -26,10 +26,7 @@ pub fn sort_keys(batch: &Batch, keys: &[SortKey]) -> Text {
     // A replayed record that was added has no line in the source, and its place is what counts.
     let line = |row: usize| batch.record(row).line as i64;
     if keys == SortKey::SOURCE_ORDER {
-        return Text::build(batch.positions(), &batch.rows, |row, out| {
-            put_ordered_int(rank(row), out);
-            put_ordered_int(line(row), out);
-        });
+        return Text::build(batch.positions(), &batch.rows, |row, out| put_source_key(rank(row), line(row), out));
     }
     let columns: Vec<Arc<Column>> = keys
         .iter()
@@ -52,6 +49,13 @@ pub fn sort_keys(batch: &Batch, keys: &[SortKey]) -> Text {
             }
         }
     })
+}
+
+/// The key by which [`SortKey::SOURCE_ORDER`] sorts a line of the file that has `rank`.
+#[inline]
+pub fn put_source_key(rank: i64, line: i64, out: &mut Vec<u8>) {
+    put_ordered_int(rank, out);
+    put_ordered_int(line, out);
 }
 
 /// For each of `rows`, bytes that are equal when the values are. Nulls are equal to each other.

@@ -17,7 +17,7 @@ mod whole;
 
 pub use budget::{Reservation, Store};
 pub use codec::{BatchBuilder, Needs, RowCodec, put_value, put_values, take_value};
-pub use key::{SortKey, identity_keys, put_ordered, sort_keys};
+pub use key::{SortKey, identity_keys, put_ordered, put_source_key, sort_keys};
 pub use key_table::{ABSENT, KeyTable};
 pub use log::{Cursor, Log};
 pub use outputs::{OutputId, Outputs};

@@ -52,6 +52,18 @@ struct Slot {
     start: u32,
 }
 
+impl Slot {
+    #[inline]
+    fn key<'a>(&self, entries: &'a [u8]) -> &'a [u8] {
+        &entries[entry_at(entries, self.start as usize).0]
+    }
+
+    #[inline]
+    fn entry<'a>(&self, entries: &'a [u8]) -> &'a [u8] {
+        &entries[self.start as usize..entry_at(entries, self.start as usize).1.end]
+    }
+}
+
 pub struct Sorter {
     spool: Spool,
     entries: Vec<u8>,
@@ -101,9 +113,8 @@ impl Sorter {
         }
     }
 
-    fn end_run(&mut self) -> Outcome {
-        let (entries, mut writer) = (&self.entries, RunWriter::new(self.run_bytes));
-        let key = |slot: &Slot| &entries[entry_at(entries, slot.start as usize).0];
+    fn sort_slots(&mut self) {
+        let key = |slot: &Slot| slot.key(&self.entries);
         let order = |a: &Slot, b: &Slot| {
             a.prefix.cmp(&b.prefix).then_with(|| match a.key_length.max(b.key_length) as usize <= PREFIX_BYTES {
                 true => a.key_length.cmp(&b.key_length),
@@ -113,13 +124,38 @@ impl Sorter {
         if !sort_if_nearly_sorted(&mut self.slots, order) {
             self.slots.sort_by(order);
         }
+    }
+
+    /// Given that no key to come is below `bound`: gives in order the payloads of those that are, and forgets them.
+    /// Once there is a run, all wait for [`Sorter::finish`].
+    pub fn release(&mut self, bound: &[u8], mut take: impl FnMut(&[u8]) -> Outcome) -> Outcome {
+        if !self.runs.is_empty() {
+            return Ok(());
+        }
+        self.sort_slots();
+        let (entries, mut left) = (&self.entries, Vec::new());
+        let due @ 1.. = self.slots.partition_point(|slot| slot.key(entries) < bound) else { return Ok(()) };
+        self.slots.drain(..due).try_for_each(|slot| take(&entries[entry_at(entries, slot.start as usize).1]))?;
+        for slot in &mut self.slots {
+            let entry = slot.entry(entries);
+            slot.start = left.len() as u32;
+            left.extend_from_slice(entry);
+        }
+        left.clone_into(&mut self.entries);
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> Outcome {
+        self.sort_slots();
+        let (entries, mut writer) = (&self.entries, RunWriter::new(self.run_bytes));
+        let key = |slot: &Slot| slot.key(entries);
         let (Some(first), Some(last)) = (self.slots.first(), self.slots.last()) else { return Ok(()) };
         if *key(first) >= *self.last_key {
             writer.run = self.runs.pop().unwrap_or_default();
         }
         self.last_key = key(last).to_vec();
         for slot in &self.slots {
-            let entry = &entries[slot.start as usize..entry_at(entries, slot.start as usize).1.end];
+            let entry = slot.entry(entries);
             self.largest_block = self.largest_block.max(entry.len() + writer.block_bytes);
             writer.push(entry, &mut self.spool)?;
         }
@@ -350,6 +386,29 @@ mod tests {
             }
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             prop_assert_eq!(found, entries);
+        }
+
+        #[test]
+        fn releasing_early_changes_nothing(
+            offsets in prop::collection::vec(0..30_u16, 0..600),
+            budget in prop::sample::select(vec![1, 50_000, 1 << 30]),
+        ) {
+            let mut entries: Vec<(u16, u16)> = offsets.iter().zip(0..).map(|(offset, n)| (n / 2 + offset, n)).collect();
+            let (mut sorter, mut found) = (Sorter::new(&Store::new(budget, std::env::temp_dir(), 1)), Vec::new());
+            for &(key, n) in &entries {
+                sorter.push(&key.to_be_bytes(), &n.to_be_bytes()).unwrap();
+                if n % 7 == 0 {
+                    sorter.release(&(n / 2).to_be_bytes(), |payload| { found.extend_from_slice(payload); Ok(()) }).unwrap();
+                }
+            }
+            prop_assert!(budget < 1 << 30 || entries.len() < 100 || !found.is_empty());
+            let mut sorted = sorter.finish().unwrap();
+            while let Some((_, payload)) = sorted.peek() {
+                found.extend_from_slice(payload);
+                sorted.advance().unwrap();
+            }
+            entries.sort_unstable();
+            prop_assert_eq!(found, entries.iter().flat_map(|(_, n)| n.to_be_bytes()).collect::<Vec<u8>>());
         }
     }
 }

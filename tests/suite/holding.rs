@@ -64,6 +64,38 @@ fn links_that_fork_and_meet_in_opposite_orders_spool_and_finish() {
     }
 }
 
+/// Headers, and so the rows restored from them, lie far behind the reader. Skipped records stand in no group.
+#[test]
+fn a_sort_into_source_order_lets_rows_go_once_no_earlier_one_can_come() {
+    let order = |n: usize| format!("H,{n}\n{}", "L,1\nX,1\nL,x\nX,2\n".repeat(1 + n % 7 * (n % 5)));
+    let sandbox = Sandbox::tuned(["16", "1", "4MiB", "1"]);
+    let input: String = (0..600).map(order).collect();
+    sandbox.write("in/a.txt", &input).write("in/b.txt", &input).write("early.txt", "1\n".repeat(200));
+    let run = |links: &str, more_keys: &str| {
+        let job = format!(
+            "stage = [
+              {{ name = 'input', type = 'read', path = 'in/*.txt', unknown = 'skip', record = [
+                {{ name = 'order', tag = 'H', fields = ['id'] }},
+                {{ name = 'item', tag = 'L', parent = 'order', fields = ['qty: int'] }},
+              ] }},
+              {{ name = 'early', type = 'read', path = 'early.txt', header = false, columns = ['qty: int'] }},
+              {{ name = 'all', type = 'funnel', from = [{links}] }},
+              {{ name = 'originals', type = 'restore' }},
+              {{ name = 'sorted', type = 'sort', by = ['@file', '@line', {more_keys}] }},
+              {{ name = 'output', type = 'write', path = 'out.csv', columns = ['@file', '@line', 'qty'] }},
+            ]"
+        );
+        sandbox.write("job.toml", job).expect(0, "run job.toml --report report.json");
+        (sandbox.read("out.csv"), sandbox.json("report.json")["spilled_bytes"] != 0)
+    };
+    // A third key changes no order, and makes the sort hold all rows. So does a later source that sorts first.
+    for (links, spills) in [("'input.reject', 'input.item'", false), ("'input.reject', 'input.item', 'early'", true)] {
+        let (whole, has_spilled) = run(links, "'@name'");
+        assert!(has_spilled);
+        assert!(run(links, "") == (whole, spills), "{links}");
+    }
+}
+
 /// The sort holds the last reject link back. The rejects' records alone would fit, and their reasons do not.
 #[test]
 fn rejects_that_wait_count_with_their_reasons() {
@@ -73,7 +105,7 @@ fn rejects_that_wait_count_with_their_reasons() {
         format!(
             r#"stage = [
           {{ name = "input", type = "read", path = "in.csv", header = false, columns = ["{name}: int"] }},
-          {{ name = "sorted", type = "sort", by = ["@line"] }},
+          {{ name = "sorted", type = "sort", by = ["@line desc"] }},
           {{ name = "sound", type = "validate", rules = [{{ check = "{name} > 0" }}] }},
           {{ name = "output", type = "write", path = "out.csv" }},
           {{ name = "rejects", type = "rebuild", rejects_of = "input", path = "out.rej" }},

@@ -2,7 +2,7 @@
 
 use super::plain::between_pairs;
 use crate::batch::Extent;
-use crate::simd::{bits_of, fastest, padded, take_lowest};
+use crate::simd::{bits_of, fastest, take_lowest};
 
 /// The `width` columns of `cells`, unless one is long, has more fields than that, or has an unusual quote.
 pub fn short_cells(
@@ -42,13 +42,13 @@ fn delimiters<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8, q
     let (mut all, mut misplaced) = (vec![0; cells.len()], 0);
     for (marks, cell) in all.iter_mut().zip(cells) {
         let (start, end) = (cell.start as usize, 1 << cell.len());
-        let block = match data.get(start..start + STEP).and_then(<[u8]>::first_chunk) {
-            Some(block) => *block,
-            None => padded::<STEP>(&data[start..]),
+        let bits = |byte: u8| match data.get(start..start + STEP).and_then(<[u8]>::first_chunk::<STEP>) {
+            Some(block) => bits_of(block, byte) & (end - 1),
+            None => bits_at_end(&data[cell.range()], byte),
         };
-        *marks = bits_of(&block, delimiter) & (end - 1);
+        *marks = bits(delimiter);
         if let Some(quote) = quote {
-            let quotes = bits_of(&block, quote) & (end - 1);
+            let quotes = bits(quote);
             let inside = between_pairs(quotes);
             *marks &= !inside;
             misplaced |=
@@ -56,4 +56,10 @@ fn delimiters<const STEP: usize>(data: &[u8], cells: &[Extent], delimiter: u8, q
         }
     }
     (misplaced == 0).then_some(all)
+}
+
+/// For the last cells, after which there is too little to load a whole block.
+#[cold]
+fn bits_at_end(cell: &[u8], byte: u8) -> u64 {
+    cell.iter().rev().fold(0, |bits, &own| bits << 1 | u64::from(own == byte))
 }

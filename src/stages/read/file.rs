@@ -133,14 +133,14 @@ impl<'a> FileReader<'a> {
     }
 
     fn send(&mut self, placed: Placed, (rejected, sound): Rows) -> Outcome {
-        let last = placed.own.clone().last().map(|index| placed.chunk.record(index).id());
+        let progress = placed.progress();
         self.reader.recycle(placed);
         rejected.map_or(Ok(()), |batch| self.out.reject(with_captures(batch, self.file)))?;
         for (port, batch) in sound.into_iter().enumerate() {
             self.out.send(port, with_captures(batch, self.file))?;
         }
         self.chunks += 1;
-        last.filter(|_| self.chunks.is_multiple_of(CHUNKS_A_NOTICE)).map_or(Ok(()), |record| self.out.reach(record))
+        progress.filter(|_| self.chunks.is_multiple_of(CHUNKS_A_NOTICE)).map_or(Ok(()), |own| self.out.reach(own))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Spells rows, which any thread or shard can do, and then adds them to their files, in order.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -121,9 +122,10 @@ impl RowStage for Writing {
             let own: Vec<&Route> = routes.iter().filter(is_own).collect();
             let (arranged, rows): (_, Vec<&[u32]>) =
                 (arrangement.arrange(&columns, batch.positions()), own.iter().map(|(_, rows)| &rows[..]).collect());
-            let lines = arrangement.table.rows(&arranged, &rows.concat(), &mut rejects);
+            let rows = if let [only] = rows[..] { Cow::Borrowed(only) } else { Cow::Owned(rows.concat()) };
+            let lines = arrangement.table.rows(&arranged, &rows, &mut rejects);
             for (path, rows) in own {
-                let rows = rejects.survivors(rows);
+                let rows = if rejects.is_empty() { Cow::Borrowed(rows) } else { Cow::Owned(rejects.survivors(rows)) };
                 let mut block = Vec::with_capacity(16 * columns.len() * rows.len());
                 varint::put_bytes(&mut block, path.as_os_str().as_bytes());
                 varint::put(&mut block, rows.len() as u64);
