@@ -49,7 +49,6 @@ impl Config for Funnel {
             types: link.schema.types(),
             positions: binder.inputs.iter().map(positions).collect(),
             reached: vec![Progress::default(); binder.inputs.len()],
-            told: Progress::default(),
         };
         Some(
             Bound::new(Reach::Everything, |_| Ok(stage))
@@ -64,9 +63,8 @@ struct Funnelling {
     types: Vec<Type>,
     /// For each port, where it has each united column.
     positions: Vec<Vec<Option<usize>>>,
-    /// How far each port has come, and what later stages last heard of them all.
+    /// How far each port has come.
     reached: Vec<Progress>,
-    told: Progress,
 }
 
 impl Stage for Funnelling {
@@ -79,8 +77,10 @@ impl Stage for Funnelling {
     }
 
     fn reached(&mut self, port: usize, progress: Progress, out: &mut dyn Out) -> Outcome {
+        let all = |reached: &[Progress]| reached.iter().copied().fold(Progress::END, Progress::least);
+        let before = all(&self.reached);
         self.reached[port] = progress;
-        let all = self.reached.iter().copied().fold(Progress::END, Progress::least);
-        if std::mem::replace(&mut self.told, all) == all { Ok(()) } else { out.reach(all) }
+        let after = all(&self.reached);
+        if after == before { Ok(()) } else { out.reach(after) }
     }
 }

@@ -125,3 +125,12 @@ fn a_picture_that_would_misread_is_a_fault() {
         assert!(Spelling::for_reading(Type::Int, picture).is_err(), "{picture}");
     }
 }
+
+#[test]
+fn ints_of_every_length_are_written_as_the_standard_library_does() {
+    for int in (0..19).map(|digits| 10_i64.pow(digits)).flat_map(|round| [round - 1, round, round + 7, -round]) {
+        let mut out = Vec::new();
+        super::write_int(int, &mut out);
+        assert_eq!(out, int.to_string().as_bytes());
+    }
+}
