@@ -41,6 +41,7 @@ mod simd;
 mod stages;
 mod store;
 mod watch;
+mod window;
 mod workers;
 
 #[cfg(any(test, feature = "fuzz"))]

@@ -15,6 +15,7 @@ const LAYERS: &[&str] = &[
     "batch",
     "expr",
     "store",
+    "window",
     "io",
     "receipts",
     "hierarchy",

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::calendar::DAY;
-use super::{Decimal, Extent, Purity, Text, Type, Value, value_format};
+use super::{Batch, Decimal, Extent, Purity, Text, Type, Value, value_format};
 
 #[derive(Debug, Clone)]
 pub enum Values {
@@ -69,6 +69,14 @@ impl Column {
     #[inline]
     pub fn is_null(&self, row: usize) -> bool {
         self.nulls.get(row) == Some(&true)
+    }
+
+    /// Returns those of `rows` at which none of `columns` is null.
+    pub fn rows_without_null(columns: &[Arc<Column>], rows: &[u32]) -> Vec<u32> {
+        if columns.iter().all(|column| column.nulls.is_empty()) {
+            return rows.to_vec();
+        }
+        Batch::rows_where(rows, |row| !columns.iter().any(|column| column.is_null(row as usize)))
     }
 
     /// Whether a bool column is true at `row`. Null is not true.

@@ -3,6 +3,7 @@
 mod arithmetic;
 pub mod calendar;
 mod column;
+mod column_map;
 mod decimal;
 mod excerpt;
 mod origin;
@@ -17,6 +18,7 @@ pub mod varint;
 
 pub use arithmetic::Rounding;
 pub use column::{Column, Values};
+pub use column_map::ColumnMap;
 pub use decimal::Decimal;
 pub use excerpt::{Excerpt, Marks, RecordMark, fingerprint, short_fingerprint};
 pub use origin::{
@@ -25,6 +27,6 @@ pub use origin::{
 pub use reasons::{Reason, Rejects, code, dedupe_reasons, reasons_in};
 pub use rows::Batch;
 pub use run_stamp::RunStamp;
-pub use schema::{ColumnRef, Field, Meta, Schema};
+pub use schema::{ColumnRef, Field, Lineage, Meta, Schema};
 pub use text::{Extent, Purity, Text};
 pub use types::{OwnedValue, Type, Value};

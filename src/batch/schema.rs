@@ -1,9 +1,11 @@
 //! The names and types of a link's columns. Names are resolved here, once, when the job is bound.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::Type;
 use crate::diagnostic::ConfigError;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Field {
     pub name: String,
     pub kind: Type,
@@ -13,11 +15,30 @@ pub struct Field {
     pub as_read: Option<usize>,
     /// The record type that the field belongs to, or empty. The field can then also be named as `type.name`.
     pub record: String,
+    pub lineage: Lineage,
+}
+
+/// Follows a column from link to link. It stays the same for as long as the values do, whatever the column's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lineage(u64);
+
+impl Lineage {
+    pub fn unique() -> Lineage {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Lineage(NEXT.fetch_add(1, Relaxed))
+    }
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, kind: Type) -> Field {
-        Field { name: name.into(), kind, hidden: false, as_read: None, record: String::new() }
+        Field {
+            name: name.into(),
+            kind,
+            hidden: false,
+            as_read: None,
+            record: String::new(),
+            lineage: Lineage::unique(),
+        }
     }
 
     /// Checks a name that the job gives to a column.
@@ -108,7 +129,8 @@ impl Schema {
     }
 
     fn unknown(&self, name: &str) -> ConfigError {
-        ConfigError::unknown("column", name, self.fields.iter().map(|field| field.name.as_str()))
+        let names = self.fields.iter().filter(|field| !(field.hidden && field.name.starts_with('@')));
+        ConfigError::unknown("column", name, names.map(|field| field.name.as_str()))
     }
 
     pub fn field(&self, column: ColumnRef) -> Field {

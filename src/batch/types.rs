@@ -58,7 +58,12 @@ impl Type {
 
     /// Returns a type that holds the values of both types exactly, which at worst is text.
     pub fn lossless_common(self, other: Type) -> Type {
-        self.common(other).filter(|&kind| kind != Type::Float || self == other).unwrap_or(Type::Text)
+        self.exact_common(other).unwrap_or(Type::Text)
+    }
+
+    /// Returns the [common](Self::common) type, unless it would round the values of either type.
+    pub fn exact_common(self, other: Type) -> Option<Type> {
+        self.common(other).filter(|&kind| kind != Type::Float || self == other)
     }
 
     /// Returns the type in which values of both types can be compared, if there is one.

@@ -15,6 +15,7 @@ pub enum AggregateFunction {
     Count,
     Sum,
     Avg,
+    Median,
     Min,
     Max,
     First,
@@ -28,6 +29,7 @@ impl AggregateFunction {
             "count" => AggregateFunction::Count,
             "sum" => AggregateFunction::Sum,
             "avg" => AggregateFunction::Avg,
+            "median" => AggregateFunction::Median,
             "min" => AggregateFunction::Min,
             "max" => AggregateFunction::Max,
             "first" => AggregateFunction::First,
@@ -45,6 +47,8 @@ pub struct Aggregate {
     pub kind: Type,
     /// Whether the caller must leave out values that a group has had already.
     pub distinct: bool,
+    /// Whether the caller must add only the values that are in the middle of a group's.
+    pub is_median: bool,
     function: AggregateFunction,
     value: Option<Formula>,
     filter: Option<Formula>,
@@ -84,10 +88,15 @@ impl Aggregate {
         };
         let kind = match (function, value.as_ref().map_or(Type::Int, Formula::kind)) {
             (AggregateFunction::Count, _) => Type::Int,
-            (AggregateFunction::Sum | AggregateFunction::Avg, kind) if !kind.is_number() => {
+            (AggregateFunction::Sum | AggregateFunction::Avg | AggregateFunction::Median, kind)
+                if !kind.is_number() =>
+            {
                 return Err(cast::type_mismatch(format!("`{}` takes a number, and has {kind}", call.name)));
             }
-            (AggregateFunction::Avg, Type::Int | Type::Decimal(_)) => Type::Decimal(None),
+            (AggregateFunction::Median, _) if call.distinct => {
+                return Err(ConfigError::new("`median` takes no DISTINCT"));
+            }
+            (AggregateFunction::Avg | AggregateFunction::Median, Type::Int | Type::Decimal(_)) => Type::Decimal(None),
             (_, kind) => kind,
         };
         let distinct = call.distinct
@@ -95,7 +104,10 @@ impl Aggregate {
                 function,
                 AggregateFunction::Min | AggregateFunction::Max | AggregateFunction::First | AggregateFunction::Last
             );
-        Ok(Aggregate { table, kind, distinct, function, value, filter, separator })
+        // A median is the average of the one or two values in the middle.
+        let is_median = function == AggregateFunction::Median;
+        let function = if is_median { AggregateFunction::Avg } else { function };
+        Ok(Aggregate { table, kind, distinct, is_median, function, value, filter, separator })
     }
 
     /// Returns the type of the value that it takes from each row.
@@ -114,7 +126,11 @@ impl Aggregate {
 
     /// Whether a group's state grows with its rows.
     pub fn grows(&self) -> bool {
-        self.distinct || self.function == AggregateFunction::StringAgg
+        self.needs_sorted_values() || self.function == AggregateFunction::StringAgg
+    }
+
+    pub fn needs_sorted_values(&self) -> bool {
+        self.distinct || self.is_median
     }
 
     pub fn contribution(&self, batch: &Batch, rejects: &mut Rejects) -> Result<Contribution> {

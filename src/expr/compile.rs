@@ -85,7 +85,10 @@ impl<'a, 'p> Compiler<'a, 'p> {
 
     fn call(&mut self, call: &Call, syntax: &Syntax) -> Result<Expr, ConfigError> {
         let source = self.sql.excerpt(&syntax.part);
-        if let Some(function) = AggregateFunction::named(&call.name) {
+        if call.needs_window() {
+            let column = self.scope.add_window(call, self.sql, &source)?;
+            return Ok(self.column(column, &source));
+        } else if let Some(function) = AggregateFunction::named(&call.name) {
             let totals = self.scope.add_aggregate(function, call, self.sql, syntax)?;
             let mut sum = self.column(totals[0], &source);
             for &total in &totals[1..] {
@@ -142,6 +145,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
 fn may_fail(syntax: &Syntax) -> bool {
     match &syntax.form {
         SyntaxKind::Call(call) if call.name == "try" => false,
+        SyntaxKind::Call(call) if call.needs_window() => syntax.form.children().into_iter().any(may_fail),
         SyntaxKind::Call(call) if functions::may_fail(&call.name) => true,
         SyntaxKind::Cast { lenient: false, value, .. } if !matches!(value.form, SyntaxKind::Text(_)) => true,
         form => form.children().into_iter().any(may_fail),
@@ -205,7 +209,7 @@ impl Scope<'_> {
                 let error =
                     ConfigError::new(format!("`{}` takes a total over rows, which cannot be done here", call.name));
                 return Err(error
-                    .help("use it in the `select` of an aggregate stage; to compare values, use least or greatest"));
+                    .help("add OVER, or use it in the `select` of an aggregate stage; to compare values, use least or greatest"));
             }
             (_, Some(found)) => found,
             ([_], None) => (None, vec![0]),
@@ -251,7 +255,7 @@ impl Table {
 }
 
 /// Compiles the arguments and the FILTER of an aggregate call against `rows`, the scope of the rows that it is taken over.
-fn compile_aggregate(
+pub(super) fn compile_aggregate(
     function: AggregateFunction,
     table: usize,
     arguments: &[Syntax],

@@ -49,6 +49,10 @@ impl Formula {
         self.root.value()
     }
 
+    pub(super) fn into_constant(self) -> Option<Expr> {
+        self.root.value().is_some().then_some(self.root)
+    }
+
     pub(super) fn is_untyped(&self) -> bool {
         *self.root.coercion() == Coercion::Null
     }
@@ -66,6 +70,11 @@ impl Formula {
     /// Returns the columns that the formula reads, each with its name.
     pub fn columns(&self) -> impl Iterator<Item = (ColumnRef, &str)> {
         self.sources.iter().filter_map(Source::column)
+    }
+
+    /// Whether the formula reads any of the columns at `positions`.
+    pub fn reads_any(&self, positions: &[usize]) -> bool {
+        self.columns().any(|(column, _)| matches!(column, ColumnRef::Data(position) if positions.contains(&position)))
     }
 
     /// Computes the result for the batch's rows. A row that fails is rejected for `field`, unless it has a reason

@@ -15,6 +15,7 @@ mod functions;
 mod kernel;
 mod lexer;
 mod operand;
+mod over;
 mod parser;
 mod projection;
 mod scope;
@@ -28,9 +29,10 @@ mod window;
 pub use aggregate::{Accumulator, Aggregate, Contribution};
 pub use formula::Formula;
 pub use functions::like;
-pub use projection::Projection;
+pub use over::{Shift, WindowCall, WindowFunction, WindowSpec};
+pub use projection::{Definition, Projection};
 pub use scope::{Scope, Table};
-pub use syntax::Sql;
+pub use syntax::{Sql, WindowFrame};
 pub use variables::{Variable, Variables};
 
 #[cfg(test)]

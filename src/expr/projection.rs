@@ -9,10 +9,24 @@ use crate::diagnostic::{ConfigError, Diagnostics, Result, Spanned};
 
 /// A bound `select` list.
 pub struct Projection {
-    /// Each formula, with the column that it fills and that column's name.
-    steps: Vec<(usize, String, Formula)>,
+    definitions: Vec<Definition>,
     output: Vec<usize>,
     pub fields: Vec<Field>,
+}
+
+/// A column that an item of the list computes.
+pub struct Definition {
+    pub position: usize,
+    name: String,
+    pub formula: Formula,
+}
+
+impl Definition {
+    pub fn compute(&self, batch: &mut Batch, rejects: &mut Rejects) -> Result {
+        let column = self.formula.column(batch, &self.name, rejects)?;
+        batch.put_column(self.position, column);
+        Ok(())
+    }
 }
 
 impl Projection {
@@ -37,15 +51,17 @@ impl Projection {
     }
 
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
-        self.steps.iter().map(|(_, _, formula)| formula)
+        self.definitions.iter().map(|definition| &definition.formula)
+    }
+
+    /// Leaves it to the caller to compute the columns before it calls [`apply`](Self::apply).
+    pub fn take_definitions(&mut self) -> Vec<Definition> {
+        std::mem::take(&mut self.definitions)
     }
 
     /// Computes the output's columns, and selects the rows that have not been rejected.
     pub fn apply(&self, mut batch: Batch, rejects: &mut Rejects) -> Result<Batch> {
-        for (position, name, formula) in &self.steps {
-            let column = formula.column(&batch, name, rejects)?;
-            batch.put_column(*position, column);
-        }
+        self.definitions.iter().try_for_each(|definition| definition.compute(&mut batch, rejects))?;
         let columns = self.output.iter().map(|&position| batch.columns[position].clone()).collect();
         Ok(Batch { columns, rows: rejects.survivors(&batch.rows), ..batch })
     }
@@ -60,7 +76,7 @@ impl Scope<'_> {
         star: &Schema,
         diagnostics: &mut Diagnostics,
     ) -> Option<Projection> {
-        let mut projection = Projection { steps: Vec::new(), output: Vec::new(), fields: Vec::new() };
+        let mut projection = Projection { definitions: Vec::new(), output: Vec::new(), fields: Vec::new() };
         let names: Vec<String> = star.visible().map(|position| star.fields[position].name.clone()).collect();
         let mut all_named = true;
         for sql in items {
@@ -128,7 +144,7 @@ impl Scope<'_> {
         let position = self.define(field.clone());
         projection.put(position, &field);
         match formula {
-            Some(formula) => projection.steps.push((position, field.name, formula)),
+            Some(formula) => projection.definitions.push(Definition { position, name: field.name, formula }),
             None => self.untyped.push(position),
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! that is defined again gets a new column, and the older one loses its name.
 
 use super::aggregate::Aggregate;
+use super::over::WindowCall;
 use crate::batch::{ColumnRef, Field, Schema};
 use crate::config::Params;
 use crate::diagnostic::ConfigError;
@@ -25,11 +26,32 @@ pub struct Scope<'a> {
     pub(super) tables: &'a [Table],
     /// The aggregates that expressions have called, each with the position of its column.
     pub totals: Vec<(usize, Aggregate)>,
+    /// The names that may follow `OVER`. It is `None` where there can be no windows.
+    pub(super) group_names: Option<Vec<String>>,
+    pub(super) windows: Vec<WindowCall>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(schema: &Schema, params: &'a Params) -> Scope<'a> {
-        Scope { params, schema: schema.clone(), untyped: Vec::new(), tables: &[], totals: Vec::new() }
+        Scope {
+            params,
+            schema: schema.clone(),
+            untyped: Vec::new(),
+            tables: &[],
+            totals: Vec::new(),
+            group_names: None,
+            windows: Vec::new(),
+        }
+    }
+
+    /// Lets later expressions call window functions. The stage must then [take](Self::take_windows) and compute those.
+    pub fn with_windows(self, group_names: Vec<String>) -> Scope<'a> {
+        Scope { group_names: Some(group_names), ..self }
+    }
+
+    /// Takes the calls of window functions in the expressions that have been compiled so far.
+    pub fn take_windows(&mut self) -> Vec<WindowCall> {
+        std::mem::take(&mut self.windows)
     }
 
     pub fn with_totals_over(self, tables: &'a [Table]) -> Scope<'a> {

@@ -90,12 +90,57 @@ pub struct Call {
     pub arguments: Vec<Syntax>,
     pub distinct: bool,
     pub filter: Option<Box<Syntax>>,
+    pub over: Option<Box<Over>>,
+}
+
+/// The `OVER` clause of a window function.
+#[derive(Debug, Default)]
+pub struct Over {
+    /// The name of the record type whose groups divide the rows.
+    pub group: Option<String>,
+    pub partition_by: Vec<Syntax>,
+    pub order_by: Vec<OrderTerm>,
+    pub frame: Option<WindowFrame>,
+}
+
+#[derive(Debug)]
+pub struct OrderTerm {
+    pub value: Syntax,
+    pub descending: bool,
+    pub nulls_last: bool,
+}
+
+/// The rows of its partition over which a row's total is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WindowFrame {
+    Whole,
+    /// The rows up to the last that is equal to it in the window's order.
+    ThroughPeers,
+    /// So many rows before and after it. With no number, all that are before it.
+    Rows {
+        preceding: Option<usize>,
+        following: usize,
+    },
+}
+
+impl Over {
+    fn children(&self) -> impl Iterator<Item = &Syntax> {
+        self.partition_by.iter().chain(self.order_by.iter().map(|term| &term.value))
+    }
+
+    /// Whether the window is all rows, in the order in which they come.
+    pub fn is_empty(&self) -> bool {
+        self.group.is_none() && self.children().next().is_none()
+    }
 }
 
 impl SyntaxKind {
     pub fn children(&self) -> Vec<&Syntax> {
         match self {
-            SyntaxKind::Call(call) => call.arguments.iter().chain(call.filter.as_deref()).collect(),
+            SyntaxKind::Call(call) => {
+                let in_window = call.over.iter().flat_map(|over| over.children());
+                call.arguments.iter().chain(call.filter.as_deref()).chain(in_window).collect()
+            }
             SyntaxKind::Case { parts, .. } => parts.iter().collect(),
             SyntaxKind::Cast { value, .. } => vec![value],
             _ => Vec::new(),

@@ -1,4 +1,4 @@
-//! Window functions, which look at earlier rows.
+//! The window functions that need only the earlier rows, in the order in which those came. `over` has the others.
 
 use std::collections::VecDeque;
 

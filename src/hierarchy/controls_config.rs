@@ -61,8 +61,9 @@ impl Controls {
             .map(|(position, aggregate)| Total::new(position, kinds[aggregate.table], aggregate, types))
             .collect();
         if totals.iter().any(|total| total.aggregate.grows() || total.aggregate.formulas().any(Formula::has_state)) {
-            diagnostics
-                .add(declared.values().next()?.error("a control cannot use DISTINCT, string_agg, lag or row_number"));
+            diagnostics.add(
+                declared.values().next()?.error("a control cannot use DISTINCT, median, string_agg, lag or row_number"),
+            );
         }
         (diagnostics.errors() == errors).then_some(Controls { trailer, header, checks, lines_at, totals })
     }

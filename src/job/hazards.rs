@@ -10,7 +10,9 @@ fn row_readers(stages: &[PlannedStage], stage: usize) -> impl Iterator<Item = (u
     let inputs =
         stages.iter().enumerate().flat_map(|(index, reader)| reader.inputs.iter().map(move |input| (index, input)));
     inputs.filter(move |(_, input)| {
-        input.stage == stage && input.role == InputRole::Rows && !stages[stage].loses_by(input.port)
+        input.stage == stage
+            && matches!(input.role, InputRole::Rows | InputRole::Counterpart)
+            && !stages[stage].loses_by(input.port)
     })
 }
 
@@ -94,14 +96,15 @@ fn rejecters(stages: &[PlannedStage]) -> impl Iterator<Item = (usize, &[usize])>
         let rejects = stage.bound.may_reject
             && !link.computed
             && stage.reject_fate != RejectFate::Handled
-            && stage.inputs.iter().all(|input| input.role != InputRole::Losses);
+            && (stage.bound.compares_snapshots || stage.inputs.iter().all(|input| input.role != InputRole::Losses));
         rejects.then_some((index, &link.sources[..]))
     })
 }
 
 /// Whether a stage is a `whole_groups` that learns of another's rejects.
 fn observes_rejects_of(stage: &PlannedStage, rejecter: usize) -> bool {
-    stage.inputs.iter().any(|input| input.role == InputRole::Losses && input.stage == rejecter)
+    let observes = |input: &Input| input.role == InputRole::Losses && input.stage == rejecter;
+    !stage.bound.compares_snapshots && stage.inputs.iter().any(observes)
 }
 
 /// Whether a record that a stage rejects can have other rows, which go to a stage that is marked in `escapes`.
@@ -204,8 +207,30 @@ pub fn find_merging_stage(stages: &[PlannedStage], source: usize) -> Option<&Pla
     }
     let has_source = |input: &Input| stages[input.stage].bound.ports[input.port].link.sources.contains(&source);
     let is_merging = |stage: &PlannedStage| {
-        let sees_others = stage.bound.merges || stage.bound.granularity == Granularity::Preceding;
-        stage.inputs.iter().any(|input| has_source(input) && (sees_others || input.role == InputRole::Reference))
+        let bound = &stage.bound;
+        let sees_others = bound.merges || bound.needs_other_rows || bound.granularity == Granularity::Preceding;
+        stage.inputs.iter().any(|input| has_source(input) && (sees_others || input.role.is_reference()))
     };
     stages.iter().zip(matters).find(|(stage, matters)| *matters && is_merging(stage)).map(|(stage, _)| stage)
+}
+
+/// Whether the rows that one file of a source gives can depend on the source's other files.
+pub fn mixes_files(stages: &[PlannedStage], source: usize) -> bool {
+    let compares =
+        |stage: &PlannedStage| stage.bound.compares_snapshots && stage.bound.ports[0].link.sources.contains(&source);
+    stages.iter().any(compares) || find_merging_stage(stages, source).is_some()
+}
+
+/// Returns the sources whose rows come to a stage in their own right, rather than for lack of a match in a join or a
+/// change capture.
+pub fn leading_sources(stages: &[PlannedStage], reader: usize) -> Vec<usize> {
+    let mut leads = vec![false; stages.len()];
+    leads[reader] = true;
+    for (index, stage) in stages.iter().enumerate().rev() {
+        for input in stage.inputs.iter().filter(|input| input.role.passes_on() && !input.role.is_reference()) {
+            leads[input.stage] |= leads[index];
+        }
+    }
+    let sources = stages.iter().zip(leads).filter(|(stage, leads)| *leads && stage.inputs.is_empty());
+    sources.flat_map(|(stage, _)| stage.bound.ports[0].link.sources.clone()).collect()
 }

@@ -87,10 +87,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Whether a lookup's reference has rows of a source.
+    /// Whether some stage has rows of a source as its reference.
     pub fn is_reference(&self, source: &str) -> bool {
-        let references =
-            self.stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.role == InputRole::Reference);
+        let references = self.stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.role.is_reference());
         references
             .flat_map(|input| &self.stages[input.stage].bound.ports[input.port].link.sources)
             .any(|&index| self.catalog.sources[index].name == source)

@@ -75,6 +75,8 @@ pub struct Input {
 pub enum InputRole {
     Rows,
     Reference,
+    /// The reader compares its rows with these, as with a reference, and passes on those that have no match.
+    Counterpart,
     /// The reader takes only the rejects of this source.
     RejectsOf(usize),
     /// The reader only observes these rejects. Another stage must still read them.
@@ -86,7 +88,7 @@ pub enum InputRole {
 impl InputRole {
     /// Whether the rows go on through the reader.
     pub fn passes_on(self) -> bool {
-        matches!(self, InputRole::Rows | InputRole::RejectsOf(_))
+        matches!(self, InputRole::Rows | InputRole::Counterpart | InputRole::RejectsOf(_))
     }
 
     /// Whether the job names this input, as opposed to one that the reader only observes.
@@ -96,7 +98,12 @@ impl InputRole {
 
     /// Whether the reader is responsible for every row of the link.
     pub fn takes_all(self) -> bool {
-        matches!(self, InputRole::Rows | InputRole::Reference)
+        self == InputRole::Rows || self.is_reference()
+    }
+
+    /// Whether the reader needs all rows of the link, even when it has only a part of its other input.
+    pub fn is_reference(self) -> bool {
+        matches!(self, InputRole::Reference | InputRole::Counterpart)
     }
 }
 

@@ -172,6 +172,15 @@ impl JobBinder<'_> {
             (Wiring::RejectsOf(_), Some(from)) => {
                 return self.fail(from.error("give `rejects_of` or `from`, not both"));
             }
+            (Wiring::Two, Some(from)) if from.len() == 2 => {
+                let [first, second] = [self.find_link(&from[0]), self.find_link(&from[1])];
+                vec![second.map(|input| Input { role: InputRole::Counterpart, ..input }), first]
+            }
+            (Wiring::Two, from) => {
+                let error = ConfigError::new(format!("a {kind} stage reads two links"));
+                let span = from.as_ref().map_or(name.span, |from| from.span);
+                return self.fail(error.at(span).help("write from = [\"first\", \"second\"]"));
+            }
             (_, None) if position == 0 => {
                 return self.fail(name.error("there is no stage above this one to read").help("name a link in `from`"));
             }
@@ -192,9 +201,24 @@ impl JobBinder<'_> {
             }
             inputs.insert(0, reference.map(|input| Input { role: InputRole::Reference, ..input }));
         }
+        if let Wiring::Snapshots { before } = wiring {
+            let earlier = self.find_link(before);
+            if earlier.is_some() && earlier == inputs[0] {
+                let error = before.error(format!("`{name}` would compare the rows of `{before}` with themselves"));
+                return self.fail(error.help("name the new snapshot in `from`"));
+            }
+            inputs.insert(0, earlier.map(|input| Input { role: InputRole::Counterpart, ..input }));
+        }
         let mut inputs: Vec<Input> = inputs.into_iter().collect::<Option<_>>()?;
         if let Wiring::WithLosses = wiring {
-            inputs.splice(..0, self.losses_above(inputs[0]));
+            inputs.splice(..0, self.losses_above(inputs[0], |_, input| input.role.passes_on()));
+        }
+        if let Wiring::Snapshots { .. } = wiring {
+            // A lookup drops a row as missing if the reference's row for it has been rejected.
+            let can_lose_rows = |stage: &PlannedStage, input: &Input| {
+                input.role.passes_on() || (input.role.is_reference() && stage.bound.may_drop)
+            };
+            inputs.splice(..0, self.losses_above(inputs[1], can_lose_rows));
         }
         if let Wiring::InTurn = wiring {
             let mut earlier = self.wired.stages.iter().enumerate().filter(|(_, planned)| planned.bound.takes_turns);
@@ -207,8 +231,8 @@ impl JobBinder<'_> {
     }
 
     /// Returns the reject links by which rows leave on their way to `end`. A reject link that leads back there loses
-    /// nothing, and is left out.
-    fn losses_above(&self, end: Input) -> Vec<Input> {
+    /// nothing, and is left out. The search goes up through the inputs of a stage that it `follows`.
+    fn losses_above(&self, end: Input, follows: fn(&PlannedStage, &Input) -> bool) -> Vec<Input> {
         let stages = &self.wired.stages;
         let mut upstream = vec![end];
         let mut losses = Vec::new();
@@ -221,7 +245,7 @@ impl JobBinder<'_> {
                 {
                     losses.push(Input { stage, port, role: InputRole::Losses });
                 }
-                upstream.extend(planned.inputs.iter().filter(|input| input.role.passes_on()));
+                upstream.extend(planned.inputs.iter().filter(|input| follows(planned, input)));
             }
         }
         losses

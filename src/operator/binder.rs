@@ -41,6 +41,10 @@ pub enum Wiring<'a> {
     Many,
     /// The stage reads this link, and then its `from`.
     Reference(&'a Spanned<String>),
+    /// The stage reads the second of the two links in its `from`, and then the first.
+    Two,
+    /// The stage observes the reject links above its `from`, and reads `before` and then its `from`.
+    Snapshots { before: &'a Spanned<String> },
     /// The stage observes the reject links of the stages above it, without taking their rows, and then reads its
     /// `from`.
     WithLosses,

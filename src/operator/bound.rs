@@ -20,6 +20,8 @@ pub struct Link {
     pub computed: bool,
     /// Whether its rows are rejects that stay rejects, so that writing them delivers nothing.
     pub holds_rejects: bool,
+    /// Whether its rows are the changes between two snapshots, and say which they are in the column `change`.
+    pub holds_changes: bool,
     /// The keys by which its rows are sorted.
     pub order: Vec<SortKey>,
 }
@@ -61,7 +63,8 @@ impl Link {
         let schema = Schema { fields: Vec::new(), rejected: links.iter().any(|link| link.schema.rejected) };
         let computed = links.iter().any(|link| link.computed);
         let holds_rejects = !links.is_empty() && links.iter().all(|link| link.holds_rejects);
-        Link { schema, sources, references, computed, holds_rejects, order: Vec::new() }
+        let holds_changes = !links.is_empty() && links.iter().all(|link| link.holds_changes);
+        Link { schema, sources, references, computed, holds_rejects, holds_changes, order: Vec::new() }
     }
 }
 
@@ -152,6 +155,10 @@ pub struct BoundStage {
     pub repeats: bool,
     /// Whether several rows can come out as one.
     pub merges: bool,
+    /// Whether its rows would be wrong if it saw only some of its input, as it does in a replay.
+    pub needs_other_rows: bool,
+    /// Whether it takes a key that its input lacks for deleted, unless the run is a replay.
+    pub compares_snapshots: bool,
     /// Whether its rows leave the job as results.
     pub delivers: bool,
     /// The table that it loads, in words for a person.
@@ -204,6 +211,8 @@ impl BoundStage {
             is_two_phase: false,
             repeats: false,
             merges: false,
+            needs_other_rows: false,
+            compares_snapshots: false,
             delivers: false,
             table: None,
             may_reject: false,
@@ -246,6 +255,10 @@ impl BoundStage {
 
     pub fn merging(self) -> BoundStage {
         BoundStage { merges: true, ..self }
+    }
+
+    pub fn needing_other_rows(self, needs_other_rows: bool) -> BoundStage {
+        BoundStage { needs_other_rows, ..self }
     }
 
     pub fn delivering(self, delivers: bool) -> BoundStage {

@@ -4,14 +4,19 @@
 mod binder;
 mod bound;
 mod catalog;
+mod column_pair;
 mod conflicts;
+mod deferred;
 mod destinations;
 mod fate;
+pub mod merged_records;
 mod pgp_keys;
 mod rows;
+mod shuffled;
 mod sink;
 mod source;
 mod source_spec;
+mod steps;
 mod suggestions;
 mod trial;
 mod units;
@@ -24,23 +29,28 @@ use std::sync::{Arc, OnceLock};
 pub use binder::{Binder, StageConfig, TargetKeys, Wiring, chosen_columns, split_alias};
 pub use bound::{BoundStage, Granularity, IfUnread, Link, OpenLedger, OrderUse, Port, REJECT};
 pub use catalog::{Catalog, InputFile, Substitute, Target};
+pub use column_pair::{ColumnPair, SchemaPair};
+pub use deferred::Deferred;
 pub use destinations::{Destination, Destinations};
 pub use fate::Fate;
 pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
+pub use shuffled::ShuffledInput;
 pub use sink::{Encoded, Sink};
 pub use source::{AnySource, Preview, Source, Split};
 pub use source_spec::{FileState, ReadSettings, SourceSpec};
+pub use steps::Steps;
 pub use suggestions::{KeySuggestions, MissingKey};
 pub use trial::{Trial, TrialCursor};
 pub use units::{UnitRule, Units, group_rejected};
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, Files, RecordId, Rejects, RunStamp, Type, Watermark};
-use crate::diagnostic::Result;
+use crate::batch::{Batch, Files, RecordId, Rejects, RunStamp, SourceFile, Type, Watermark};
+use crate::diagnostic::{Result, RunError};
 use crate::format::FileProfile;
 use crate::format::piece::Share;
+use crate::io::compression::is_empty_file;
 use crate::io::{ControlNumbers, Numbering, Outputs, PublishMode, Publisher};
 use crate::receipts::{Admission, Admissions, Screen};
 use crate::store::{BatchBuilder, Log, RowCodec, RowUsage, Sorted, Store};
@@ -153,6 +163,29 @@ pub struct StageContext {
 impl StageContext {
     pub fn codec(&self, types: Vec<Type>) -> RowCodec {
         RowCodec { files: self.files.clone(), types, usage: self.usage }
+    }
+
+    /// Returns a codec for rows of which nothing is needed but to settle them.
+    pub fn codec_of_origins(&self) -> RowCodec {
+        RowCodec { usage: RowUsage { values: false, originals: false }, ..self.codec(Vec::new()) }
+    }
+
+    /// Fails if some `sources` have a file without a byte, as a failed transfer leaves one, unless the job allows that.
+    /// `harm` says what the stage would otherwise do.
+    pub fn refuse_empty_files(&self, sources: &[usize], harm: &str) -> Result {
+        for source in sources.iter().map(|&source| &self.sources[source]).filter(|source| source.min_records.is_none())
+        {
+            let is_empty = |file: &&SourceFile| file.stamp.is_some() && is_empty_file(&file.path).unwrap_or(false);
+            if let Some(file) =
+                self.files[source.files.clone()].iter().filter(|file| file.excerpt.is_none()).find(is_empty)
+            {
+                return Err(RunError::new(format!(
+                    "{} is empty, and `{}` {harm}; if it may be empty, set min_records = 0 on `{}`",
+                    file.label, self.name, source.name
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// What the file at a position of `files` turned out to look like.

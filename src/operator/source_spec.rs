@@ -57,6 +57,9 @@ pub struct SourceSpec {
     pub on_resend: OnResend,
     /// Whether an `acknowledge` stage needs its log of companions.
     pub is_acknowledged: bool,
+    /// Whether its rows reach a window function. The rows of [withheld](super::Units) records then travel on as far as
+    /// the outputs, so that the rest of their unit has the same results in every pass.
+    pub has_windows: bool,
 }
 
 /// What a run keeps about one of its files.
@@ -91,6 +94,11 @@ impl SourceSpec {
     /// From its own `record`.
     pub fn record_types(&self) -> Option<&Arc<RecordTypes>> {
         self.settings.content.record_types()
+    }
+
+    /// Whether the group of a type of header is a unit that is declared `whole`, or lies within one.
+    pub fn is_in_unit(&self, header: RecordTypeId) -> bool {
+        self.hierarchy.as_ref().is_some_and(|types| types.lineage(header).any(|kind| types.get(kind).is_whole))
     }
 
     /// For each record type, its level as a header, from 1. A type without children has 0.

@@ -4,14 +4,13 @@
 use std::time::Instant;
 
 use super::counters;
-use super::deferred::Deferred;
 use super::gate::{Gate, GatedRows};
 use super::inlet::Inlet;
 use super::message::Message;
 use super::outlet::Outlet;
 use crate::batch::{Batch, Watermark};
 use crate::diagnostic::Result;
-use crate::operator::{Count, Emitter, Fate, NextInput, Stage, StageContext};
+use crate::operator::{Count, Deferred, Emitter, Fate, NextInput, Stage, StageContext};
 
 pub struct Driver {
     stage: Stage,

@@ -7,7 +7,6 @@
 
 mod balance;
 mod counters;
-mod deferred;
 mod driver;
 mod empty_input;
 mod files;

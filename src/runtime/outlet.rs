@@ -13,7 +13,7 @@ use super::message::Message;
 use crate::batch::{Batch, Watermark, reasons_in};
 use crate::diagnostic::{Result, RunError, shown_reason};
 use crate::job::{InputRole, Plan, PlannedStage, RejectFate};
-use crate::operator::{Count, Emitter, Fate, IfUnread, Port, REJECT, Units};
+use crate::operator::{Count, Emitter, Fate, IfUnread, Port, REJECT, Units, merged_records};
 use crate::store::RowCodec;
 
 pub struct Outlet {
@@ -21,6 +21,8 @@ pub struct Outlet {
     name: String,
     ports: Vec<OutputPort>,
     reject_port: Option<usize>,
+    /// The position of the column of [`merged_records`] on the reject link, if it has one.
+    merged_column: Option<usize>,
     reject_readers: RejectReaders,
     /// This is `None` if the stage's rejects are handled, and so do not count as rejects of the run.
     counting: Option<RejectCounting>,
@@ -91,6 +93,9 @@ impl Outlet {
                 name: stage.name.clone(),
                 ports: stage.bound.ports.iter().map(port).collect(),
                 reject_port: stage.reject_port(),
+                merged_column: stage
+                    .reject_port()
+                    .and_then(|port| merged_records::position(&stage.bound.ports[port].link.schema)),
                 reject_readers,
                 counting,
                 units: units.clone(),
@@ -142,8 +147,11 @@ impl Outlet {
     }
 
     /// Counts rejected rows, and sends them to the reject port.
-    pub fn pass_rejects(&mut self, batch: Batch) -> Result {
+    pub fn pass_rejects(&mut self, mut batch: Batch) -> Result {
         if let Some(counting) = self.counting {
+            if let Some(position) = self.merged_column {
+                batch = merged_records::expand(&batch, position);
+            }
             self.counters.note_rejects(self.stage, &self.name, &batch, counting);
             self.record(Fate::Rejected, &batch, &batch.rows)?;
             if let Some(units) = &self.units {

@@ -86,7 +86,9 @@ pub fn crossings(plan: &Plan, sides: &[Side]) -> Vec<Crossing> {
             if !is_divided(&plan.stages, sides, input.stage) {
                 continue;
             }
-            let usage = RowUsage { originals: usage.originals && input.role.passes_on(), ..usage };
+            // A change capture reads the keys of some rejects from their records.
+            let has_keys = stage.bound.compares_snapshots && input.role == InputRole::Losses;
+            let usage = RowUsage { originals: has_keys || (usage.originals && input.role.passes_on()), ..usage };
             if let Some(link) = links.iter_mut().find(|link| (link.stage, link.port) == (input.stage, input.port)) {
                 link.codec.usage.values |= usage.values;
                 link.codec.usage.originals |= usage.originals;

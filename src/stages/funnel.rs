@@ -6,12 +6,10 @@
 //!                      3  4
 //! ```
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Column, Field, Type, Watermark};
+use crate::batch::{Batch, ColumnMap, Field, Lineage, Watermark};
 use crate::diagnostic::Result;
 use crate::operator::{Binder, BoundStage, Emitter, Granularity, Link, Operator, OrderUse, StageConfig, Wiring};
 
@@ -41,15 +39,18 @@ impl StageConfig for Funnel {
                 Some(united) => {
                     united.kind = united.kind.lossless_common(field.kind);
                     united.hidden &= field.hidden;
+                    if united.lineage != field.lineage {
+                        united.lineage = Lineage::unique();
+                    }
                 }
                 None => link.schema.fields.push(Field { as_read: None, ..field.clone() }),
             }
         }
-        let positions =
-            |input: &Link| link.schema.fields.iter().map(|field| input.schema.position(&field.name)).collect();
+        let column_map = |input: &Link| {
+            link.schema.fields.iter().map(|field| (input.schema.position(&field.name), field.kind)).collect()
+        };
         let operator = FunnelOperator {
-            types: link.schema.types(),
-            positions: binder.inputs.iter().map(positions).collect(),
+            column_maps: binder.inputs.iter().map(column_map).collect(),
             watermarks: vec![Watermark::default(); binder.inputs.len()],
         };
         Some(
@@ -62,20 +63,15 @@ impl StageConfig for Funnel {
 }
 
 struct FunnelOperator {
-    types: Vec<Type>,
-    /// For each input, the position that each output column has there.
-    positions: Vec<Vec<Option<usize>>>,
+    /// For each input, how its columns become the output's.
+    column_maps: Vec<ColumnMap>,
     /// The latest watermark of each input.
     watermarks: Vec<Watermark>,
 }
 
 impl Operator for FunnelOperator {
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let united = self.types.iter().zip(&self.positions[port]).map(|(&kind, position)| match *position {
-            Some(position) => batch.columns[position].widen(kind, &batch.rows),
-            None => Arc::new(Column::null(kind, batch.positions())),
-        });
-        out.send(0, Batch { columns: united.collect(), ..batch })
+        out.send(0, self.column_maps[port].apply(batch))
     }
 
     fn advance_watermark(&mut self, port: usize, watermark: Watermark, out: &mut dyn Emitter) -> Result {

@@ -3,12 +3,15 @@
 mod acknowledge;
 mod aggregate;
 mod carry_forward;
+mod change_capture;
 mod column_import;
 mod dedupe;
 mod explode;
 mod funnel;
+mod join;
 mod load;
 mod lookup;
+mod pivot;
 mod read;
 mod rebuild;
 mod restore;
@@ -36,11 +39,14 @@ pub const STAGE_TYPES: &[StageType] = &[
     StageType::of::<carry_forward::CarryForward>("carry_forward"),
     StageType::of::<column_import::ColumnImport>("column_import"),
     StageType::of::<lookup::Lookup>("lookup"),
+    StageType::of::<join::Join>("join"),
+    StageType::of::<change_capture::ChangeCapture>("change_capture"),
     StageType::of::<transform::Transform>("transform"),
     StageType::of::<validate::Validate>("validate"),
     StageType::of::<route::Route>("route"),
     StageType::of::<explode::Explode>("explode"),
     StageType::of::<unpivot::Unpivot>("unpivot"),
+    StageType::of::<pivot::Pivot>("pivot"),
     StageType::of::<aggregate::Aggregate>("aggregate"),
     StageType::of::<whole_groups::WholeGroups>("whole_groups"),
     StageType::of::<funnel::Funnel>("funnel"),

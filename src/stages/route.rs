@@ -9,12 +9,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Rejects};
+use crate::batch::Batch;
 use crate::diagnostic::{Result, Spanned};
 use crate::expr::{Formula, Scope, Sql};
-use crate::operator::{
-    Binder, BoundStage, ByRow, Emitter, Granularity, IfUnread, Port, RowOperator, StageConfig, StageContext,
-};
+use crate::operator::{Binder, BoundStage, Emitter, IfUnread, Port, StageConfig, Steps};
+use crate::window::Work;
 
 const OTHER: &str = "other";
 
@@ -62,15 +61,17 @@ impl StageConfig for Route {
         for name in names.iter().filter(|name| name.value == OTHER) {
             binder.error(name.error("`other` is the link for rows that take no route"));
         }
-        let mut scope = Scope::new(&input.schema, binder.params);
+        let mut scope = Scope::new(&input.schema, binder.params).with_windows(binder.group_names());
         let conditions: Vec<Formula> =
             self.routes.iter().filter_map(|branch| binder.keep(scope.condition(&branch.when))).collect();
 
-        let granularity = Granularity::of_rows(conditions.iter().any(Formula::has_state));
+        let has_state = conditions.iter().any(Formula::has_state);
         let may_fail = conditions.iter().any(|condition| condition.may_fail);
-        let mut bound = BoundStage::operator(granularity, move |context| {
-            Ok(ByRow(RouteOperator { context, conditions, first_match }))
-        });
+        let router = Router { conditions, first_match, width: input.schema.fields.len() };
+        let mut steps = Steps::default();
+        steps.compute(scope.take_windows(), Vec::new());
+        steps.then(move |work, out| router.route(work, out));
+        let mut bound = steps.into_stage(has_state, binder);
         let ports: Vec<&str> = names.iter().map(|name| name.as_str()).chain([OTHER]).collect();
         for (name, discarded) in ports.iter().zip(binder.discarded(&self.discard, &ports, "route")) {
             bound = bound.port(name, input.clone(), if discarded { IfUnread::Drop } else { IfUnread::Error });
@@ -79,30 +80,24 @@ impl StageConfig for Route {
     }
 }
 
-struct RouteOperator {
-    context: StageContext,
+struct Router {
     conditions: Vec<Formula>,
     first_match: bool,
+    /// The number of the input's columns.
+    width: usize,
 }
 
-impl RowOperator for RouteOperator {
-    fn has_state(&self) -> bool {
-        self.conditions.iter().any(Formula::has_state)
-    }
-
-    fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let mut rejects = Rejects::new(&self.context.name);
-        let mut other = batch.clone();
+impl Router {
+    fn route(&self, work: &mut Work, out: &mut dyn Emitter) -> Result {
+        let mut other = work.batch.clone();
         let mut routed = Vec::new();
         for condition in &self.conditions {
-            let rows = condition.filter(if self.first_match { &other } else { &batch }, &mut rejects)?;
+            let rows = condition.filter(if self.first_match { &other } else { &work.batch }, &mut work.rejects)?;
             other.rows = Batch::rows_except(&other.rows, &rows);
             routed.push(rows);
         }
+        routed.push(other.rows);
         // A row for which any condition failed takes no route at all.
-        for (port, rows) in routed.iter().chain([&other.rows]).enumerate() {
-            out.send(port, batch.select(rejects.survivors(rows)))?;
-        }
-        out.reject_from(&batch, rejects)
+        routed.iter().enumerate().try_for_each(|(port, rows)| out.send(port, work.survivors(rows, self.width)))
     }
 }

@@ -9,11 +9,12 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::batch::{Batch, Rejects};
+use crate::batch::Batch;
 use crate::config::ShortOrLong;
 use crate::diagnostic::{Result, Spanned};
-use crate::expr::{Formula, Projection, Scope, Sql, Variable, Variables};
-use crate::operator::{Binder, BoundStage, ByRow, Emitter, Fate, Granularity, RowOperator, StageConfig, StageContext};
+use crate::expr::{Formula, Scope, Sql, Variable, Variables};
+use crate::operator::{Binder, BoundStage, Emitter, Fate, StageConfig, Steps};
+use crate::window::Work;
 
 /// Filters rows and derives columns with [SQL expressions](expressions.md). For each row it computes `variables`, then
 /// `where`, then `select`. A row for which one of them fails is rejected as `expression_error`.
@@ -45,7 +46,9 @@ impl StageConfig for Transform {
         let input = binder.input();
         let mut scope = Scope::new(&input.schema, binder.params);
         let variables = Variables::bind(&self.variables, &mut scope, binder.diagnostics)?;
+        let mut scope = scope.with_windows(binder.group_names());
         let filter = self.filter.as_ref().and_then(|sql| binder.keep(scope.condition(sql)));
+        let windows_of_filter = scope.take_windows();
         let everything =
             Spanned { value: vec![Spanned { value: Sql("*".to_owned()), span: binder.span }], span: binder.span };
         let select = self.select.unwrap_or(everything);
@@ -60,41 +63,28 @@ impl StageConfig for Transform {
         let has_state = variables.looks_back() || formulas().any(Formula::has_state);
         let may_fail = formulas().any(|formula| formula.may_fail);
         let link = input.with_fields(projection.fields.clone());
-        let start = move |context| Ok(ByRow(TransformOperator { context, variables, filter, projection, has_state }));
-        Some(
-            BoundStage::operator(Granularity::of_rows(has_state), start)
-                .output(link)
-                .rejecting(input)
-                .rejecting_only_if(may_fail)
-                .dropping(self.filter.is_some()),
-        )
-    }
-}
 
-struct TransformOperator {
-    context: StageContext,
-    variables: Variables,
-    filter: Option<Formula>,
-    projection: Projection,
-    has_state: bool,
-}
-
-impl RowOperator for TransformOperator {
-    fn has_state(&self) -> bool {
-        self.has_state
-    }
-
-    fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let mut working = batch.clone();
-        let mut rejects = Rejects::new(&self.context.name);
-        self.variables.compute(&mut working, &mut rejects)?;
-        working.rows = rejects.survivors(&batch.rows);
-        if let Some(filter) = &self.filter {
-            working.rows = filter.filter(&working, &mut rejects)?;
-            out.settle(Fate::Dropped, &batch, &Batch::rows_except(&rejects.survivors(&batch.rows), &working.rows))?;
+        let mut steps = Steps::default();
+        steps.then(move |Work { batch, rejects }, _| {
+            variables.compute(batch, rejects)?;
+            batch.rows = rejects.survivors(&batch.rows);
+            Ok(())
+        });
+        steps.compute(windows_of_filter, Vec::new());
+        if let Some(filter) = filter {
+            steps.then(move |work, out| keep_where(&filter, work, out));
         }
-        let passed = self.projection.apply(working, &mut rejects)?;
-        out.reject_from(&batch, rejects)?;
-        out.send(0, passed)
+        steps.compute(scope.take_windows(), projection.take_definitions());
+        steps.then(move |Work { batch, rejects }, out| out.send(0, projection.apply(batch.clone(), rejects)?));
+        let bound = steps.into_stage(has_state, binder);
+        Some(bound.output(link).rejecting(input).rejecting_only_if(may_fail).dropping(self.filter.is_some()))
     }
+}
+
+/// Drops the rows for which `condition` is not true.
+fn keep_where(condition: &Formula, Work { batch, rejects }: &mut Work, out: &mut dyn Emitter) -> Result {
+    let kept = condition.filter(batch, rejects)?;
+    out.settle(Fate::Dropped, batch, &Batch::rows_except(&rejects.survivors(&batch.rows), &kept))?;
+    batch.rows = kept;
+    Ok(())
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::batch::{Batch, Rejects, code};
 use crate::diagnostic::{Result, Spanned, masked};
 use crate::expr::{Formula, Scope, Sql};
-use crate::operator::{Binder, BoundStage, ByRow, Emitter, Granularity, RowOperator, StageConfig, StageContext};
+use crate::operator::{Binder, BoundStage, StageConfig, Steps};
 
 /// Checks rows against rules. A row is rejected with one reason for each rule that is not true. A check that gives null
 /// is not true, so allow for null where it is acceptable, as in `qty IS NULL OR qty > 0`.
@@ -47,6 +47,7 @@ impl StageConfig for Validate {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<BoundStage> {
         let input = binder.input();
         binder.require_some(&self.rules, "rules");
+        let mut scope = Scope::new(&input.schema, binder.params).with_windows(binder.group_names());
         let mut checks = Vec::new();
         for Rule { check, code, message } in self.rules.value {
             if let Some(code) = code.as_ref().filter(|code| code.trim().is_empty()) {
@@ -54,16 +55,19 @@ impl StageConfig for Validate {
             }
             let code = code.map_or(code::BROKEN_RULE.to_owned(), |code| code.value);
             let message = message.map(|text| masked(&text).into_owned());
-            if let Some(formula) = binder.keep(Scope::new(&input.schema, binder.params).condition(&check)) {
+            if let Some(formula) = binder.keep(scope.condition(&check)) {
                 checks.push(Check { formula, code, message });
             }
         }
-        let granularity = Granularity::of_rows(checks.iter().any(|check| check.formula.has_state()));
-        Some(
-            BoundStage::operator(granularity, |context| Ok(ByRow(ValidateOperator { context, checks })))
-                .output(input.clone())
-                .rejecting(input),
-        )
+        let has_state = checks.iter().any(|check| check.formula.has_state());
+        let width = input.schema.fields.len();
+        let mut steps = Steps::default();
+        steps.compute(scope.take_windows(), Vec::new());
+        steps.then(move |work, out| {
+            checks.iter().try_for_each(|check| check.apply(&work.batch, &mut work.rejects))?;
+            out.send(0, work.survivors(&work.batch.rows, width))
+        });
+        Some(steps.into_stage(has_state, binder).output(input.clone()).rejecting(input))
     }
 }
 
@@ -73,33 +77,21 @@ struct Check {
     message: Option<String>,
 }
 
-struct ValidateOperator {
-    context: StageContext,
-    checks: Vec<Check>,
-}
-
-impl RowOperator for ValidateOperator {
-    fn has_state(&self) -> bool {
-        self.checks.iter().any(|check| check.formula.has_state())
-    }
-
-    fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let mut rejects = Rejects::new(&self.context.name);
-        for Check { formula, code, message } in &self.checks {
-            let field = formula.subject().to_owned();
-            let mut errors = rejects.empty_like();
-            let results = formula.column(&batch, &field, &mut errors)?;
-            rejects.merge(&errors, Some);
-            let broken = Batch::rows_where(&batch.rows, |row| !results.is_true(row as usize) & !errors.has(row));
-            let inputs = formula.inputs(&batch);
-            for row in broken {
-                let message =
-                    message.clone().unwrap_or_else(|| format!("{} is not true{}", formula.text, inputs.listed(row)));
-                rejects.add(row, code, &field, &inputs.first(row), &message);
-            }
+impl Check {
+    /// Gives a reason to each row that breaks the rule.
+    fn apply(&self, batch: &Batch, rejects: &mut Rejects) -> Result {
+        let Check { formula, code, message } = self;
+        let field = formula.subject();
+        let mut errors = rejects.empty_like();
+        let results = formula.column(batch, field, &mut errors)?;
+        rejects.merge(&errors, Some);
+        let broken = Batch::rows_where(&batch.rows, |row| !results.is_true(row as usize) & !errors.has(row));
+        let inputs = formula.inputs(batch);
+        for row in broken {
+            let message =
+                message.clone().unwrap_or_else(|| format!("{} is not true{}", formula.text, inputs.listed(row)));
+            rejects.add(row, code, field, &inputs.first(row), &message);
         }
-        let passed = batch.select(rejects.survivors(&batch.rows));
-        out.reject_from(&batch, rejects)?;
-        out.send(0, passed)
+        Ok(())
     }
 }

@@ -83,6 +83,11 @@ struct WholeGroupsOperator {
 }
 
 impl WholeGroupsOperator {
+    /// Whether the source has rejected a row's record for the rest of its unit.
+    fn is_withheld(&self, batch: &Batch, row: u32) -> bool {
+        self.context.units.as_ref().is_some_and(|units| units.withholds(&batch.chunk, batch.origins[row as usize]))
+    }
+
     /// Returns the header of a row's group, or the row's record if it is in no group.
     fn group_header<'a>(&self, batch: &'a Batch, row: u32) -> &'a Record {
         let origin = batch.origins[row as usize];
@@ -102,8 +107,7 @@ impl Operator for WholeGroupsOperator {
         }
         for &row in &batch.rows {
             // The faulty rows of a withheld group must pass, to meet the later stage that rejects them.
-            let origin = batch.origins[row as usize];
-            if !self.context.units.as_ref().is_some_and(|units| units.withholds(&batch.chunk, origin)) {
+            if !self.is_withheld(&batch, row) {
                 self.broken_groups.insert(self.group_header(&batch, row).id());
             }
         }
@@ -115,7 +119,7 @@ impl Operator for WholeGroupsOperator {
             let mut rejects = Rejects::new(&self.context.name);
             for &row in &batch.rows {
                 let header = self.group_header(&batch, row);
-                if self.broken_groups.contains(header.id()) {
+                if self.broken_groups.contains(header.id()) && !self.is_withheld(&batch, row) {
                     let message = group_rejected(&batch.chunk, batch.record(row as usize), header);
                     rejects.add(row, code::GROUP_REJECTED, "", b"", &message);
                 }

@@ -80,6 +80,39 @@ pub fn take_value<'a>(kind: Type, input: &mut &'a [u8]) -> Value<'a> {
     }
 }
 
+/// Appends bytes that are equal when the values are, as `1.0` and `1.00` are.
+#[inline]
+pub fn put_comparable(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Decimal(decimal) => put_value(Value::Decimal(decimal.trimmed_to(0)), out),
+        Value::Float(float) => put_value(Value::Float(float + 0.0), out),
+        _ => put_value(value, out),
+    }
+}
+
+/// Decodes a column for each of `types` from rows whose values stand in `data`. An empty row is all nulls.
+pub fn decode_columns(types: &[Type], data: &Arc<Vec<u8>>, mut rows: Vec<Extent>) -> Vec<Arc<Column>> {
+    let decode = |&kind: &Type| {
+        let mut column = Column::blank(kind, rows.len());
+        for (position, unread) in rows.iter_mut().enumerate() {
+            let mut rest = &data[unread.range()];
+            let value = take_value(kind, &mut rest);
+            unread.start = unread.end - rest.len() as u32;
+            match (&mut column.values, value) {
+                (Values::Text(text), Value::Text(bytes)) => {
+                    text.extents[position] = Extent { start: unread.start - bytes.len() as u32, end: unread.start };
+                }
+                _ => column.set(position, value),
+            }
+        }
+        if let Values::Text(text) = &mut column.values {
+            text.data = data.clone();
+        }
+        Arc::new(column)
+    };
+    types.iter().map(decode).collect()
+}
+
 impl RowCodec {
     fn stored(&self) -> &[Type] {
         if self.usage.values { &self.types } else { &[] }

@@ -113,6 +113,16 @@ impl Heap {
         offset
     }
 
+    /// Returns the offset that the next string will have.
+    pub fn end(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Returns the offset of the string that was put after the one at `offset`.
+    pub fn after(&self, offset: usize) -> usize {
+        offset + 1 + (self.0.get(offset) as usize).div_ceil(WORD_BYTES)
+    }
+
     pub fn get(&self, offset: usize) -> Vec<u8> {
         let length = self.0.get(offset) as usize;
         let end = (offset + 1).saturating_add(length.div_ceil(WORD_BYTES)).min(self.0.len());

@@ -58,6 +58,15 @@ impl Partitions {
         }
     }
 
+    /// Returns the block at `index` among those of a partition, and leaves it there.
+    pub fn copy_block(&mut self, partition: usize, index: usize) -> Result<Option<Vec<u8>>> {
+        let queue = &self.queues[partition];
+        match queue.blocks.get(index) {
+            Some(block) => self.spool.copy(block).map(Some),
+            None => Ok((index == queue.blocks.len() && !queue.back.is_empty()).then(|| queue.back.clone())),
+        }
+    }
+
     #[inline]
     pub fn pop(&mut self, partition: usize) -> Result<&[u8]> {
         if self.queues[partition].offset == self.queues[partition].front.len() {

@@ -40,6 +40,7 @@ mod stops;
 mod stored;
 mod trace;
 mod units;
+mod warehouse;
 mod watch;
 mod xlsx;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

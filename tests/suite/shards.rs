@@ -51,7 +51,7 @@ fn take_results(sandbox: &Sandbox, code: Option<i32>) -> (Option<i32>, BTreeMap<
 
 /// Checks that `count` shards give what one run does. Returns how many of them had records, or 0 if the merge ran
 /// alone.
-fn compare(sandbox: &Sandbox, job: &str, count: usize) -> Result<usize, TestCaseError> {
+pub fn compare(sandbox: &Sandbox, job: &str, count: usize) -> Result<usize, TestCaseError> {
     let run = |verb: &str, flags: &str| {
         sandbox.command(&format!("{verb} {job} --now 2024-01-01 --report report.json{flags}")).output().unwrap()
     };

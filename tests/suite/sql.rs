@@ -1,5 +1,8 @@
 //! Expressions and totals agree with SQLite, where the two mean the same.
 
+mod joins;
+mod windows;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use rusqlite::Connection;
@@ -98,12 +101,18 @@ fn rows(most: usize) -> impl Strategy<Value = Vec<Row>> {
 }
 
 fn by_sqlite(rows: &[Row], query: &str) -> Vec<Vec<serde_json::Value>> {
+    by_sqlite_with(rows, &[], query)
+}
+
+/// Runs a query on the tables `input` and `other`.
+fn by_sqlite_with(input: &[Row], other: &[Row], query: &str) -> Vec<Vec<serde_json::Value>> {
     let database = Connection::open_in_memory().unwrap();
-    database
-        .execute_batch("PRAGMA case_sensitive_like = true; CREATE TABLE input (a INTEGER, b INTEGER, s TEXT, t TEXT)")
-        .unwrap();
-    for row in rows {
-        database.execute("INSERT INTO input VALUES (?, ?, ?, ?)", row.clone()).unwrap();
+    database.execute_batch("PRAGMA case_sensitive_like = true").unwrap();
+    for (table, rows) in [("input", input), ("other", other)] {
+        database.execute_batch(&format!("CREATE TABLE {table} (a INTEGER, b INTEGER, s TEXT, t TEXT)")).unwrap();
+        for row in rows {
+            database.execute(&format!("INSERT INTO {table} VALUES (?, ?, ?, ?)"), row.clone()).unwrap();
+        }
     }
     let mut statement = database.prepare(query).unwrap();
     let width = statement.column_count();
@@ -117,24 +126,33 @@ fn by_sqlite(rows: &[Row], query: &str) -> Vec<Vec<serde_json::Value>> {
     found.unwrap().map(Result::unwrap).collect()
 }
 
-fn by_stagerun(rows: &[Row], stage: &str, tuning: Tuning) -> Vec<Vec<serde_json::Value>> {
-    let sandbox = Sandbox::tuned(tuning);
-    let mut input = String::new();
+fn write_rows(sandbox: &Sandbox, name: &str, rows: &[Row]) {
+    let mut text = "a,b,s,t\n".to_owned();
     for (a, b, s, t) in rows {
         let cells = [a.map(|a| a.to_string()), b.map(|b| b.to_string()), s.clone(), t.clone()];
-        input += &(cells.map(|cell| cell.unwrap_or("null".into())).join(",") + "\n");
+        text += &(cells.map(|cell| cell.unwrap_or("null".into())).join(",") + "\n");
     }
+    sandbox.write(&format!("{name}.csv"), text);
+}
+
+/// Returns the stage that reads what [`write_rows`] has written.
+fn read_stage(name: &str) -> String {
     let columns = ["name = 'a', type = 'int'", "name = 'b', type = 'int'", "name = 's'", "name = 't'"];
-    let columns = columns.map(|column| format!("{{ {column}, null_if = ['null'] }}"));
-    let job = format!(
-        "stage = [
-          {{ name = 'input', type = 'read', path = 'in.csv', header = false, trim = false, columns = [{}] }},
-          {{ name = 'tested', {stage} }},
-          {{ name = 'output', type = 'write', path = 'out.jsonl', format = 'jsonl' }},
-        ]",
-        columns.join(", ")
-    );
-    sandbox.write("in.csv", input).write("job.toml", job).expect(0, "run job.toml");
+    let columns = columns.map(|column| format!("{{ {column}, null_if = ['null'] }}")).join(", ");
+    format!("{{ name = '{name}', type = 'read', path = '{name}.csv', trim = false, columns = [{columns}] }}")
+}
+
+fn by_stagerun(rows: &[Row], stage: &str, tuning: Tuning) -> Vec<Vec<serde_json::Value>> {
+    let sandbox = Sandbox::tuned(tuning);
+    write_rows(&sandbox, "input", rows);
+    let output = "{ name = 'output', type = 'write', path = 'out.jsonl' }";
+    sandbox.write("job.toml", format!("stage = [{}, {{ name = 'tested', {stage} }}, {output}]", read_stage("input")));
+    run_to_json(&sandbox)
+}
+
+/// Runs the job, and returns the rows of its output as SQLite would give them.
+fn run_to_json(sandbox: &Sandbox) -> Vec<Vec<serde_json::Value>> {
+    sandbox.expect(0, "run job.toml");
     let as_sqlite = |value: &serde_json::Value| value.as_bool().map_or(value.clone(), |truth| i64::from(truth).into());
     let row = |line| serde_json::from_str::<serde_json::Map<_, _>>(line).unwrap().values().map(as_sqlite).collect();
     sandbox.read("out.jsonl").lines().map(row).collect()

@@ -92,6 +92,27 @@ impl Rejects {
         }
     }
 
+    /// Returns the packed reasons of each of `positions` rows, for [`Rejects::add_text`].
+    pub fn into_text(mut self, positions: usize) -> Text {
+        self.entries.sort_by_key(|&(row, _)| row);
+        let mut by_row = self.entries.chunk_by(|a, b| a.0 == b.0);
+        let rows: Vec<u32> = by_row.clone().map(|reasons| reasons[0].0).collect();
+        Text::build(positions, &rows, |_, out| {
+            for (_, reason) in by_row.next().unwrap_or_default() {
+                out.extend_from_slice(&self.packed[reason.range()]);
+            }
+        })
+    }
+
+    /// Adds the packed reasons that a text has for each row.
+    pub fn add_text(&mut self, reasons: &Text) {
+        for row in (0..reasons.extents.len()).filter(|&row| !reasons.extents[row].is_empty()) {
+            let start = self.packed.len();
+            self.packed.extend_from_slice(reasons.get(row));
+            self.add_entry(row as u32, Extent::new(start, self.packed.len()));
+        }
+    }
+
     /// Returns the rejected rows of `batch`, each with the reasons that it came with and then its new ones.
     pub fn of(mut self, batch: &Batch) -> Batch {
         self.entries.sort_by_key(|&(row, _)| row);

@@ -6,10 +6,11 @@ use crate::diagnostic::ConfigError;
 use crate::expr::cast::{condition, unify, wider};
 use crate::expr::formula::Source;
 use crate::expr::kernel::by_row;
+use crate::expr::over::MAX_DISTANCE;
 use crate::expr::tree::{Expr, Op};
 use crate::expr::window::Window;
 
-const MAX_LAG: i64 = 1000;
+const MAX_LAG: i64 = MAX_DISTANCE as i64;
 
 pub const FUNCTIONS: &[Function] = &[
     Function {

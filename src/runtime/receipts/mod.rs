@@ -14,7 +14,7 @@ use self::target::{AppendTarget, Arrivals};
 use crate::diagnostic::{Result, counted};
 use crate::io::PublishMode;
 use crate::job::{DataRecords, Plan, hazards};
-use crate::operator::{Link, OpenLedger, StageContext, Target};
+use crate::operator::{Link, OpenLedger, StageContext, Target, merged_records};
 use crate::receipts::{Admission, Admissions, Ledger, Marker, Screen};
 
 /// How many inputs are looked up at once. Their keys and receipts take some kilobytes each.
@@ -25,6 +25,8 @@ struct Output {
     name: String,
     /// What is known of the rows that come to it.
     link: Link,
+    /// The sources of the rows that come to it for lack of a match. They have no receipts, and are not in `link`.
+    counterparts: Vec<usize>,
     /// This is taken when the ledger is opened.
     ledger: Option<OpenLedger>,
     appends: bool,
@@ -58,9 +60,17 @@ impl Receipts {
             let links: Vec<Link> =
                 inputs.map(|input| plan.stages[input.stage].bound.ports[input.port].link.clone()).collect();
             if stage.bound.delivers {
+                let mut link = Link::union(&links);
+                let leading = hazards::leading_sources(&plan.stages, index);
+                let counterparts: Vec<usize> =
+                    link.sources.extract_if(.., |source| !leading.contains(source)).collect();
+                // Like totals, these rows come from the inputs together.
+                link.computed |= !counterparts.is_empty()
+                    || links.iter().any(|link| merged_records::position(&link.schema).is_some());
                 outputs.push(Output {
                     name: stage.name.clone(),
-                    link: Link::union(&links),
+                    link,
+                    counterparts,
                     appends: ledger.is_some() && !stage.bound.upserts,
                     upserts: stage.bound.upserts,
                     ledger: ledger.filter(|_| !stage.takes_rejects),
@@ -77,14 +87,13 @@ impl Receipts {
         for output in outputs.iter_mut().filter(|output| output.upserts) {
             output.ledger.take_if(|_| !output.link.sources.iter().all(|source| sources.contains(source)));
         }
-        let mixes_files = |source| hazards::find_merging_stage(&plan.stages, source).is_some();
         Receipts {
             facts: RunFacts::of(plan, outputs.iter().any(|output| output.ledger.is_some())),
             sources: sources
                 .into_iter()
                 .map(|source| (source, DataRecords::of(&plan.stages, &plan.sources[source])))
                 .collect(),
-            mixes_files: (0..plan.sources.len()).map(mixes_files).collect(),
+            mixes_files: (0..plan.sources.len()).map(|source| hazards::mixes_files(&plan.stages, source)).collect(),
             outputs,
             targets: Vec::new(),
             marker: None,
@@ -96,7 +105,7 @@ impl Receipts {
     pub fn admit(&mut self, context: &StageContext, targets: &[Target]) -> Result<Admissions> {
         for output in &mut self.outputs {
             if let Some(open) = output.ledger.take() {
-                self.targets.push(AppendTarget::new(&output.name, &output.link, open(context)?));
+                self.targets.push(AppendTarget::new(&output.name, &output.link, &output.counterparts, open(context)?));
             }
         }
         if self.facts.again {

@@ -27,6 +27,8 @@ pub struct AppendTarget {
     pub stage: String,
     pub ledger: Box<dyn Ledger>,
     link: Link,
+    /// The sources whose rows it takes if and only if it takes totals.
+    counterparts: Vec<usize>,
     /// The inputs that get a receipt if the run delivers, each with its key.
     arriving: Vec<(usize, ContentHash)>,
     screen: Screen,
@@ -45,11 +47,12 @@ pub struct Arrivals<'a> {
 }
 
 impl AppendTarget {
-    pub fn new(stage: &str, link: &Link, ledger: Box<dyn Ledger>) -> AppendTarget {
+    pub fn new(stage: &str, link: &Link, counterparts: &[usize], ledger: Box<dyn Ledger>) -> AppendTarget {
         AppendTarget {
             stage: stage.to_owned(),
             ledger,
             link: link.clone(),
+            counterparts: counterparts.to_vec(),
             arriving: Vec::new(),
             screen: Screen::default(),
             twins: Twins::default(),
@@ -87,6 +90,10 @@ impl AppendTarget {
     pub fn take_screen(&mut self, context: &StageContext) -> Result<Screen> {
         if self.link.computed {
             self.screen.computed = self.admit_totals(context)?;
+        }
+        if !matches!(self.screen.computed, Admission::All) {
+            let files = self.counterparts.iter().flat_map(|&source| context.sources[source].files.clone());
+            self.screen.inputs.extend(files.map(|index| (index, self.screen.computed.clone())));
         }
         self.twins = Twins::default();
         Ok(std::mem::take(&mut self.screen))

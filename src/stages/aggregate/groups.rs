@@ -17,6 +17,7 @@ use crate::simd::prefetch;
 use crate::store::{
     ABSENT, KeyTable, Reservation, Sorter, Store, identity_keys, put_ordered, put_value, put_values, take_value,
 };
+use crate::window::SortedTotal;
 
 /// How many rows before its turn a total is fetched from memory.
 const PREFETCH_DISTANCE: usize = 16;
@@ -33,6 +34,8 @@ pub struct Groups {
     by_key: Sorter,
     /// The results of the spilled groups, sorted by the number of their first row.
     by_number: Sorter,
+    /// For each total that is a median, the values of the spilled group that is being summed up.
+    medians: Vec<Option<SortedTotal>>,
 }
 
 #[derive(Default)]
@@ -51,7 +54,18 @@ impl Groups {
         let reservation = store.reserve(1);
         let by_key = Sorter::new(store);
         let by_number = Sorter::new(store);
-        Groups { keys, totals, spilled_rows: 0, table: GroupTable::default(), may_grow, reservation, by_key, by_number }
+        let medians = totals.iter().map(|total| total.is_median.then(|| SortedTotal::new(store))).collect();
+        Groups {
+            keys,
+            totals,
+            medians,
+            spilled_rows: 0,
+            table: GroupTable::default(),
+            may_grow,
+            reservation,
+            by_key,
+            by_number,
+        }
     }
 
     /// Adds rows to their groups. A row for which any total cannot be computed is rejected, and counts in none.
@@ -185,19 +199,29 @@ impl Groups {
             {
                 let mut add = |index: u64, payload: &mut &[u8]| {
                     let total = &self.totals[index as usize];
-                    total.add(&mut accumulators[index as usize], take_value(total.input_kind(), payload));
+                    let value = take_value(total.input_kind(), payload);
+                    match &mut self.medians[index as usize] {
+                        Some(median) => median.add(value)?,
+                        None => total.add(&mut accumulators[index as usize], value),
+                    }
+                    Ok::<(), RunError>(())
                 };
                 if tail.is_empty() {
                     varint::take(&mut payload);
                     varint::take_bytes(&mut payload);
                     while !payload.is_empty() {
-                        add(varint::take(&mut payload), &mut payload);
+                        add(varint::take(&mut payload), &mut payload)?;
                     }
                 } else if tail != last_distinct {
                     tail.clone_into(&mut last_distinct);
-                    add(varint::take(&mut tail), &mut payload);
+                    add(varint::take(&mut tail), &mut payload)?;
                 }
                 sorted.advance()?;
+            }
+            for ((accumulator, total), median) in accumulators.iter_mut().zip(&self.totals).zip(&mut self.medians) {
+                if let Some(median) = median {
+                    *accumulator = median.finish(total)?;
+                }
             }
             self.by_number.push(&number.to_be_bytes(), &self.results(&values, &accumulators)?)?;
         }

@@ -40,11 +40,7 @@ impl Keys {
     pub fn of(batch: &Batch, plan: &LookupPlan, side: fn(&ColumnPair) -> ColumnRef) -> Keys {
         let columns: Vec<Arc<Column>> =
             plan.keys.iter().map(|key| batch.column(side(key)).widen(key.kind, &batch.rows)).collect();
-        let rows = if columns.iter().all(|column| column.nulls.is_empty()) {
-            batch.rows.clone()
-        } else {
-            Batch::rows_where(&batch.rows, |row| !columns.iter().any(|column| column.is_null(row as usize)))
-        };
+        let rows = Column::rows_without_null(&columns, &batch.rows);
         let compared = |column: &Arc<Column>| match column.text().filter(|_| plan.ignore_case) {
             Some(text) => Arc::new(Column::from_text(Text::build(batch.positions(), &rows, |row, out| {
                 fold_case(text.get(row), out)

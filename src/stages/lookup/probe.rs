@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::index::{Keys, ReferenceIndex, ambiguous_key_error, encode_entries};
 use super::plan::{Duplicates, LookupPlan, Missing};
 use super::spilled::SpilledLookup;
-use crate::batch::{Batch, Column, Extent, Rejects, Value, Values, code, varint};
+use crate::batch::{Batch, Column, Extent, Rejects, Type, code, varint};
 use crate::diagnostic::{Result, RunError, quoted};
 use crate::operator::{Emitter, Fate, Operator, RowOperator, StageContext};
 use crate::simd::positions_of;
-use crate::store::{ABSENT, Reservation, put_ordered, take_value};
+use crate::store::{ABSENT, Reservation, decode_columns, put_ordered};
 
 const REFERENCE_PORT: usize = 0;
 /// How many keys are prefetched before their rows are joined. With more, their pages would fall out of the processor's
@@ -248,27 +248,10 @@ impl LookupOperator {
         true
     }
 
-    fn assemble(&self, batch: &Batch, Joined { rows, mut taken, data }: Joined) -> Batch {
+    fn assemble(&self, batch: &Batch, Joined { rows, taken, data }: Joined) -> Batch {
+        let types: Vec<Type> = self.plan.take.iter().map(|&(_, kind)| kind).collect();
         let mut assembled = batch.take(&rows);
-        let data = Arc::new(data);
-        for &(_, kind) in &self.plan.take {
-            let mut column = Column::blank(kind, rows.len());
-            for (position, unread) in taken.iter_mut().enumerate() {
-                let mut rest = &data[unread.range()];
-                let value = take_value(kind, &mut rest);
-                unread.start = unread.end - rest.len() as u32;
-                match (&mut column.values, value) {
-                    (Values::Text(text), Value::Text(bytes)) => {
-                        text.extents[position] = Extent { start: unread.start - bytes.len() as u32, end: unread.start };
-                    }
-                    _ => column.set(position, value),
-                }
-            }
-            if let Values::Text(text) = &mut column.values {
-                text.data = data.clone();
-            }
-            assembled.columns.push(Arc::new(column));
-        }
+        assembled.columns.extend(decode_columns(&types, &Arc::new(data), taken));
         assembled
     }
 

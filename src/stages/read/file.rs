@@ -86,15 +86,21 @@ impl FileInProgress {
     }
 
     fn rows_by_type(&self, records: &RecordChunk, types: &RecordTypes, mut decoded: DecodedChunk) -> Rows {
-        self.withhold_broken_units(records, &mut decoded.rejects);
-        let sound =
-            types.hierarchy.kinds().zip(&self.context.read_ports).map(|(kind, &is_read)| decoded.sound(kind, is_read));
+        let sends_withheld = self.source().has_windows;
+        if !sends_withheld {
+            self.withhold_broken_units(records, &mut decoded.rejects);
+        }
+        let ports = types.hierarchy.kinds().zip(&self.context.read_ports);
+        let sound = ports.map(|(kind, &is_read)| decoded.sound(kind, is_read)).collect();
+        if sends_withheld {
+            self.withhold_broken_units(records, &mut decoded.rejects);
+        }
         let read_kinds = types.hierarchy.kinds().filter(|&kind| self.context.read_ports[usize::from(kind)]);
         let rowless = read_kinds.filter_map(|kind| {
             let fate = if types.hierarchy.get(kind).has_children { Fate::Framing } else { Fate::Dropped };
             Some((fate, decoded.without_values(kind)?))
         });
-        Rows { rejected: decoded.rejected(), sound: sound.collect(), rowless: rowless.collect() }
+        Rows { rejected: decoded.rejected(), sound, rowless: rowless.collect() }
     }
 
     fn flat_rows(&self, records: &RecordChunk) -> Rows {
@@ -102,7 +108,10 @@ impl FileInProgress {
         let mut rejects = Rejects::new(&self.context.name);
         self.withhold_broken_units(records, &mut rejects);
         let may_skip = self.source().unknown == OnUnknown::Skip;
-        let (sound, rejected) = flat::rows(records, shape, &self.profile.advice, may_skip, rejects);
+        let rows = |rejects| flat::rows(records, shape, &self.profile.advice, may_skip, rejects);
+        let with_withheld = (self.source().has_windows && !rejects.is_empty()).then(|| rows(rejects.empty_like()).0);
+        let (sound, rejected) = rows(rejects);
+        let sound = with_withheld.unwrap_or(sound);
         Rows { rejected, sound: vec![sound], rowless: Vec::new() }
     }
 

@@ -159,10 +159,8 @@ impl Read {
             Link {
                 schema: Schema::new(fields),
                 sources: vec![source],
-                computed: false,
-                references: Vec::new(),
-                holds_rejects: false,
                 order: SortKey::SOURCE_ORDER.to_vec(),
+                ..Link::default()
             }
         };
         let start = move |context| FileSource::start(context, source, pipes);
@@ -309,6 +307,7 @@ impl Read {
             min_records: self.min_records,
             on_resend: self.on_resend,
             is_acknowledged: false,
+            has_windows: false,
         });
         source
     }

@@ -3,6 +3,8 @@
 //! A general SQL parser would reserve `date`, `order` and `value`, which are everyday column names, and could not say
 //! where each part stands. This one reserves only its operators, and never backtracks.
 
+mod over;
+
 use std::ops::Range;
 
 use super::Sql;
@@ -343,9 +345,8 @@ impl<'a> Parser<'a> {
             call.filter = Some(Box::new(self.expression_above(Precedence::Any)?));
             self.require(")")?;
         }
-        if ["lag", "row_number"].contains(&name.as_str()) && self.take("over") {
-            let help = "rows are taken in the order in which they come; sort them first, and count within groups with `variables`";
-            self.require("(").and_then(|()| self.require(")")).map_err(|error| error.help(help))?;
+        if self.take("over") {
+            call.over = Some(Box::new(self.over()?));
         }
         Ok(SyntaxKind::Call(Call { name: if call.name.is_empty() { name } else { call.name }, ..call }))
     }

@@ -1,8 +1,8 @@
 //! Keeps what an operator gives on a worker, until the batches before have had their turn.
 
+use super::{Count, Emitter, Fate};
 use crate::batch::{Batch, Watermark};
 use crate::diagnostic::Result;
-use crate::operator::{Count, Emitter, Fate};
 
 pub struct Deferred {
     events: Vec<Event>,

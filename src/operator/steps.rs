@@ -1,0 +1,166 @@
+//! Builds a stage that evaluates expressions from its steps, and has it wait wherever a step needs window functions.
+
+use std::collections::VecDeque;
+
+use super::{Binder, BoundStage, ByRow, Emitter, Granularity, Operator, RowOperator, SourceSpec, StageContext};
+use crate::batch::{Batch, Rejects};
+use crate::diagnostic::Result;
+use crate::expr::{Definition, WindowCall};
+use crate::window::{Groups, Windows, Work};
+
+type Step = Box<dyn Fn(&mut Work, &mut dyn Emitter) -> Result + Send + Sync>;
+
+/// What a stage does to each batch. The batch has the input's columns, and then those that the steps have added. The
+/// rows that have reasons after the last step are rejected as they came in.
+#[derive(Default)]
+pub struct Steps {
+    first: Vec<Step>,
+    /// Each time that rows wait: the calls that they wait for, and the steps after that.
+    later: Vec<(Vec<WindowCall>, Vec<Step>)>,
+}
+
+impl Binder<'_> {
+    /// Returns the names that may follow `OVER`.
+    pub fn group_names(&self) -> Vec<String> {
+        self.groups().by_source.into_iter().flatten().map(|(name, _)| name).collect()
+    }
+
+    fn groups(&self) -> Groups {
+        let input = self.input();
+        let groups = |(number, source): (usize, &SourceSpec)| {
+            let is_record = |kind| source.hierarchy.as_ref().is_some_and(|types| types.get(kind).embedded.is_none());
+            let has_rows = input.sources.contains(&number) && !input.computed;
+            source.groups.iter().filter(|&&(_, kind)| has_rows && is_record(kind)).cloned().collect()
+        };
+        Groups {
+            by_source: self.catalog.sources.iter().enumerate().map(groups).collect(),
+            are_contiguous: input.is_in_source_order(),
+        }
+    }
+}
+
+impl Steps {
+    pub fn then(&mut self, step: impl Fn(&mut Work, &mut dyn Emitter) -> Result + Send + Sync + 'static) {
+        self.later.last_mut().map_or(&mut self.first, |(_, steps)| steps).push(Box::new(step));
+    }
+
+    /// Adds the steps that fill the columns of some window functions and `definitions`. Windows go as early as they
+    /// can, so that rows wait for many of them at once.
+    pub fn compute(&mut self, mut calls: Vec<WindowCall>, definitions: Vec<Definition>) {
+        let mut definitions = VecDeque::from(definitions);
+        while !calls.is_empty() || !definitions.is_empty() {
+            let positions = |calls: &[WindowCall]| Vec::from_iter(calls.iter().map(|call| call.position));
+            let mut unfilled = positions(&calls);
+            unfilled.extend(definitions.iter().map(|definition| definition.position));
+            let ready: Vec<WindowCall> = calls.extract_if(.., |call| !call.reads_any(&unfilled)).collect();
+            if !ready.is_empty() {
+                self.later.push((ready, Vec::new()));
+            }
+            let unfilled = positions(&calls);
+            while let Some(definition) = definitions.pop_front_if(|next| !next.formula.reads_any(&unfilled)) {
+                self.then(move |work, _| definition.compute(&mut work.batch, &mut work.rejects));
+            }
+        }
+    }
+
+    /// Makes the stage, which has no ports yet. `has_state` says that some step remembers earlier rows.
+    pub fn into_stage(self, has_state: bool, binder: &mut Binder<'_>) -> BoundStage {
+        let width = binder.input().schema.fields.len();
+        let name = binder.name.to_owned();
+        if self.later.is_empty() {
+            let operator = ByRow(RowSteps { name, width, has_state, steps: self.first });
+            return BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator));
+        }
+        let groups = binder.groups();
+        let mut stays_in_groups = !has_state;
+        let mut stays_in_units = !has_state;
+        for call in self.later.iter().flat_map(|(calls, _)| calls) {
+            let header_types = groups.header_types(&call.window);
+            for &source in &binder.input().sources {
+                let header = header_types[source];
+                let source = &mut binder.catalog.sources[source];
+                source.has_windows = true;
+                source.indivisible.extend(header);
+                stays_in_groups &= header.is_some() && !call.has_state();
+                stays_in_units &= header.is_some_and(|header| source.is_in_unit(header)) && !call.has_state();
+            }
+        }
+        let by_group = stays_in_groups && groups.are_contiguous;
+        let start = move |context: StageContext| {
+            let windows = |calls| Windows::new(calls, &groups, &context.store, context.codec(Vec::new()));
+            let later = self.later.into_iter().map(|(calls, steps)| (windows(calls), steps)).collect();
+            Ok(WindowedSteps { name, width, first: self.first, later })
+        };
+        BoundStage::operator(if by_group { Granularity::Group } else { Granularity::Everything }, start)
+            .needing_other_rows(!stays_in_units)
+    }
+}
+
+fn run(steps: &[Step], work: &mut Work, out: &mut dyn Emitter) -> Result {
+    steps.iter().try_for_each(|step| step(work, out))
+}
+
+fn send_rejects(Work { mut batch, rejects }: Work, width: usize, out: &mut dyn Emitter) -> Result {
+    batch.columns.truncate(width);
+    out.reject_from(&batch, rejects)
+}
+
+struct RowSteps {
+    name: String,
+    /// The number of the input's columns.
+    width: usize,
+    has_state: bool,
+    steps: Vec<Step>,
+}
+
+impl RowOperator for RowSteps {
+    fn has_state(&self) -> bool {
+        self.has_state
+    }
+
+    fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
+        let mut work = Work { batch, rejects: Rejects::new(&self.name) };
+        run(&self.steps, &mut work, out)?;
+        send_rejects(work, self.width, out)
+    }
+}
+
+struct WindowedSteps {
+    name: String,
+    width: usize,
+    first: Vec<Step>,
+    later: Vec<(Windows, Vec<Step>)>,
+}
+
+impl WindowedSteps {
+    /// Has rows wait for the windows at `level`, and takes those that are free as far as they can go.
+    fn enter(&mut self, level: usize, work: Work, out: &mut dyn Emitter) -> Result {
+        let Some((windows, _)) = self.later.get_mut(level) else { return send_rejects(work, self.width, out) };
+        windows.push(work)?;
+        self.release(level, out)
+    }
+
+    fn release(&mut self, level: usize, out: &mut dyn Emitter) -> Result {
+        while let Some(mut work) = self.later[level].0.pop()? {
+            run(&self.later[level].1, &mut work, out)?;
+            self.enter(level + 1, work, out)?;
+        }
+        Ok(())
+    }
+}
+
+impl Operator for WindowedSteps {
+    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
+        let mut work = Work { batch, rejects: Rejects::new(&self.name) };
+        run(&self.first, &mut work, out)?;
+        self.enter(0, work, out)
+    }
+
+    fn finish(&mut self, out: &mut dyn Emitter) -> Result {
+        for level in 0..self.later.len() {
+            self.later[level].0.finish()?;
+            self.release(level, out)?;
+        }
+        Ok(())
+    }
+}

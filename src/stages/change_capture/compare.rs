@@ -1,0 +1,127 @@
+//! Compares the two snapshots within one partition of their keys, and gives each row a verdict.
+
+use std::sync::Arc;
+
+use crate::batch::{Extent, Text};
+use crate::diagnostic::Result;
+use crate::store::{Entries, KeyTable, Shuffle};
+
+/// The value of a rejected row's entry if the row may have another key than it should.
+pub const DOUBTFUL: &[u8] = b"?";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// The row has no key.
+    Keyless,
+    /// The row gives no change.
+    Unchanged,
+    Insert,
+    Update,
+    Delete,
+    /// Another row of the same snapshot has the key. In `before`, that row differs from this one.
+    Duplicate,
+    /// A rejected row has a doubtful key that `before` lacks, so it may stand for any other.
+    Unknown,
+}
+
+impl Verdict {
+    const ALL: [Verdict; 7] = [
+        Verdict::Keyless,
+        Verdict::Unchanged,
+        Verdict::Insert,
+        Verdict::Update,
+        Verdict::Delete,
+        Verdict::Duplicate,
+        Verdict::Unknown,
+    ];
+
+    #[inline]
+    pub fn of(answers: &Text, row: u32) -> Verdict {
+        answers.get(row as usize).first().map_or(Verdict::Keyless, |&number| Verdict::ALL[usize::from(number)])
+    }
+}
+
+/// What is known of one key.
+#[derive(Clone, Default)]
+struct KeyState {
+    /// The place of the compared values of its first row in `before`, if it has one.
+    before: Option<(usize, usize)>,
+    rows_after: u8,
+    /// Whether it must not be deleted, because its row was rejected or has been deleted already.
+    is_spared: bool,
+}
+
+#[derive(Default)]
+struct Keys {
+    ids: KeyTable,
+    states: Vec<KeyState>,
+    values: Vec<u8>,
+}
+
+impl Keys {
+    /// Calls `see` with the state of each entry's key, the entry's values, and the values of all keys in `before`.
+    #[inline]
+    fn for_each(&mut self, entries: &Entries, mut see: impl FnMut(&mut KeyState, &[u8], &mut Vec<u8>)) {
+        let ids = self.ids.intern(&entries.keys, &entries.rows);
+        self.states.resize(self.ids.count(), KeyState::default());
+        for (row, id) in ids.into_iter().enumerate() {
+            see(&mut self.states[id as usize], entries.values.get(row), &mut self.values);
+        }
+    }
+
+    /// Answers each entry with what `judge` makes of its key's state, its values, and the key's values in `before`.
+    #[inline]
+    fn judge(&mut self, entries: &Entries, judge: impl Fn(&mut KeyState, &[u8], Option<&[u8]>) -> Verdict) -> Text {
+        let mut verdicts = Vec::with_capacity(entries.rows.len());
+        self.for_each(entries, |state, values, stored| {
+            let before = state.before.map(|(start, end)| &stored[start..end]);
+            verdicts.push(judge(state, values, before) as u8);
+        });
+        let extents = (0..verdicts.len()).map(|row| Extent::new(row, row + 1)).collect();
+        Text::new(Arc::new(verdicts), extents)
+    }
+}
+
+pub fn compare(partition: usize, before: &Shuffle, after: &Shuffle, rejected: &Shuffle) -> Result {
+    let mut keys = Keys::default();
+    before.visit(partition, |entries| {
+        keys.for_each(entries, |state, values, stored| {
+            if state.before.is_none() {
+                state.before = Some((stored.len(), stored.len() + values.len()));
+                stored.extend_from_slice(values);
+            }
+        });
+        Ok(())
+    })?;
+    after.visit(partition, |entries| {
+        keys.for_each(entries, |state, _, _| state.rows_after = state.rows_after.saturating_add(1));
+        Ok(())
+    })?;
+    rejected.answer(partition, |entries| keys.judge(entries, judge_rejected))?;
+    after.answer(partition, |entries| keys.judge(entries, judge_after))?;
+    before.answer(partition, |entries| keys.judge(entries, judge_before))
+}
+
+fn judge_rejected(state: &mut KeyState, mark: &[u8], before: Option<&[u8]>) -> Verdict {
+    state.is_spared = true;
+    if mark == DOUBTFUL && before.is_none() { Verdict::Unknown } else { Verdict::Unchanged }
+}
+
+fn judge_after(state: &mut KeyState, values: &[u8], before: Option<&[u8]>) -> Verdict {
+    match before {
+        _ if state.rows_after > 1 => Verdict::Duplicate,
+        None => Verdict::Insert,
+        Some(before) if before == values => Verdict::Unchanged,
+        Some(_) => Verdict::Update,
+    }
+}
+
+fn judge_before(state: &mut KeyState, values: &[u8], first: Option<&[u8]>) -> Verdict {
+    if first != Some(values) {
+        Verdict::Duplicate
+    } else if state.rows_after > 0 || std::mem::replace(&mut state.is_spared, true) {
+        Verdict::Unchanged
+    } else {
+        Verdict::Delete
+    }
+}

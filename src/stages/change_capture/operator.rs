@@ -1,0 +1,228 @@
+//! Runs a change capture: shuffles both snapshots and the rejected keys, compares them, and sends the changes.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::compare::{DOUBTFUL, Verdict, compare};
+use super::plan::{CapturePlan, Snapshot};
+use crate::batch::{Batch, Column, RecordId, Rejects, Text, code};
+use crate::diagnostic::{Result, RunError, counted};
+use crate::operator::{Emitter, Fate, NextInput, Operator, ShuffledInput, StageContext};
+use crate::store::{Entries, identity_keys};
+
+const CHANGES: usize = 0;
+const UNCHANGED: usize = 1;
+
+pub struct ChangeCaptureOperator {
+    before: ShuffledInput,
+    after: ShuffledInput,
+    rejected: ShuffledInput,
+    /// Whether the input has had any row, be it a rejected one.
+    has_input: bool,
+    changes: Changes,
+}
+
+/// Turns verdicts into rows, on any thread.
+struct Changes {
+    plan: Arc<CapturePlan>,
+    context: StageContext,
+    /// The rejected rows whose keys could not be read. While there are any, nothing is deleted.
+    unread_keys: RowTally,
+    keyless_before: RowTally,
+    withheld_deletes: AtomicU64,
+}
+
+/// Counts some rows, and remembers where the first of them stands in its source.
+#[derive(Default)]
+struct RowTally {
+    count: AtomicU64,
+    first: Mutex<Option<(RecordId, String)>>,
+}
+
+impl ChangeCaptureOperator {
+    pub fn new(plan: CapturePlan, context: StageContext) -> ChangeCaptureOperator {
+        let plan = Arc::new(plan);
+        let shuffled = |snapshot: fn(&CapturePlan) -> &Snapshot| {
+            let plan = plan.clone();
+            let codec = context.codec(snapshot(&plan).types.clone());
+            ShuffledInput::new(&context, codec, move |batch| snapshot(&plan).entries(batch))
+        };
+        ChangeCaptureOperator {
+            before: shuffled(|plan| &plan.before),
+            after: shuffled(|plan| &plan.after),
+            rejected: ShuffledInput::new(&context, context.codec_of_origins(), rejected_entries),
+            has_input: false,
+            changes: Changes {
+                plan,
+                context,
+                unread_keys: RowTally::default(),
+                keyless_before: RowTally::default(),
+                withheld_deletes: AtomicU64::new(0),
+            },
+        }
+    }
+
+    /// Fails if the input is empty, as a failed transfer leaves it, unless the job says that it may be.
+    fn require_input(&self) -> Result {
+        let Changes { plan, context, .. } = &self.changes;
+        context.refuse_empty_files(&plan.after.sources, "would take all its rows for deleted")?;
+        let mut sources = plan.after.sources.iter().map(|&source| &context.sources[source]);
+        match sources.find(|source| source.min_records != Some(0)).filter(|_| !self.has_input) {
+            None => Ok(()),
+            Some(source) => Err(RunError::new(format!(
+                "no row has come to `{}`, so it would take every key for deleted; \
+                 if the snapshot may be empty, set min_records = 0 on `{}`",
+                context.name, source.name
+            ))),
+        }
+    }
+}
+
+/// Makes entries of the rows that a [`KeyReader`](super::rejected_keys::KeyReader) has read.
+fn rejected_entries(batch: &Batch) -> Entries {
+    let (keys, is_doubtful) = batch.columns.split_at(batch.columns.len() - 1);
+    let values = Text::build(batch.positions(), &batch.rows, |row, out| {
+        out.extend_from_slice(if is_doubtful[0].is_true(row) { DOUBTFUL } else { b"" });
+    });
+    Entries { keys: identity_keys(keys, batch.positions(), &batch.rows), values, rows: batch.rows.clone() }
+}
+
+impl Operator for ChangeCaptureOperator {
+    fn next_input(&self, _: usize) -> NextInput {
+        NextInput::Any
+    }
+
+    /// The reject links come first, then `before`, and then the input.
+    fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Emitter) -> Result {
+        let Changes { plan, context, unread_keys, .. } = &self.changes;
+        if port == plan.key_readers.len() {
+            return self.before.push(batch);
+        }
+        self.has_input = true;
+        let Some(reader) = plan.key_readers.get(port) else { return self.after.push(batch) };
+        let keys = reader.read(&batch, &plan.key_fields, context);
+        unread_keys.add(&batch, &keys.unread);
+        self.rejected.push(keys.read)
+    }
+
+    fn finish(&mut self, out: &mut dyn Emitter) -> Result {
+        let has_keys_to_lose = self.before.flush()?.table_bytes().iter().any(|&bytes| bytes > 0);
+        if has_keys_to_lose && !self.changes.context.adds_to_earlier_run() {
+            self.require_input()?;
+        }
+        let changes = &self.changes;
+        let [before, after, rejected] = [self.before.flush()?, self.after.flush()?, self.rejected.flush()?];
+        changes
+            .context
+            .for_each_partition(&[before, after], |partition| compare(partition, before, after, rejected))?;
+        self.rejected.drain(out, |batch, verdicts, _| {
+            changes.unread_keys.add(&batch, &rows_judged(&batch, &verdicts, Verdict::Unknown));
+            Ok(())
+        })?;
+        self.after.drain(out, |batch, verdicts, out| changes.send_after(batch, &verdicts, out))?;
+        self.before.drain(out, |batch, verdicts, out| changes.send_before(batch, &verdicts, out))?;
+        changes.warn();
+        Ok(())
+    }
+}
+
+fn rows_judged(batch: &Batch, verdicts: &Text, verdict: Verdict) -> Vec<u32> {
+    Batch::rows_where(&batch.rows, |row| Verdict::of(verdicts, row) == verdict)
+}
+
+impl Changes {
+    fn send_after(&self, batch: Batch, verdicts: &Text, out: &mut dyn Emitter) -> Result {
+        let unchanged = rows_judged(&batch, verdicts, Verdict::Unchanged);
+        let mut changed = Batch::rows_except(&batch.rows, &unchanged);
+        let keys = self.plan.after.keys.columns(&batch);
+        let mut rejects = Rejects::new(&self.context.name);
+        for &row in &changed {
+            match Verdict::of(verdicts, row) {
+                Verdict::Keyless => {
+                    let name = self.plan.key_name();
+                    rejects.add(row, code::MISSING_VALUE, &name, b"", &format!("the key {name} needs a value"));
+                    self.unread_keys.add(&batch, &[row]);
+                }
+                Verdict::Duplicate => {
+                    let value: Vec<Vec<u8>> = keys.iter().map(|key| key.plain(row as usize)).collect();
+                    let message = format!("several rows have {}", self.plan.describe_key(&keys, row as usize));
+                    rejects.add(row, code::DUPLICATE_KEY, &self.plan.key_name(), &value.join(&b", "[..]), &message);
+                }
+                _ => {}
+            }
+        }
+        changed.retain(|&row| !rejects.has(row));
+        out.reject_from(&batch, rejects)?;
+        out.send(UNCHANGED, batch.select(unchanged))?;
+        send_changes(&self.plan.after, &batch, &changed, verdicts, out)
+    }
+
+    fn send_before(&self, batch: Batch, verdicts: &Text, out: &mut dyn Emitter) -> Result {
+        if let Some(&row) = rows_judged(&batch, verdicts, Verdict::Duplicate).first() {
+            return Err(RunError::of_row(format!(
+                "{}: {} is a duplicate key in the `before` of `{}`, and its rows differ; \
+                 leave out the older one, as a dedupe stage can",
+                batch.describe_origin(row as usize),
+                self.plan.describe_key(&self.plan.before.keys.columns(&batch), row as usize),
+                self.context.name
+            )));
+        }
+        let keyless = rows_judged(&batch, verdicts, Verdict::Keyless);
+        self.keyless_before.add(&batch, &keyless);
+        out.settle(Fate::Dropped, &batch, &keyless)?;
+        let mut deleted = rows_judged(&batch, verdicts, Verdict::Delete);
+        if self.context.adds_to_earlier_run() {
+            deleted.clear();
+        } else if self.unread_keys.count.load(Relaxed) > 0 {
+            self.withheld_deletes.fetch_add(std::mem::take(&mut deleted).len() as u64, Relaxed);
+        }
+        out.settle(Fate::Consumed, &batch, &Batch::rows_except(&Batch::rows_except(&batch.rows, &keyless), &deleted))?;
+        send_changes(&self.plan.before, &batch, &deleted, verdicts, out)
+    }
+
+    fn warn(&self) {
+        let name = &self.context.name;
+        let withheld = self.withheld_deletes.load(Relaxed);
+        if let Some(first) = self.unread_keys.first().filter(|_| withheld > 0) {
+            tracing::warn!(
+                "`{name}` deletes nothing, though its input lacks {}, because it cannot read the key of {}, \
+                 starting at {first}",
+                counted(withheld, "key"),
+                counted(self.unread_keys.count.load(Relaxed), "rejected row")
+            );
+        }
+        if let Some(first) = self.keyless_before.first() {
+            let rows = counted(self.keyless_before.count.load(Relaxed), "row");
+            tracing::warn!("`{name}` passes over {rows} without a key in its `before`, starting at {first}");
+        }
+    }
+}
+
+/// Sends some rows of a snapshot, each with the word for its verdict.
+fn send_changes(snapshot: &Snapshot, batch: &Batch, rows: &[u32], verdicts: &Text, out: &mut dyn Emitter) -> Result {
+    let mut changes = snapshot.output.apply(batch.take(rows));
+    let words = Text::build(rows.len(), &changes.rows, |position, word| {
+        word.extend_from_slice(match Verdict::of(verdicts, rows[position]) {
+            Verdict::Insert => b"insert",
+            Verdict::Update => b"update",
+            _ => b"delete",
+        });
+    });
+    changes.columns.push(Arc::new(Column::from_text(words)));
+    out.send(CHANGES, changes)
+}
+
+impl RowTally {
+    fn add(&self, batch: &Batch, rows: &[u32]) {
+        let Some(row) = rows.iter().map(|&row| row as usize).min_by_key(|&row| batch.record(row).id()) else { return };
+        self.count.fetch_add(rows.len() as u64, Relaxed);
+        let mut first = self.first.lock().unwrap_or_else(PoisonError::into_inner);
+        if first.as_ref().is_none_or(|(known, _)| batch.record(row).id() < *known) {
+            *first = Some((batch.record(row).id(), batch.describe_origin(row)));
+        }
+    }
+
+    fn first(&self) -> Option<String> {
+        self.first.lock().unwrap_or_else(PoisonError::into_inner).clone().map(|(_, place)| place)
+    }
+}

@@ -1,0 +1,67 @@
+//! What binding has settled about a change capture.
+
+use std::sync::Arc;
+
+use super::rejected_keys::KeyReader;
+use crate::batch::{Batch, Column, ColumnMap, Field, Text, Type};
+use crate::diagnostic::quoted;
+use crate::operator::Link;
+use crate::store::{Entries, identity_keys, put_comparable};
+
+pub struct CapturePlan {
+    /// The stage's input.
+    pub after: Snapshot,
+    pub before: Snapshot,
+    /// The input's key columns, with the types in which they are compared.
+    pub key_fields: Vec<Field>,
+    /// One for each reject link above the input.
+    pub key_readers: Vec<KeyReader>,
+}
+
+pub struct Snapshot {
+    pub types: Vec<Type>,
+    pub sources: Vec<usize>,
+    pub keys: ColumnMap,
+    compared: ColumnMap,
+    /// Gives a row the columns of the changes, other than `change` itself.
+    pub output: ColumnMap,
+}
+
+impl Snapshot {
+    pub fn new(link: &Link, keys: ColumnMap, compared: ColumnMap, output: ColumnMap) -> Snapshot {
+        Snapshot { types: link.schema.types(), sources: link.sources.clone(), keys, compared, output }
+    }
+
+    /// Returns the key and the compared values of each row that has a key.
+    pub fn entries(&self, batch: &Batch) -> Entries {
+        let keys = self.keys.columns(batch);
+        let rows = rows_with_key(&keys, &batch.rows);
+        let compared = self.compared.columns(batch);
+        let values = Text::build(batch.positions(), &rows, |row, out| {
+            compared.iter().for_each(|column| put_comparable(column.get(row), out));
+        });
+        Entries { keys: identity_keys(&keys, batch.positions(), &rows), values, rows }
+    }
+}
+
+/// Returns the rows whose key has no null, and is more than empty text.
+pub fn rows_with_key(keys: &[Arc<Column>], rows: &[u32]) -> Vec<u32> {
+    let mut rows = Column::rows_without_null(keys, rows);
+    if keys.iter().all(|key| key.text().is_some_and(Text::has_empty)) {
+        rows.retain(|&row| keys.iter().any(|key| !key.plain_bytes(row as usize).is_empty()));
+    }
+    rows
+}
+
+impl CapturePlan {
+    /// Returns the names of the key's columns, as the field of a reason.
+    pub fn key_name(&self) -> String {
+        self.key_fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Describes the key of a row, as in `id "7" with region "north"`.
+    pub fn describe_key(&self, keys: &[Arc<Column>], row: usize) -> String {
+        let part = |(field, key): (&Field, &Arc<Column>)| format!("{} {}", field.name, quoted(&key.plain_bytes(row)));
+        self.key_fields.iter().zip(keys).map(part).collect::<Vec<_>>().join(" with ")
+    }
+}

@@ -1,0 +1,133 @@
+//! Runs a join. The second link is read first, and is shuffled by key.
+//!
+//! If one table of it fits in memory, the first link's rows stream past that table. Otherwise they are shuffled too,
+//! and each partition is matched by itself. Both ways give the same rows in the same order.
+
+use std::sync::Arc;
+
+use super::plan::{JoinPlan, UNMATCHED};
+use super::rows::Joiner;
+use super::table::{MatchTable, Overflow};
+use crate::batch::Batch;
+use crate::diagnostic::Result;
+use crate::operator::{Emitter, Fate, Operator, RowOperator, ShuffledInput, StageContext};
+use crate::store::{Reservation, Shuffle};
+
+const SECOND_PORT: usize = 0;
+/// One table of the second link may fill the budget divided by this.
+const BUDGET_DIVISOR: usize = 2;
+/// A table finds its lists by offsets of 32 bits.
+const MAX_TABLE_BYTES: usize = u32::MAX as usize;
+
+pub struct JoinOperator {
+    context: StageContext,
+    joiner: Joiner,
+    second: ShuffledInput,
+    /// This is set once the second link has ended.
+    method: Option<Method>,
+    reservation: Reservation,
+}
+
+enum Method {
+    OneTable(Box<MatchTable>),
+    ByPartition { first: Box<ShuffledInput> },
+}
+
+impl JoinOperator {
+    pub fn start(plan: JoinPlan, context: StageContext) -> Result<JoinOperator> {
+        context.refuse_empty_files(&plan.second.sources, "would match nothing with it")?;
+        let plan = Arc::new(plan);
+        let shows_second = plan.how.keeps_second() || (plan.how.pairs_rows() && context.read_ports[UNMATCHED]);
+        let codec = if shows_second { context.codec(plan.second.types.clone()) } else { context.codec_of_origins() };
+        let joiner = Joiner { plan: plan.clone(), overflow: Overflow::new(&context.store), shows_second };
+        let second = ShuffledInput::new(&context, codec, move |batch| plan.second.entries(batch));
+        Ok(JoinOperator { joiner, second, method: None, reservation: context.store.reserve(BUDGET_DIVISOR), context })
+    }
+
+    /// Returns the method, which is chosen when this is first called.
+    fn take_method(&mut self) -> Result<Method> {
+        if let Some(method) = self.method.take() {
+            return Ok(method);
+        }
+        let Joiner { plan, overflow, .. } = &self.joiner;
+        let second = self.second.flush()?;
+        let bytes = second.table_bytes().iter().sum();
+        if bytes <= MAX_TABLE_BYTES && self.reservation.try_resize(bytes) {
+            let table = MatchTable::build(second, 0..Shuffle::PARTITIONS, plan.how.pairs_rows(), overflow)?;
+            return Ok(Method::OneTable(Box::new(table)));
+        }
+        let plan = plan.clone();
+        let codec = self.context.codec(plan.first.types.clone());
+        let first = ShuffledInput::new(&self.context, codec, move |batch| plan.first.entries(batch));
+        Ok(Method::ByPartition { first: Box::new(first) })
+    }
+
+    fn join_by_partition(&mut self, mut first: ShuffledInput, out: &mut dyn Emitter) -> Result {
+        let joiner = &self.joiner;
+        let pairs_rows = joiner.plan.how.pairs_rows();
+        let second = self.second.flush()?;
+        let shuffled_first = first.flush()?;
+        self.context.for_each_partition(&[second], |partition| {
+            let table = MatchTable::build(second, partition..partition + 1, pairs_rows, &joiner.overflow)?;
+            shuffled_first.answer(partition, |entries| table.lists_for(entries))?;
+            if pairs_rows { second.answer(partition, |entries| table.match_marks(entries)) } else { Ok(()) }
+        })?;
+        if joiner.overflow.is_empty() {
+            first.drain(out, |batch, lists, out| joiner.send_first(batch, &lists, out))
+        } else {
+            first.drain_on_this_thread(|batch, lists| joiner.send_first(batch, &lists, out))
+        }
+    }
+}
+
+impl Operator for JoinOperator {
+    fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
+        if port == SECOND_PORT {
+            if !self.joiner.plan.how.pairs_rows() {
+                out.settle(Fate::Consumed, &batch, &batch.rows)?;
+            }
+            return self.second.push(batch);
+        }
+        let method = self.take_method()?;
+        match self.method.insert(method) {
+            Method::OneTable(_) => self.apply(batch, out),
+            Method::ByPartition { first } => first.push(batch),
+        }
+    }
+
+    /// With long lists a batch could give any number of rows, which is too many to hold on a worker.
+    fn as_row_operator(&self) -> Option<&dyn RowOperator> {
+        (matches!(self.method, Some(Method::OneTable(_))) && self.joiner.overflow.is_empty()).then_some(self)
+    }
+
+    /// The second link's rows come last, wherever they stand in their source.
+    fn is_streaming(&self) -> bool {
+        matches!(self.method, Some(Method::OneTable(_))) && !self.joiner.shows_second
+    }
+
+    fn finish(&mut self, out: &mut dyn Emitter) -> Result {
+        let pairs_rows = self.joiner.plan.how.pairs_rows();
+        match self.take_method()? {
+            Method::ByPartition { first } => self.join_by_partition(*first, out)?,
+            Method::OneTable(table) if pairs_rows => {
+                let second = self.second.flush()?;
+                let mark = |partition| second.answer(partition, |entries| table.match_marks(entries));
+                self.context.for_each_partition(&[], mark)?;
+            }
+            Method::OneTable(_) => {}
+        }
+        self.reservation.resize(0);
+        if !pairs_rows {
+            return Ok(());
+        }
+        self.second.drain(out, |batch, marks, out| self.joiner.send_second(batch, &marks, out))
+    }
+}
+
+impl RowOperator for JoinOperator {
+    fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
+        let Some(Method::OneTable(table)) = &self.method else { return Ok(()) };
+        let lists = table.lists_for(&self.joiner.plan.first.entries(&batch));
+        self.joiner.send_first(batch, &lists, out)
+    }
+}

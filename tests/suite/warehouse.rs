@@ -1,0 +1,124 @@
+//! Joins, change captures and windows in replays, retries and shards.
+
+use crate::sandbox::{Sandbox, TUNINGS};
+use crate::shards::compare;
+
+const REJECTS: &str = "{ name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.csv' }";
+
+fn changes(mode: &str) -> String {
+    format!(
+        "params = {{ old = 'old.csv', new = 'new.csv' }}
+        stage = [
+          {{ name = 'old', type = 'read', path = '${{old}}', columns = ['id', 'v: int'] }},
+          {{ name = 'input', type = 'read', path = '${{new}}', columns = ['id', 'v: int'] }},
+          {{ name = 'changes', type = 'change_capture', before = 'old', key = 'id' }},
+          {{ name = 'output', type = 'write', path = 'out/changes.csv', mode = '{mode}' }},
+          {REJECTS},
+        ]"
+    )
+}
+
+fn joined(how: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("orders.csv", "id,due\n1,10\n2,20\n").write("paid.csv", "id,got\n1,4\n2,5\n1,11\n").write(
+        "job.toml",
+        format!(
+            "stage = [
+              {{ name = 'input', type = 'read', path = 'orders.csv', columns = ['id', 'due: int'] }},
+              {{ name = 'paid', type = 'read', path = 'paid.csv', columns = ['id', 'got: int'] }},
+              {{ name = 'both', type = 'join', from = ['input', 'paid'], on = 'id', how = '{how}' }},
+              {{ name = 'sound', type = 'validate', rules = [{{ check = 'got <= due' }}] }},
+              {{ name = 'output', type = 'write', path = 'out/clean.csv' }},
+              {REJECTS},
+            ]"
+        ),
+    );
+    sandbox.expect(0, "run job.toml");
+    sandbox.write("out/bad.csv", sandbox.read("out/bad.csv").replace("1,10", "1,15"));
+    sandbox
+}
+
+fn balanced(whole: bool) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.txt", "H,5\nL,2\nL,3\nH,9\nL,7\nL,1\n").write(
+        "job.toml",
+        format!(
+            "stage = [
+              {{ name = 'input', type = 'read', path = 'in.txt', multiline = false, record = [
+                {{ name = 'order', tag = 'H', whole = {whole}, fields = 'total: int' }},
+                {{ name = 'item', tag = 'L', parent = 'order', fields = 'qty: int' }},
+              ] }},
+              {{ name = 'sound', type = 'validate', rules = [{{ check = 'total = sum(qty) OVER order' }}] }},
+              {{ name = 'output', type = 'write', path = 'out/clean.csv' }},
+              {REJECTS},
+            ]"
+        ),
+    );
+    sandbox
+}
+
+#[test]
+fn a_replay_of_changes_deletes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", changes("overwrite")).write("old.csv", "id,v\na,1\nb,2\nc,3\n");
+    sandbox.write("new.csv", "id,v\na,1\nb,oops\n").expect(0, "run job.toml");
+    sandbox.write("out/bad.csv", "id,v\nb,7\n").expect(0, "replay job.toml");
+    assert_eq!(sandbox.read("out/changes.csv"), "id,v,change\nc,3,delete\n");
+    assert_eq!(sandbox.read("out/changes.replay-1.csv"), "id,v,change\nb,7,update\n");
+}
+
+#[test]
+fn changes_are_appended_once_though_each_snapshot_is_read_on_two_nights() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", changes("append"));
+    sandbox.write("1.csv", "id,v\na,1\nb,2\n").write("2.csv", "id,v\na,5\nc,3\n").write("3.csv", "id,v\nc,3\n");
+    for night in [2, 2, 3, 3] {
+        sandbox.expect(0, &format!("run job.toml -p old={}.csv -p new={night}.csv", night - 1));
+    }
+    assert_eq!(sandbox.read("out/changes.csv"), "id,v,change\na,5,update\nc,3,insert\nb,2,delete\na,5,delete\n");
+}
+
+#[test]
+fn a_record_is_rejected_with_all_its_joined_rows_and_so_replays() {
+    let sandbox = joined("inner");
+    sandbox.expect(0, "replay job.toml");
+    assert_eq!(sandbox.read("out/clean.csv"), "id,due,got\n2,20,5\n");
+    assert_eq!(sandbox.read("out/clean.replay-1.csv"), "id,due,got\n1,15,4\n1,15,11\n");
+}
+
+#[test]
+fn a_replay_refuses_a_right_or_full_join() {
+    for how in ["right", "full"] {
+        assert!(joined(how).expect(2, "replay job.toml").contains("`both` works on rows together"));
+    }
+}
+
+#[test]
+fn a_replay_takes_a_window_only_over_a_unit() {
+    for whole in [false, true] {
+        let sandbox = balanced(whole);
+        sandbox.expect(0, "run job.toml");
+        sandbox.write("out/bad.csv", sandbox.read("out/bad.csv").replace("L,1", "L,2"));
+        if whole {
+            sandbox.expect(0, "replay job.toml");
+            assert_eq!(sandbox.read("out/clean.replay-1.csv"), "total,qty\n9,7\n9,2\n");
+        } else {
+            assert!(sandbox.expect(2, "replay job.toml").contains("`sound` works on rows together"));
+        }
+    }
+}
+
+#[test]
+fn shards_give_the_same_windows_and_changes() {
+    let sandbox = balanced(false);
+    sandbox.write("in.txt", sandbox.read("in.txt").repeat(40));
+    assert!(compare(&sandbox, "job.toml", 7).unwrap() > 1);
+    let snapshot = |keys: std::ops::Range<u32>| String::from_iter(keys.map(|key| format!("k{key},{}\n", key % 7)));
+    for tuning in TUNINGS {
+        let sandbox = Sandbox::tuned(tuning);
+        sandbox.write("job.toml", changes("overwrite").replace("type = 'read',", "type = 'read', multiline = false,"));
+        sandbox.write("old.csv", format!("id,v\n{}", snapshot(0..90)));
+        sandbox.write("new.csv", format!("id,v\n{}", snapshot(20..120).replace(",3", ",x").replace(",4", ",9")));
+        assert!(compare(&sandbox, "job.toml", 5).unwrap() > 1);
+    }
+}
