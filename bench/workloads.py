@@ -35,6 +35,8 @@ def peers(task: str) -> list[Contender]:
 
 ORDER_FILES = ["orders.csv", "orders.rej"]
 KEYED_TASKS = ["sort", "dedupe", "aggregate"]
+SNAPSHOT_TASKS = ["join", "change_capture"]
+WINDOW = keyed("window", "a total over each order", target=0.4)
 
 POSTINGS = keyed("postings", "packed EBCDIC", shlex.quote(f"-pcopybook={BENCH}/jobs/postings.cpy"), 0.33)
 COMPILE_POSTINGS = ["cobc", "-x", "-O2", "-I", str(BENCH / "jobs"), "-o", "postings", str(BENCH / "peers/postings.cob")]
@@ -87,6 +89,11 @@ COMPARISONS = [
         Workload(task, "keyed.awk", 16_000_000, [keyed(task, target=1)], peers(task), ["result.csv"])
         for task in KEYED_TASKS
     ),
+    *(
+        Workload(task, "snapshots.awk", 10_000_000, [keyed(task, target=1)], peers(task), ["result.csv"])
+        for task in SNAPSHOT_TASKS
+    ),
+    Workload("window", "orders.awk", 20_000_000, [WINDOW], peers("window"), ["result.csv"]),
     Workload(
         "xlsx",
         "sales.awk",
@@ -133,6 +140,8 @@ GROWTH = [
     Workload("growth-headers", "orders.awk each=0", 2_000_000, both_orders_jobs(", headers only")),
     Workload("growth-sales", "sales.awk", 2_000_000, [keyed("sales", "typed rows")]),
     Workload("growth-keyed", "keyed.awk", 8_000_000, [keyed(task) for task in KEYED_TASKS]),
+    Workload("growth-snapshots", "snapshots.awk", 4_000_000, [keyed(task) for task in SNAPSHOT_TASKS]),
+    Workload("growth-window", "orders.awk", 10_000_000, [WINDOW]),
     Workload("growth-trailer", "totalled.awk", 10_000_000, [keyed("totalled", "all under one trailer")]),
     Workload("growth-mainframe", "postings.awk", 2_000_000, [POSTINGS]),
     Workload("growth-parquet", "sales.awk", 2_000_000, [TO_PARQUET[0], FROM_PARQUET[0]]),

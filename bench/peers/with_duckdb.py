@@ -52,6 +52,31 @@ LEFT JOIN read_csv('accounts.csv', columns = {'account': 'VARCHAR', 'name': 'VAR
 USING (account) ORDER BY id
 """
 
+SNAPSHOTS = """
+CREATE VIEW before AS FROM read_csv('before.csv', columns = {'id': 'BIGINT', 'account': 'VARCHAR', 'cents': 'BIGINT'});
+CREATE VIEW after AS FROM read_csv('after.csv', columns = {'id': 'BIGINT', 'account': 'VARCHAR', 'cents': 'BIGINT'});
+"""
+
+JOIN = "SELECT a.*, b.cents AS earlier FROM after a JOIN before b USING (account) ORDER BY a.id"
+
+CHANGES = """
+SELECT coalesce(a.id, b.id) AS id, account, coalesce(a.cents, b.cents) AS cents,
+       CASE WHEN a.id IS NULL THEN 'delete' WHEN b.id IS NULL THEN 'insert' ELSE 'update' END AS change
+FROM after a FULL JOIN before b USING (account) WHERE a.cents IS DISTINCT FROM b.cents
+ORDER BY a.id NULLS LAST, b.id
+"""
+
+WINDOW = """
+SELECT cust_no, key AS part_no, qty, sum(qty) OVER (PARTITION BY header_n) AS total FROM (
+    SELECT *, row_number() OVER () AS n,
+           last_value(CASE WHEN kind = 'H' THEN key END IGNORE NULLS) OVER so_far AS cust_no,
+           sum((kind = 'H')::INTEGER) OVER so_far AS header_n
+    FROM read_csv('orders.txt', header = false, auto_detect = false, null_padding = true, quote = '',
+                  columns = {'kind': 'VARCHAR', 'key': 'VARCHAR', 'qty': 'BIGINT'})
+    WINDOW so_far AS (ROWS UNBOUNDED PRECEDING))
+WHERE kind = 'L' ORDER BY n
+"""
+
 KEYED = "read_csv('keyed.csv', header = true, columns = {'id': 'BIGINT', 'key': 'VARCHAR', 'qty': 'BIGINT'})"
 
 
@@ -68,6 +93,9 @@ TASKS = {
     "from_parquet": result("FROM 'sales.parquet'"),
     "read_back": result("FROM 'out/sales.parquet'"),
     "lookup": result(LOOKUP),
+    "join": SNAPSHOTS + result(JOIN),
+    "change_capture": SNAPSHOTS + result(CHANGES),
+    "window": result(WINDOW),
     "sort": result(f"FROM {KEYED} ORDER BY key, id"),
     "dedupe": result(f"SELECT min(id) AS id, key, arg_min(qty, id) AS qty FROM {KEYED} GROUP BY key ORDER BY 1"),
     "aggregate": result(f"SELECT key, count(*) AS n, sum(qty) AS qty FROM {KEYED} GROUP BY key ORDER BY min(id)"),

@@ -61,6 +61,35 @@ def keyed() -> pl.LazyFrame:
     return pl.scan_csv("keyed.csv", schema={"id": pl.Int64, "key": pl.String, "qty": pl.Int64})
 
 
+def snapshot(name: str) -> pl.LazyFrame:
+    return pl.scan_csv(f"{name}.csv", schema={"id": pl.Int64, "account": pl.String, "cents": pl.Int64})
+
+
+def join() -> pl.LazyFrame:
+    before = snapshot("before").select("account", earlier="cents")
+    return snapshot("after").join(before, on="account", maintain_order="left")
+
+
+def change_capture() -> pl.LazyFrame:
+    before, after = snapshot("before"), snapshot("after")
+    paired = after.join(before.select("account", earlier="cents"), on="account", how="left", maintain_order="left")
+    change = pl.when(pl.col("earlier").is_null()).then(pl.lit("insert")).otherwise(pl.lit("update"))
+    changed = paired.filter(pl.col("earlier").ne_missing(pl.col("cents"))).with_columns(change=change).drop("earlier")
+    deleted = before.join(after, on="account", how="anti", maintain_order="left").with_columns(change=pl.lit("delete"))
+    return pl.concat([changed, deleted])
+
+
+def window() -> pl.LazyFrame:
+    schema = {"kind": pl.String(), "part_no": pl.String(), "qty": pl.Int64()}
+    is_header = pl.col("kind") == "H"
+    return (
+        pl.scan_csv("orders.txt", has_header=False, quote_char=None, missing_columns="insert", schema=schema)
+        .with_columns(cust_no=pl.when(is_header).then("part_no").forward_fill(), order=is_header.cum_sum())
+        .filter(pl.col("kind") == "L")
+        .select("cust_no", "part_no", "qty", total=pl.sum("qty").over("order"))
+    )
+
+
 def sheet() -> pl.LazyFrame:
     types = {"id": pl.Int64(), "day": pl.Date(), "sku": pl.String(), "qty": pl.Int64(), "price": pl.Float64()}
     return pl.read_excel("sales.xlsx", schema_overrides=types).lazy()
@@ -77,6 +106,9 @@ TASKS: dict[str, Callable[[], list[pl.LazyFrame]]] = {
     "to_parquet": to_parquet,
     "from_parquet": lambda: result(pl.scan_parquet("sales.parquet")),
     "lookup": lambda: result(lookup()),
+    "join": lambda: result(join()),
+    "change_capture": lambda: result(change_capture()),
+    "window": lambda: result(window()),
     "sheet": lambda: result(sheet()),
     "sort": lambda: result(keyed().sort("key", maintain_order=True)),
     "dedupe": lambda: result(keyed().unique("key", keep="first", maintain_order=True)),
