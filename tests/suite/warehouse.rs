@@ -60,7 +60,7 @@ fn balanced(whole: bool) -> Sandbox {
 #[test]
 fn a_replay_of_changes_deletes_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.write("job.toml", changes("overwrite")).write("old.csv", "id,v\na,1\nb,2\nc,3\n");
+    sandbox.write("job.toml", changes("replace")).write("old.csv", "id,v\na,1\nb,2\nc,3\n");
     sandbox.write("new.csv", "id,v\na,1\nb,oops\n").expect(0, "run job.toml");
     sandbox.write("out/bad.csv", "id,v\nb,7\n").expect(0, "replay job.toml");
     assert_eq!(sandbox.read("out/changes.csv"), "id,v,change\nc,3,delete\n");
@@ -116,7 +116,7 @@ fn shards_give_the_same_windows_and_changes() {
     let snapshot = |keys: std::ops::Range<u32>| String::from_iter(keys.map(|key| format!("k{key},{}\n", key % 7)));
     for tuning in TUNINGS {
         let sandbox = Sandbox::tuned(tuning);
-        sandbox.write("job.toml", changes("overwrite").replace("type = 'read',", "type = 'read', multiline = false,"));
+        sandbox.write("job.toml", changes("replace").replace("type = 'read',", "type = 'read', multiline = false,"));
         sandbox.write("old.csv", format!("id,v\n{}", snapshot(0..90)));
         sandbox.write("new.csv", format!("id,v\n{}", snapshot(20..120).replace(",3", ",x").replace(",4", ",9")));
         assert!(compare(&sandbox, "job.toml", 5).unwrap() > 1);
