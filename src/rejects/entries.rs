@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::entry::StateEntry;
+use super::sketch::Sketch;
 use super::state::{Closing, RejectState, Replayed};
 use crate::diagnostic::Result;
 use crate::io::{OutputId, Outputs};
@@ -13,6 +14,8 @@ pub struct Entries {
     /// Each entry, with the offset of its text.
     entries: PagedVec<(StateEntry, usize)>,
     texts: Heap,
+    /// The sketch of the text of each stored entry.
+    sketches: PagedVec<Sketch>,
     stored: usize,
     /// The positions of the added entries, sorted by where they are to be written.
     added: Sorter,
@@ -32,12 +35,14 @@ impl Entries {
     pub fn read(rejects: &Path, state: &RejectState, pager: &Pager) -> Result<Entries> {
         let mut entries = pager.vec();
         let mut texts = pager.heap();
+        let mut sketches = pager.vec();
         let mut last_id = 0;
         state.read_entries(rejects, &mut |entry, text| {
             entries.push((entry, texts.put(text.as_bytes())));
+            sketches.push(Sketch::of(text.as_bytes()));
             last_id = entry.id.max(last_id);
         })?;
-        Ok(Entries { stored: entries.len(), entries, texts, added: Sorter::new(&pager.store), last_id })
+        Ok(Entries { stored: entries.len(), entries, texts, sketches, added: Sorter::new(&pager.store), last_id })
     }
 
     /// How many entries the file has.
@@ -56,6 +61,11 @@ impl Entries {
     /// The text with which a record was rejected. It is empty if the record was added later, or stems from version 1.
     pub fn text(&self, position: usize) -> String {
         String::from_utf8(self.texts.get(self.entries.get(position).1)).unwrap_or_default()
+    }
+
+    /// The sketch of the text with which a stored record was rejected.
+    pub fn sketch(&self, position: usize) -> Sketch {
+        self.sketches.get(position)
     }
 
     pub fn set(&mut self, position: usize, entry: StateEntry) {

@@ -12,7 +12,6 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::sketch::Sketch;
 use super::state::{Closing, RejectState, unusable};
 use crate::diagnostic::Result;
 use crate::io::layers::open_decrypted;
@@ -38,8 +37,6 @@ pub struct StateEntry {
     pub fingerprint: u64,
     /// The fingerprint that the record was written with, or 0 if it was added later.
     pub original: u64,
-    /// That of the text that it was rejected with. It is not stored, but made from that text.
-    pub sketch: Sketch,
     /// A header's level, from 1. It is 0 for any other record.
     pub level: u8,
     /// Whether the record is there only for the sake of other records. Its row, if it has one, has been delivered.
@@ -94,7 +91,7 @@ impl StateEntry {
 }
 
 impl Item for StateEntry {
-    const WORDS: usize = 6;
+    const WORDS: usize = 5;
 
     fn load(words: &[u64]) -> StateEntry {
         let flags = words[2];
@@ -103,7 +100,6 @@ impl Item for StateEntry {
             source_line: words[1],
             fingerprint: words[3],
             original: words[4],
-            sketch: Sketch(words[5]),
             level: (flags % HIDES_HEADER / LEVEL) as u8,
             is_context: flags & CONTEXT != 0,
             is_computed: flags & COMPUTED != 0,
@@ -122,7 +118,6 @@ impl Item for StateEntry {
             self.flags(),
             self.fingerprint,
             self.original,
-            self.sketch.0,
         ]);
     }
 }
@@ -208,8 +203,7 @@ impl<'de> Visitor<'de> for EntryReader<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         if self.version > 1 {
             while let Some(StoredEntry(id, source_line, flags, fingerprint, text, original)) = list.next_element()? {
-                let sketch = Sketch::of(text.as_bytes());
-                let words = [id, source_line, flags, fingerprint, original.unwrap_or(fingerprint), sketch.0];
+                let words = [id, source_line, flags, fingerprint, original.unwrap_or(fingerprint)];
                 (self.take)(StateEntry::load(&words), &text);
             }
             return Ok(());
@@ -220,7 +214,7 @@ impl<'de> Visitor<'de> for EntryReader<'_> {
             let flags = next()?;
             let fingerprint = next()?;
             id += 1;
-            (self.take)(StateEntry::load(&[id, source_line, flags, fingerprint, fingerprint, 0]), "");
+            (self.take)(StateEntry::load(&[id, source_line, flags, fingerprint, fingerprint]), "");
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! A summary of a record's words, which tells how far an edit has taken it from another record.
 
 use crate::batch::fingerprint;
+use crate::store::Item;
 
 /// Each word flips a few bits, so the words that two records share cancel out, however long the records are.
 #[derive(Debug, Clone, Copy, Default)]
@@ -19,5 +20,17 @@ impl Sketch {
     /// Grows with the number of words that only one of two records has.
     pub fn distance(self, other: Sketch) -> u32 {
         (self.0 ^ other.0).count_ones()
+    }
+}
+
+impl Item for Sketch {
+    const WORDS: usize = 1;
+
+    fn load(words: &[u64]) -> Sketch {
+        Sketch(words[0])
+    }
+
+    fn store(self, words: &mut [u64]) {
+        words[0] = self.0;
     }
 }

@@ -92,7 +92,7 @@ impl Comparison {
     /// No result may be used unless the check of `pager` passes afterwards.
     pub fn new(state: RejectState, entries: Entries, records: PagedVec<ScannedRecord>, pager: &Pager) -> Comparison {
         let positions = pager.collect((0..entries.stored()).filter(|&position| !entries.get(position).is_discarded));
-        let old = positions.iter().map(|position| Signature::of(entries.get(position)));
+        let old = positions.iter().map(|position| Signature::of(entries.get(position), entries.sketch(position)));
         let new = records.iter().map(|record| Signature {
             fingerprint: state.as_stored(record.fingerprint),
             sketch: record.sketch,

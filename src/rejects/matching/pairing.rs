@@ -181,11 +181,8 @@ impl Pairing {
                         let changed = self.new.unpaired_run(Some(new), step).count();
                         self.old.unpaired_run(gap, step).skip(changed).take(MAX_PASSED_OVER).count()
                     });
-                    let is_fit = |old: &usize| fits(self.old.node(*old), record);
-                    let fitting = self.old.unpaired_run(gap, step).skip_while(|old| !is_fit(old)).take_while(is_fit);
-                    let distance = |&(_, old): &(usize, usize)| self.old.node(old).sketch.distance(record.sketch);
-                    let closest = fitting.take(*surplus + 1).enumerate().min_by_key(distance);
-                    match closest {
+                    let candidates = self.old.unpaired_run(gap, step);
+                    match self.closest(record, candidates, *surplus, &fits) {
                         Some((passed_over, old)) => {
                             *surplus -= passed_over;
                             self.pair(old, new);
@@ -198,6 +195,20 @@ impl Pairing {
                 }
             }
         }
+    }
+
+    /// Chooses the missing record whose words are closest to those of `record`, from the first run of `candidates` that
+    /// fit it. At most `surplus` of that run are passed over. Returns how many are, and the chosen record.
+    fn closest(
+        &self,
+        record: Node,
+        candidates: impl Iterator<Item = usize>,
+        surplus: usize,
+        fits: impl Fn(Node, Node) -> bool,
+    ) -> Option<(usize, usize)> {
+        let is_fit = |old: &usize| fits(self.old.node(*old), record);
+        let fitting = candidates.skip_while(|old| !is_fit(old)).take_while(is_fit);
+        fitting.take(surplus + 1).enumerate().min_by_key(|&(_, old)| self.old.node(old).sketch.distance(record.sketch))
     }
 }
 

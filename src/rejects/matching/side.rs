@@ -15,13 +15,8 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn of(entry: StateEntry) -> Signature {
-        Signature {
-            fingerprint: entry.fingerprint,
-            sketch: entry.sketch,
-            level: entry.level,
-            is_trailer: entry.is_computed,
-        }
+    pub fn of(entry: StateEntry, sketch: Sketch) -> Signature {
+        Signature { fingerprint: entry.fingerprint, sketch, level: entry.level, is_trailer: entry.is_computed }
     }
 }
 

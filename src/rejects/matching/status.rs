@@ -7,6 +7,7 @@ use super::join::{Positions, among};
 use super::pairing::Pairing;
 use super::side::{Side, Signature};
 use crate::rejects::StateEntry;
+use crate::rejects::sketch::Sketch;
 use crate::store::{Item, PagedVec};
 
 /// What a record of the file is, as far as that can be proved.
@@ -85,7 +86,9 @@ impl Comparison {
         let headers = || (0..self.len()).filter(|&new| !self.is_unchanged(new) && new_side.node(new).level > 0);
         let stored = if headers().next().is_some() { self.entries.stored() } else { 0 };
         let entries = || (0..stored).map(|position| self.entries.get(position)).filter(|entry| entry.original != 0);
-        let as_rejected = |entry: StateEntry| Signature { fingerprint: entry.original, ..Signature::of(entry) };
+        // Only the paths are compared, so no sketch is needed.
+        let as_rejected =
+            |entry: StateEntry| Signature { fingerprint: entry.original, ..Signature::of(entry, Sketch::default()) };
         let rejected = Side::new(entries().map(as_rejected), &self.pager);
         let context = entries().enumerate().filter(|(_, entry)| entry.is_context);
         let paths = context.map(|(index, _)| rejected.node(index).path);
