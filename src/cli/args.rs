@@ -89,6 +89,9 @@ pub enum Command {
         /// The diagram's language
         #[arg(long, value_enum, default_value = "mermaid")]
         format: GraphFormat,
+        /// Draw the stages of each include, in place of one box
+        #[arg(long)]
+        unfold: bool,
     },
     /// Show a job's rejects by cause and by record, in the terminal or on a page
     Review(ReviewArgs),

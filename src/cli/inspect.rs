@@ -85,9 +85,12 @@ fn links(stage: &PlannedStage) -> impl Iterator<Item = [String; 3]> {
     })
 }
 
-pub fn graph(args: &JobArgs, format: GraphFormat, console: &Console) -> Exit {
+pub fn graph(args: &JobArgs, format: GraphFormat, unfold: bool, console: &Console) -> Exit {
     match prepare(&args.request(), console) {
-        Ok(plan) => print(graph::draw(&plan, format).as_bytes()),
+        Ok(plan) => {
+            let folded = if unfold { &[] } else { plan.includes() };
+            print(graph::draw(&plan, folded, format).as_bytes())
+        }
         Err(exit) => exit,
     }
 }

@@ -53,7 +53,7 @@ pub fn main() -> ExitCode {
         Command::Merge { run, work_dir } => shards::merge(&run, &work_dir, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Peek(args) => peek::peek(&args, &console),
-        Command::Graph { job, format } => inspect::graph(&job, format, &console),
+        Command::Graph { job, format, unfold } => inspect::graph(&job, format, unfold, &console),
         Command::Review(args) => review::review(&args, &console),
         Command::Replay(args) => replay::replay(&args, &console),
         Command::History(query) => history::history(&query),

@@ -1,5 +1,6 @@
 //! A TOML document as a tree whose keys and values have spans.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -83,22 +84,33 @@ pub fn read_document(path: &Path, what: &str, diagnostics: &mut Diagnostics) -> 
 }
 
 pub fn parse_document(document: Arc<Document>, diagnostics: &mut Diagnostics) -> Option<(Arc<Document>, Node)> {
-    let (table, errors) = DeTable::parse_recoverable(&document.text);
+    let mut errors = Diagnostics::default();
+    let root = parse_at(&document.text, 0, &mut errors);
+    diagnostics.adopt(errors, &document);
+    Some((document, root?))
+}
+
+/// Parses TOML whose spans are to be counted from `offset`.
+pub fn parse_at(text: &str, offset: usize, diagnostics: &mut Diagnostics) -> Option<Node> {
+    let (table, errors) = DeTable::parse_recoverable(text);
     let mut last_line = None;
     for error in &errors {
         let span = error.span().unwrap_or_default();
         // One mistake often causes several parse errors on its line, so only the first is reported.
-        let line = document.text.get(..span.start).map(|above| above.matches('\n').count());
+        let line = text.get(..span.start).map(|above| above.matches('\n').count());
         if line != last_line {
             last_line = line;
-            diagnostics.add(ConfigError::new(error.message()).at(span.into()).within(&document));
+            diagnostics.add(ConfigError::new(error.message()).at(shifted(span, offset)));
         }
     }
-    let root = to_node(&toml::Spanned::new(0..0, DeValue::Table(table.into_inner())));
-    errors.is_empty().then_some((document, root))
+    errors.is_empty().then(|| to_node(&toml::Spanned::new(0..0, DeValue::Table(table.into_inner())), offset))
 }
 
-fn to_node(spanned: &toml::Spanned<DeValue<'_>>) -> Node {
+fn shifted(range: Range<usize>, offset: usize) -> Span {
+    Span { start: offset + range.start, end: offset + range.end }
+}
+
+fn to_node(spanned: &toml::Spanned<DeValue<'_>>, offset: usize) -> Node {
     let value = match spanned.get_ref() {
         DeValue::String(text) => Item::Text(text.to_string()),
         DeValue::Integer(int) => {
@@ -107,15 +119,16 @@ fn to_node(spanned: &toml::Spanned<DeValue<'_>>) -> Node {
         DeValue::Float(float) => Item::Text(float.as_str().to_owned()),
         DeValue::Boolean(boolean) => Item::Bool(*boolean),
         DeValue::Datetime(time) => Item::Text(time.to_string()),
-        DeValue::Array(items) => Item::List(items.iter().map(to_node).collect()),
+        DeValue::Array(items) => Item::List(items.iter().map(|item| to_node(item, offset)).collect()),
         DeValue::Table(table) => Item::Table(
             table
                 .iter()
                 .map(|(key, value)| {
-                    (Spanned { value: key.get_ref().to_string(), span: key.span().into() }, to_node(value))
+                    let key = Spanned { value: key.get_ref().to_string(), span: shifted(key.span(), offset) };
+                    (key, to_node(value, offset))
                 })
                 .collect(),
         ),
     };
-    Spanned { value, span: spanned.span().into() }
+    Spanned { value, span: shifted(spanned.span(), offset) }
 }

@@ -41,10 +41,8 @@ impl Params {
         }
         match self.values.iter().find(|(declared, _)| declared == name) {
             Some((_, value)) => Ok(value.clone()),
-            None if self.values.is_empty() => {
-                Err(ConfigError::new(format!("unknown parameter `{name}`"))
-                    .help("declare it in the job's [params] table"))
-            }
+            None if self.values.is_empty() => Err(ConfigError::new(format!("unknown parameter `{name}`"))
+                .help("declare it under [params], in the file that has this stage")),
             None => {
                 Err(ConfigError::unknown("parameter", name, self.values.iter().map(|(declared, _)| declared.as_str())))
             }

@@ -21,8 +21,12 @@ pub struct ConfigError {
     help: Option<String>,
     span: Option<Span>,
     document: Option<Arc<Document>>,
+    /// If the file is a shared one, these are the place that names it, the place that names that file, and so on.
+    used_at: Vec<Place>,
     is_warning: bool,
 }
+
+type Place = (Arc<Document>, Span);
 
 impl ConfigError {
     pub fn new(message: impl Into<String>) -> Self {
@@ -31,6 +35,7 @@ impl ConfigError {
             help: None,
             span: None,
             document: None,
+            used_at: Vec::new(),
             is_warning: false,
         }
     }
@@ -56,6 +61,15 @@ impl ConfigError {
     pub fn within(mut self, document: &Arc<Document>) -> Self {
         self.document.get_or_insert_with(|| document.clone());
         self
+    }
+
+    /// Replaces a span of a [`SourceMap`](super::SourceMap) by the place in a file that it stands for.
+    pub(super) fn placed(self, (document, span): Place, used_at: Vec<Place>) -> Self {
+        ConfigError { document: Some(document), span: Some(span), used_at, ..self }
+    }
+
+    pub(super) fn has_file(&self) -> bool {
+        self.document.is_some()
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
@@ -98,6 +112,11 @@ impl ConfigError {
             let mark = AnnotationKind::Primary.span(span.start..span.end);
             group = group.element(Snippet::source(text).path(&document.name).annotation(mark));
         }
+        let users: Vec<String> = self.used_at.iter().map(|(document, _)| blank_secrets(&document.text)).collect();
+        for ((document, span), text) in self.used_at.iter().zip(&users) {
+            let mark = AnnotationKind::Context.span(span.start..span.end).label("used here");
+            group = group.element(Snippet::source(text).path(&document.name).annotation(mark));
+        }
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(help));
         }
@@ -110,9 +129,12 @@ impl ConfigError {
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some((document, span)) = self.location() {
-            write!(f, "{}:{}: ", document.name, 1 + document.text[..span.start].matches('\n').count())?;
+            write!(f, "{}:{}: ", document.name, document.line_of(span))?;
         }
         f.write_str(&self.message)?;
+        for (document, span) in &self.used_at {
+            write!(f, ", used at {}:{}", document.name, document.line_of(*span))?;
+        }
         if let Some(help) = &self.help {
             write!(f, "; {help}")?;
         }

@@ -9,7 +9,15 @@ pub struct Document {
     pub text: String,
 }
 
-/// A range of bytes in a document's text. A span does not record which document it belongs to.
+impl Document {
+    /// The line on which a span starts, from 1.
+    pub(super) fn line_of(&self, span: Span) -> usize {
+        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+    }
+}
+
+/// A range of bytes in a document's text. Among the files of a job, a [`SourceMap`](super::SourceMap) tells which
+/// document it belongs to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Span {
     pub start: usize,

@@ -2,8 +2,12 @@
 
 mod clashes;
 mod data_records;
+mod files;
 pub mod hazards;
+mod layout;
 mod limit;
+mod names;
+mod outline;
 mod parameters;
 mod parse;
 mod plan;
@@ -19,6 +23,7 @@ use std::sync::Arc;
 
 pub use data_records::DataRecords;
 pub use limit::{RejectLimit, SourceCounts};
+pub use outline::Included;
 pub use plan::{Input, InputRole, Plan, PlannedStage, RejectFate};
 pub use rerun::Rerun;
 pub use schema::schema;
@@ -147,11 +152,11 @@ pub fn survey(request: &Request, diagnostics: &mut Diagnostics) -> Option<Survey
 pub fn bind_sources(request: &Request) -> Option<(Catalog, Provenance)> {
     let ignored = &mut Diagnostics::default();
     let job = parameters::load_job(request, &mut None, ignored)?;
-    let declared = parse::stages(&job.root, &job.params, ignored);
+    let declared = job.outline.declare(ignored);
     let idle = declared.iter().map(|stage| Substitute { source: stage.name.value.clone(), files: Vec::new() });
     let substitutes = request.substitutes.iter().cloned().chain(idle).collect();
     let catalog = Catalog { substitutes, is_survey: true, ..Catalog::default() };
-    Some((wire::bind(declared, catalog, &job.params, ignored).catalog, job.provenance()))
+    Some((wire::bind(declared, catalog, &job.outline, ignored).catalog, job.provenance()))
 }
 
 /// Applies only a job's `[[server]]` tables, so that its remote files can be read. Returns whether it could.
@@ -171,15 +176,15 @@ fn bind(
     let job = parameters::load_job(request, notify, diagnostics)?;
     servers::configure(&job, diagnostics)?;
     let mut job_diagnostics = Diagnostics::default();
-    let declared = parse::stages(&job.root, &job.params, &mut job_diagnostics);
+    let declared = job.outline.declare(&mut job_diagnostics);
     let catalog = Catalog {
         substitutes: request.substitutes.clone(),
         is_survey,
         allows_unread: request.allows_unread,
         ..Catalog::default()
     };
-    let wired = wire::bind(declared, catalog, &job.params, &mut job_diagnostics);
+    let wired = wire::bind(declared, catalog, &job.outline, &mut job_diagnostics);
     let clashes = clashes::check(&wired.catalog, &job.files, request, &mut job_diagnostics);
-    diagnostics.adopt(job_diagnostics, &job.document);
+    job.outline.files.source_map.report(&job_diagnostics, diagnostics);
     Some((job, wired, clashes))
 }

@@ -1,20 +1,23 @@
 //! Finds the job file and resolves its parameters. A parameter file overrides the default and earlier files, and `-p`
 //! overrides them all.
 
+mod scope;
 mod secrets;
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
+pub use self::scope::Scope;
 use self::secrets::Secrets;
+use super::files::{JobFiles, beside};
+use super::outline::Outline;
 use super::{RejectLimit, Request};
 use crate::batch::{RunStamp, calendar};
-use crate::config::{self, Item, Node, Params, Section, parse_document, read_document, read_text};
-use crate::diagnostic::{ConfigError, Diagnostics, Document, Span, Spanned, hex, is_secret, keep_if_secret};
+use crate::config::{self, Item, Node, ParamUsage, Params, Section, parse_document, read_document, read_text};
+use crate::diagnostic::{ConfigError, Diagnostics, Document, Span, Spanned, is_secret, keep_if_secret};
 use crate::io::identity;
 use crate::operator::Provenance;
 
@@ -23,8 +26,9 @@ pub struct Job {
     pub document: Arc<Document>,
     pub root: Node,
     pub params: Params,
+    pub outline: Outline,
     pub max_rejects: Option<RejectLimit>,
-    /// The job and parameter files.
+    /// The parameter files, and those that the job is written in.
     pub files: Vec<PathBuf>,
     /// The parameters that are secrets, or are made from one.
     secrets: Vec<String>,
@@ -54,8 +58,19 @@ impl Job {
         let is_stored = |(name, value): &&(String, String)| !self.secrets.contains(name) && !is_secret(name, value);
         let params = self.params.values.iter().filter(is_stored).cloned().chain(self.secret_origins.clone()).collect();
         let job = identity(Path::new(&self.document.name));
-        let digest = hex(&Sha256::digest(&self.document.text));
+        let digest = self.outline.files.digest();
         Provenance { job, digest, params, now: self.params.now, run: self.run.clone() }
+    }
+
+    /// What the expressions in all of the job's files have asked for while they were bound.
+    pub fn asked(&self) -> ParamUsage {
+        let mut usage = ParamUsage::default();
+        for Scope { prefix, params, .. } in &self.outline.scopes {
+            let asked = params.asked();
+            usage.clock |= asked.clock;
+            usage.values.extend(asked.values.iter().map(|(name, value)| (format!("{prefix}{name}"), value.clone())));
+        }
+        usage
     }
 }
 
@@ -96,7 +111,7 @@ impl ParameterFiles {
             if let Some(node) = root.get("notify") {
                 *notify = Some(Section { document: document.clone(), node: node.clone(), params: Params::default() });
             }
-            files.settings.extend(settings(&root, &document, false, &mut file_diagnostics));
+            files.settings.extend(settings(&root, Some(&document), false, &mut file_diagnostics));
             diagnostics.adopt(file_diagnostics, &document);
             files.paths.push(path);
         }
@@ -104,20 +119,27 @@ impl ParameterFiles {
     }
 }
 
-/// A value for a parameter, and where it was written. A value from the command line has no place, and nothing is filled
-/// into it.
+/// A value for a parameter, and where it was written.
 #[derive(Debug, Clone)]
 struct Setting {
     name: String,
     value: Option<String>,
-    place: Option<(Arc<Document>, Span)>,
+    span: Option<Span>,
+    /// A default in an included file has no document, since the source map finds that from the span.
+    document: Option<Arc<Document>>,
 }
 
 impl Setting {
+    /// A value into which nothing is filled, such as one from the command line. It has no place.
+    fn literal(name: &str, value: &str) -> Setting {
+        Setting { name: name.to_owned(), value: Some(value.to_owned()), span: None, document: None }
+    }
+
     fn locate_error(&self, error: ConfigError) -> ConfigError {
-        match &self.place {
-            Some((document, span)) => error.at(*span).within(document),
-            None => error,
+        match (self.span, &self.document) {
+            (Some(span), Some(document)) => error.at(span).within(document),
+            (Some(span), None) => error.at(span),
+            (None, _) => error,
         }
     }
 }
@@ -142,13 +164,11 @@ pub fn load_job(request: &Request, notify: &mut Option<Section>, diagnostics: &m
     let text = request.job_text.clone().or_else(|| read_text(&path, "job file", diagnostics))?;
     let (document, root) = parse_document(text, diagnostics)?;
     let mut job_diagnostics = Diagnostics::default();
-    let mut declared = settings(&root, &document, true, &mut job_diagnostics);
+    let mut declared = settings(&root, Some(&document), true, &mut job_diagnostics);
     diagnostics.adopt(job_diagnostics, &document);
-    let literal =
-        |name: &String, value: &String| Setting { name: name.clone(), value: Some(value.clone()), place: None };
     let is_declared = |(name, _): &(&String, &String)| declared.iter().any(|known| known.name == **name);
-    given.extend(request.remembered.iter().filter(is_declared).map(|(name, value)| literal(name, value)));
-    given.extend(request.assignments.iter().map(|(name, value)| literal(name, value)));
+    given.extend(request.remembered.iter().filter(is_declared).map(|(name, value)| Setting::literal(name, value)));
+    given.extend(request.assignments.iter().map(|(name, value)| Setting::literal(name, value)));
     for setting in given {
         match declared.iter().position(|known| known.name == setting.name) {
             Some(position) => declared[position] = setting,
@@ -169,21 +189,20 @@ pub fn load_job(request: &Request, notify: &mut Option<Section>, diagnostics: &m
         keep_if_secret(name, value);
     }
     let params = Params { values, now: request.now.unwrap_or_else(calendar::now), ..Params::default() };
-    files.push(path);
+    let outline = Outline::new(&root, Scope::of_job(params.clone(), &declared), JobFiles::new(path, &document));
+    files.extend_from_slice(outline.files.paths());
     if let Some(section) = notify {
         section.params = params.clone();
     }
 
-    let in_files = declared.iter().filter(|setting| setting.place.is_some());
-    let written: Vec<(&str, &str)> =
-        in_files.filter_map(|setting| Some((&*setting.name, setting.value.as_deref()?))).collect();
-    let found_secrets = Secrets::find(&root, notify.as_ref().map(|section| &section.node), &params, &written);
+    let found_secrets = Secrets::find(&root, notify.as_ref().map(|section| &section.node), &outline.scopes);
     let mut secrets = Vec::new();
     let mut secret_origins = BTreeMap::new();
-    for Setting { name, place, .. } in declared.iter().filter(|setting| found_secrets.contains(&setting.name)) {
+    for Setting { name, document: file, .. } in declared.iter().filter(|setting| found_secrets.contains(&setting.name))
+    {
         secrets.push(name.clone());
-        let origin = match place {
-            Some((file, _)) if Arc::ptr_eq(file, &document) => continue,
+        let origin = match file {
+            Some(file) if Arc::ptr_eq(file, &document) => continue,
             Some(_) => FROM_FILE,
             None => FROM_FLAG,
         };
@@ -196,6 +215,7 @@ pub fn load_job(request: &Request, notify: &mut Option<Section>, diagnostics: &m
         document,
         root,
         params,
+        outline,
         max_rejects: request.max_rejects.or(max_rejects),
         files,
         secrets,
@@ -209,18 +229,13 @@ fn locate(name: &Path) -> PathBuf {
     if !name.exists() && under_params.exists() { under_params } else { name.to_owned() }
 }
 
-/// Resolves `relative` against the folder of `file`. A leading `../` is removed where that leads to the same place.
-fn beside(file: &Path, relative: &str) -> PathBuf {
-    let folder = file.parent().unwrap_or(Path::new(""));
-    let is_plain_folder = matches!(folder.components().next_back(), Some(Component::Normal(_))) && !folder.is_symlink();
-    match relative.strip_prefix("../") {
-        Some(rest) if is_plain_folder => beside(folder, rest),
-        _ => folder.join(relative),
-    }
-}
-
-/// The entries of a document's `[params]` table. Only a job can declare one as required.
-fn settings(root: &Node, document: &Arc<Document>, declaring: bool, diagnostics: &mut Diagnostics) -> Vec<Setting> {
+/// The entries of a document's `[params]` table. A parameter file cannot declare one as required.
+fn settings(
+    root: &Node,
+    document: Option<&Arc<Document>>,
+    declaring: bool,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Setting> {
     let Some(table) = root.get("params") else { return Vec::new() };
     if !matches!(table.value, Item::Table(_)) {
         diagnostics.add(table.error("`params` must be a table"));
@@ -237,7 +252,7 @@ fn settings(root: &Node, document: &Arc<Document>, declaring: bool, diagnostics:
             });
         }
         let value = if required { None } else { Some(value.scalar().unwrap_or_default()) };
-        Setting { name: name.value.clone(), value, place: Some((document.clone(), name.span)) }
+        Setting { name: name.value.clone(), value, span: Some(name.span), document: document.cloned() }
     };
     table.entries().iter().map(setting).collect()
 }
@@ -250,7 +265,7 @@ fn resolve<'a>(setting: &'a Setting, all: &'a [Setting], resolving: &mut Vec<&'a
         None if !resolving.is_empty() => Ok(name.clone()),
         None => Err(ConfigError::new(format!("the parameter `{name}` needs a value"))
             .help(format!("give -p {name}=VALUE, or set it in a parameter file"))),
-        Some(value) if setting.place.is_none() => Ok(value.clone()),
+        Some(value) if setting.span.is_none() => Ok(value.clone()),
         Some(_) if resolving.contains(&name.as_str()) => {
             Err(ConfigError::new(format!("the parameter `{name}` is defined by way of itself")))
         }

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::RejectLimit;
+use super::names::{NamedLink, Names};
 use super::parameters::Job;
+use super::{Included, RejectLimit};
 use crate::batch::Files;
 use crate::config::{ParamUsage, Section};
+use crate::diagnostic::ConfigError;
 use crate::io::{Inputs, Participant, PublishMode};
 use crate::operator::{BoundStage, Catalog, OrderUse, Provenance, REJECT, SourceSpec, Target, Trial};
 use crate::rejects::ReplayAudit;
@@ -42,7 +44,7 @@ pub struct Plan {
 pub struct PlannedStage {
     pub name: String,
     pub kind: &'static str,
-    /// Where it stands in the job file.
+    /// Where it stands in the job, once each include is replaced by its stages.
     pub position: usize,
     pub inputs: Vec<Input>,
     pub bound: BoundStage,
@@ -152,7 +154,7 @@ impl Plan {
             files: catalog.files.into(),
             inputs,
             other_inputs: catalog.other_inputs,
-            asked: job.params.asked().clone(),
+            asked: job.asked(),
             targets: catalog.targets,
             receipts: Vec::new(),
             again: false,
@@ -161,6 +163,18 @@ impl Plan {
             notify: None,
             job: job.clone(),
         }
+    }
+
+    /// The job's includes, each before those inside it.
+    pub fn includes(&self) -> &[Included] {
+        &self.job.outline.includes
+    }
+
+    /// Rewrites the name of a link so that it starts with the name of a stage, where it had that of an include.
+    pub fn resolve_link_name(&self, name: &str) -> Result<String, ConfigError> {
+        let NamedLink { position, port } = Names::new(&self.job.outline).link_by_full_name(name)?;
+        let stage = &self.job.outline.stages[position].name;
+        Ok(port.map_or_else(|| stage.to_string(), |port| format!("{stage}.{port}")))
     }
 
     /// Returns, for each stage, which parts of a row are needed by it or by the stages that its rows reach.

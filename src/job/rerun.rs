@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::parameters::Job;
-use super::{Plan, RejectLimit, parse, wire};
+use super::{Plan, RejectLimit, wire};
 use crate::diagnostic::{Diagnostics, Result, RunError};
 use crate::io::{Inputs, PublishMode};
 use crate::operator::{Catalog, InputFile, SourceSpec, Substitute, Trial};
@@ -45,9 +45,9 @@ impl Rerun {
 
     pub fn plan(&self) -> Result<Plan> {
         let mut diagnostics = Diagnostics::default();
-        let declared = parse::stages(&self.job.root, &self.job.params, &mut diagnostics);
+        let declared = self.job.outline.declare(&mut diagnostics);
         let catalog = Catalog { substitutes: self.substitutes.clone(), ..Catalog::default() };
-        let wired = wire::bind(declared, catalog, &self.job.params, &mut diagnostics);
+        let wired = wire::bind(declared, catalog, &self.job.outline, &mut diagnostics);
         if let Some(error) = wired.run_error {
             return Err(error);
         }

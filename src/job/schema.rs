@@ -12,6 +12,9 @@ pub fn schema() -> String {
     for stage in STAGE_TYPES {
         let mut stage_schema = (stage.schema)(&mut generator).to_value();
         allow_shorthands_in_keys(&mut stage_schema);
+        if let Some(choices) = stage_schema.pointer_mut("/properties/record/anyOf").and_then(Value::as_array_mut) {
+            choices.push(json!({ "type": "string", "description": "A shared layout." }));
+        }
         for key in COMMON_KEYS {
             stage_schema["properties"][key] = json!({});
         }

@@ -3,10 +3,11 @@
 //! If a stage cannot be bound, the stages that read it are skipped without a message, since their errors would be
 //! guesswork.
 
+use super::names::{NamedLink, Names};
+use super::outline::Outline;
 use super::parse::{DeclaredStage, OnReject};
 use super::plan::{Input, InputRole, PlannedStage, RejectFate};
 use super::reject_links::implied_fate;
-use crate::config::Params;
 use crate::diagnostic::{ConfigError, Diagnostics, RunError, Spanned, listed};
 use crate::operator::{Binder, Catalog, IfUnread, Link, REJECT, StageConfig, Wiring};
 
@@ -31,14 +32,14 @@ struct JobBinder<'a> {
     /// The stages whose readers do not show whether their rejects are still rejects.
     ambiguous_rejects: Vec<usize>,
     wired: WiredJob,
-    params: &'a Params,
+    names: Names<'a>,
     diagnostics: &'a mut Diagnostics,
 }
 
 pub fn bind(
     declared: Vec<DeclaredStage>,
     catalog: Catalog,
-    params: &Params,
+    outline: &Outline,
     diagnostics: &mut Diagnostics,
 ) -> WiredJob {
     let wired = WiredJob { stages: Vec::new(), catalog, run_error: None };
@@ -47,7 +48,7 @@ pub fn bind(
         ambiguous_rejects: Vec::new(),
         declared,
         wired,
-        params,
+        names: Names::new(outline),
         diagnostics,
     };
     // Which reject links `rejects_of` takes is known only when all other stages are bound.
@@ -64,8 +65,11 @@ pub fn bind(
         binder.visit(position);
     }
     binder.mark_reject_takers();
-    if !binder.states.contains(&BindState::Failed) && !binder.wired.catalog.allows_unread {
-        binder.check_unread();
+    if !binder.states.contains(&BindState::Failed) {
+        binder.names.untaken_inputs().for_each(|error| binder.diagnostics.add(error));
+        if !binder.wired.catalog.allows_unread {
+            binder.check_unread();
+        }
     }
     binder.wired
 }
@@ -83,17 +87,21 @@ impl JobBinder<'_> {
     fn bind_stage(&mut self, position: usize) -> Option<usize> {
         let config = self.declared[position].config.take()?;
         let inputs = self.find_inputs(position, &*config)?;
+        let named_source = match config.wiring() {
+            Wiring::RejectsOf(source) | Wiring::LossesOf(source) => self.find_source(source),
+            _ => None,
+        };
         let WiredJob { stages, catalog, run_error } = &mut self.wired;
         let links: Vec<Link> =
             inputs.iter().map(|input| stages[input.stage].bound.ports[input.port].link.clone()).collect();
-        let DeclaredStage { name, kind, on_reject, .. } = &self.declared[position];
+        let DeclaredStage { name, kind, on_reject, params, .. } = &self.declared[position];
         let errors_before = self.diagnostics.errors();
-        let params = self.params;
         let diagnostics = &mut *self.diagnostics;
         let mut bound = config.bind(&mut Binder {
             name,
             span: name.span,
             inputs: &links,
+            named_source,
             params,
             catalog,
             diagnostics,
@@ -156,8 +164,9 @@ impl JobBinder<'_> {
         let DeclaredStage { name, kind, from, .. } = &self.declared[position];
         let name = name.clone();
         let kind = *kind;
-        let from = from.clone();
         let wiring = config.wiring();
+        let takes_from = !matches!(wiring, Wiring::Source | Wiring::RejectsOf(_) | Wiring::LossesOf(_));
+        let from = from.clone().or_else(|| takes_from.then(|| self.names.inherited_from(position))?);
         let mut inputs: Vec<Option<Input>> = match (wiring, &from) {
             (Wiring::Source, None) => Vec::new(),
             (Wiring::RejectsOf(source), None) => return self.find_rejects_of(source),
@@ -232,18 +241,10 @@ impl JobBinder<'_> {
         None
     }
 
-    fn position_of(&mut self, stage: &str, written: &Spanned<String>) -> Option<usize> {
-        let names = self.declared.iter().map(|stage| stage.name.as_str());
-        let found = names.clone().position(|name| name == stage);
-        self.diagnostics.keep(found.ok_or_else(|| ConfigError::unknown("stage", stage, names).at(written.span)))
-    }
-
     /// The link that `stage` or `stage.port` names.
     fn find_link(&mut self, written: &Spanned<String>) -> Option<Input> {
-        let (stage, port) =
-            written.split_once('.').map_or((written.as_str(), None), |(stage, port)| (stage, Some(port)));
-        let position = self.position_of(stage, written)?;
-        self.find_port(position, port, written)
+        let NamedLink { position, port } = self.diagnostics.keep(self.names.link(written))?;
+        self.find_port(position, port.as_deref(), written)
     }
 
     /// Finds a port of the declared stage at `position`, which is bound first if need be. `None` asks for its main
@@ -266,7 +267,8 @@ impl JobBinder<'_> {
                 }
                 Some(port) => return Some(Input { stage, port, role: InputRole::Rows }),
                 None if port.is_some() => {
-                    ConfigError::unknown("link", written, links.iter().map(String::as_str)).at(written.span)
+                    let known = links.iter().map(String::as_str).chain(self.names.included_with(position));
+                    ConfigError::unknown("link", written, known).at(written.span)
                 }
                 None if bound.ports.iter().all(|port| port.name == REJECT) => {
                     written.error(format!("`{name}` passes no rows on")).help("name the link to read in `from`")
@@ -278,20 +280,39 @@ impl JobBinder<'_> {
         self.fail(error)
     }
 
-    /// Binds the `read` stage that is `written`, and gives its number among the sources.
-    fn find_source(&mut self, written: &Spanned<String>, help: &str) -> Option<usize> {
-        let position = self.position_of(written, written)?;
-        self.visit(position)?;
-        let source = self.wired.catalog.sources.iter().position(|source| source.name == written.value);
-        source.or_else(|| self.fail(written.error(format!("`{written}` is no read stage")).help(help)))
+    /// Binds the `read` stage that is `written`, and gives its number among the sources. An include stands for the only
+    /// source in it.
+    fn find_source(&mut self, written: &Spanned<String>) -> Option<usize> {
+        let positions = self.diagnostics.keep(self.names.stages(written))?;
+        for position in positions.clone() {
+            self.visit(position);
+        }
+        if self.states[positions.clone()].contains(&BindState::Failed) {
+            return None;
+        }
+        let sources = &self.wired.catalog.sources;
+        let source_of = |stage: &DeclaredStage| sources.iter().position(|source| source.name == stage.name.value);
+        let found: Vec<usize> = self.declared[positions].iter().filter_map(source_of).collect();
+        let error = match found[..] {
+            [source] => return Some(source),
+            [] => written.error(format!("`{written}` is no read stage")).help("name the stage that reads the records"),
+            _ => {
+                let names: Vec<&str> = found.iter().map(|&source| sources[source].name.as_str()).collect();
+                written
+                    .error(format!("`{written}` has several sources"))
+                    .help(format!("name one of {}", listed(&names)))
+            }
+        };
+        self.fail(error)
     }
 
     /// Finds the reject links by which the source that is `written` loses rows. Its own is always among them, so that
     /// their reader outlasts it.
     fn find_losses_of(&mut self, written: &Spanned<String>) -> Option<Vec<Input>> {
-        let source = self.find_source(written, "`of` names the source whose files to answer")?;
+        let source = self.find_source(written)?;
+        let name = &self.wired.catalog.sources[source].name;
         let loss = |(index, stage): (usize, &PlannedStage)| {
-            let port = stage.reject_port().filter(|&port| stage.loses_by(port) || stage.name == written.value)?;
+            let port = stage.reject_port().filter(|&port| stage.loses_by(port) || stage.name == *name)?;
             let input = Input { stage: index, port, role: InputRole::Losses };
             stage.bound.ports[port].link.sources.contains(&source).then_some(input)
         };
@@ -300,7 +321,7 @@ impl JobBinder<'_> {
 
     /// Finds the reject links that `rejects_of` takes for the source that is `written`.
     fn find_rejects_of(&mut self, written: &Spanned<String>) -> Option<Vec<Input>> {
-        let source = self.find_source(written, "`rejects_of` names the source whose records to write")?;
+        let source = self.find_source(written)?;
         let mut links = Vec::new();
         for (index, stage) in self.wired.stages.iter().enumerate() {
             let has_source = |port: &usize| stage.bound.ports[*port].link.sources.contains(&source);

@@ -59,6 +59,8 @@ pub struct Binder<'a> {
     /// The place of the stage's name, for errors that have no better place.
     pub span: Span,
     pub inputs: &'a [Link],
+    /// The number of the source that [`Wiring::RejectsOf`] or [`Wiring::LossesOf`] names.
+    pub named_source: Option<usize>,
     pub params: &'a Params,
     pub catalog: &'a mut Catalog,
     pub diagnostics: &'a mut Diagnostics,

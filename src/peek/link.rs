@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::entry::{Entry, FieldValue};
 use super::printer::Printer;
 use crate::batch::{Batch, Schema};
-use crate::diagnostic::{ConfigError, Result, RunError};
+use crate::diagnostic::{ConfigError, Result, RunError, listed};
 use crate::io::PublishMode;
 use crate::job::{Input, InputRole, Plan, PlannedStage, RejectFate};
 use crate::operator::{BoundStage, ByRow, Emitter, Granularity, NextInput, Operator, RowOperator, Stage};
@@ -17,12 +17,16 @@ pub fn find_link(plan: &Plan, name: &str) -> Result<Input, ConfigError> {
         .flat_map(|stage| (0..plan.stages[stage].bound.ports.len()).map(move |port| rows_of(stage, port)))
         .collect();
     let names: Vec<String> = links.iter().map(|link| plan.stages[link.stage].link_name(link.port)).collect();
+    let resolved = plan.resolve_link_name(name)?;
     let is_named = |(link, full_name): &(&Input, &String)| {
         let stage = &plan.stages[link.stage];
-        *full_name == name || (stage.name == name && stage.bound.main == Some(link.port))
+        **full_name == resolved || (stage.name == resolved && stage.bound.main == Some(link.port))
     };
     let Some((&link, _)) = links.iter().zip(&names).find(is_named) else {
-        return Err(ConfigError::unknown("link", name, names.iter().map(String::as_str)));
+        return Err(match plan.stages.iter().find(|stage| stage.name == resolved) {
+            Some(stage) => no_main_link(plan, stage),
+            None => ConfigError::unknown("link", name, names.iter().map(String::as_str)),
+        });
     };
     let stage = &plan.stages[link.stage];
     if loads_table(stage) && stage.reject_port() == Some(link.port) {
@@ -31,6 +35,18 @@ pub fn find_link(plan: &Plan, name: &str) -> Result<Input, ConfigError> {
         return Err(error.help(format!("--link {} shows the rows that it is given", stage.name)));
     }
     Ok(link)
+}
+
+/// Says which links to look at in place of a stage that has several, or passes no rows on.
+fn no_main_link(plan: &Plan, stage: &PlannedStage) -> ConfigError {
+    let ports = (0..stage.bound.ports.len()).filter(|&port| Some(port) != stage.reject_port());
+    let outputs: Vec<String> = ports.map(|port| stage.link_name(port)).collect();
+    if !outputs.is_empty() {
+        let error = ConfigError::new(format!("`{}` has several links", stage.name));
+        return error.help(format!("give --link one of {}", listed(&outputs)));
+    }
+    let inputs: Vec<String> = stage.inputs.iter().map(|input| plan.stages[input.stage].link_name(input.port)).collect();
+    ConfigError::new(format!("`{}` passes no rows on", stage.name)).help(format!("it reads {}", listed(&inputs)))
 }
 
 pub fn show_link(mut plan: Plan, link: Input, options: &Options, mut printer: Printer) -> Result {

@@ -69,7 +69,7 @@ impl StageConfig for Acknowledge {
     }
 
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<BoundStage> {
-        let source = binder.catalog.sources.iter().position(|source| source.name == self.of.value)?;
+        let source = binder.named_source?;
         let spec = &mut binder.catalog.sources[source];
         spec.is_acknowledged = true;
         let acknowledger = spec.settings.format.acknowledger(self.kind.as_deref().map(String::as_str));

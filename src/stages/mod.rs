@@ -7,6 +7,7 @@ mod column_import;
 mod dedupe;
 mod explode;
 mod funnel;
+mod include;
 mod load;
 mod lookup;
 mod read;
@@ -24,6 +25,7 @@ mod write_original;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
+pub use self::include::Include;
 use crate::config::{self, Item, Node, Params};
 use crate::diagnostic::{ConfigError, Diagnostics, closest};
 use crate::format::key_names;
@@ -50,6 +52,7 @@ pub const STAGE_TYPES: &[StageType] = &[
     StageType::of::<write_original::WriteOriginal>("write_original"),
     StageType::of::<rebuild::Rebuild>("rebuild"),
     StageType::of::<acknowledge::Acknowledge>("acknowledge"),
+    StageType { name: Include::TYPE, load: |_, _, _| None, schema: Include::json_schema },
 ];
 
 /// The keys that every stage has, and that the job reads for it.

@@ -63,9 +63,8 @@ impl StageConfig for Rebuild {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<BoundStage> {
         let mut link = Link::union(binder.inputs);
         link.holds_rejects = self.rejects_of.is_some() || binder.inputs.iter().any(|input| input.holds_rejects);
-        if let Some(name) = &self.rejects_of {
-            let source = binder.catalog.sources.iter().position(|source| source.name == name.value);
-            link.sources = source.into_iter().collect();
+        if let Some(source) = binder.named_source {
+            link.sources = vec![source];
             link.computed = false;
         }
         let keys = TargetKeys { path: &self.path, pgp: self.pgp.as_ref() };

@@ -34,6 +34,7 @@ mod replay;
 mod review;
 mod sandbox;
 mod shards;
+mod sharing;
 mod sql;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod stops;

@@ -178,7 +178,7 @@ fn every_shipped_job_replays_and_delivers_nothing_unmended() {
     sandbox.write("sample_data/merge_by_day/a_20240102_1.csv", "id,n\n1,2\n3,4\n5,6,7\n");
     sandbox.shell(0, "echo 5,someday,North,1,1.00 >> sample_data/parquet/sales.csv");
     // The partner's job needs servers, and is replayed in a test that has them.
-    let is_runnable = |name: &&String| !name.contains(".test.") && *name != "partner.toml";
+    let is_runnable = |name: &&String| name.ends_with(".toml") && !name.contains(".test.") && *name != "partner.toml";
     for name in sandbox.list(&format!("{PROJECT}/stages")).iter().filter(is_runnable) {
         let job = format!("$PROJECT/stages/{name}{}", if name == "nacha.toml" { " -p max_amount=5000" } else { "" });
         sandbox.shell(0, "rm -rf out");

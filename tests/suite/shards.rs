@@ -97,7 +97,8 @@ fn every_shipped_job_gives_the_bytes_of_one_run_on_dirty_input() {
     let jobs = Sandbox::new().list(&format!("{PROJECT}/stages"));
     // These jobs read binary files, to which damage to lines of text means nothing.
     let binary = ["mainframe.toml", "parquet_in.toml", "partner.toml", "price_list.toml"];
-    let reads_text = |name: &&String| !name.ends_with(".test.toml") && !binary.contains(&name.as_str());
+    let reads_text =
+        |name: &&String| name.ends_with(".toml") && !name.ends_with(".test.toml") && !binary.contains(&name.as_str());
     assert_eq!(jobs.iter().filter(reads_text).count(), SHIPPED.len());
     for (job, input) in SHIPPED {
         let values = (1..=16_usize, 1..4_usize, damages(), any::<Index>(), tunings());

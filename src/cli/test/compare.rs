@@ -89,11 +89,18 @@ fn difference(what: &str, expected: &str, found: &str) -> String {
 fn check_report(prefix: &str, expected: &toml::Table, report: &serde_json::Value, mismatches: &mut Vec<String>) {
     for (key, expected) in expected {
         let path = format!("{prefix}{key}");
-        let found = report.pointer(&format!("/{}", path.replace('.', "/"))).unwrap_or(&serde_json::Value::Null);
+        let found = field_at(report, &path).unwrap_or(&serde_json::Value::Null);
         match expected {
             toml::Value::Table(inner) => check_report(&format!("{path}."), inner, report, mismatches),
             _ if serde_json::to_value(expected).is_ok_and(|expected| expected == *found) => {}
             _ => mismatches.push(format!("the report's {path} is {found}, not {expected}")),
         }
     }
+}
+
+/// Follows keys that are joined by dots. A key may hold dots itself, as the name of an included stage does.
+fn field_at<'a>(value: &'a serde_json::Value, path: &str) -> Option<&'a serde_json::Value> {
+    let field = |key: &str| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?));
+    field(path)
+        .or_else(|| path.match_indices('.').find_map(|(dot, _)| field_at(field(&path[..dot])?, &path[dot + 1..])))
 }

@@ -1,74 +1,90 @@
-//! Finds the parameters that are secrets by where their values go, whatever they are called.
+//! Finds the parameters that are secrets by where their values go, whatever they are called. A value is followed through
+//! the parameters of includes.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::scope::{Definition, Scope};
 use crate::config::{Item, Node, Params};
 use crate::diagnostic::{is_secret, keep_secret, password_ranges};
 use crate::job::servers;
 
-/// The secrets of a job. A name here is that of a parameter, or `env:NAME`.
+/// The secrets of a job.
 pub struct Secrets<'a> {
-    params: &'a Params,
-    /// The parameters whose values were written in a file, and so may refer to others, each with that text.
-    written: &'a [(&'a str, &'a str)],
-    names: BTreeSet<String>,
+    scopes: &'a [Scope],
+    secret: BTreeSet<Parameter>,
     /// What the stages refer to, other than as a `password` or a `passphrase`.
-    used: BTreeSet<String>,
+    used: BTreeSet<Parameter>,
 }
+
+/// A parameter of one scope, or `env:NAME`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Parameter {
+    scope: usize,
+    name: String,
+}
+
+impl Parameter {
+    fn of_job(name: &str) -> Parameter {
+        Parameter { scope: Scope::JOB, name: name.to_owned() }
+    }
+}
+
+/// All of a value, as a range of its bytes.
+const WHOLE: Range<usize> = 0..usize::MAX;
 
 impl<'a> Secrets<'a> {
     /// Finds the secrets, and has each one masked in all later messages.
-    pub fn find(
-        job: &Node,
-        notify: Option<&Node>,
-        params: &'a Params,
-        written: &'a [(&'a str, &'a str)],
-    ) -> Secrets<'a> {
-        let mut secrets = Secrets { params, written, names: BTreeSet::new(), used: BTreeSet::new() };
+    pub fn find(job: &Node, notify: Option<&Node>, scopes: &'a [Scope]) -> Secrets<'a> {
+        let mut secrets = Secrets { scopes, secret: BTreeSet::new(), used: BTreeSet::new() };
         if let Some(node) = notify {
-            secrets.visit("notify", node);
+            secrets.visit("notify", node, Scope::JOB);
         }
         if let Some(Item::List(servers)) = job.get(servers::KEY).map(|node| &node.value) {
             for node in
                 servers.iter().flat_map(|server| ["password", "passphrase"].map(|key| server.get(key))).flatten()
             {
-                secrets.visit("password", node);
+                secrets.visit("password", node, Scope::JOB);
             }
         }
         secrets.used.clear();
-        if let Some(node) = job.get("stage") {
-            secrets.visit("stage", node);
+        for (index, scope) in scopes.iter().enumerate() {
+            scope.tables.iter().for_each(|table| secrets.visit("stage", table, index));
+            // What an include gives to a parameter with the name of a secret is a secret too.
+            let given = scope.definitions.iter().filter(|definition| definition.scope != index);
+            for definition in given.filter(|definition| is_secret(&definition.name, "")) {
+                secrets.mark(&definition.text, definition.scope, 0, &WHOLE, &mut BTreeSet::new());
+            }
         }
         secrets
     }
 
-    /// Whether a parameter is a secret, or is made from one.
+    /// Whether a parameter of the job is a secret, or is made from one.
     pub fn contains(&self, name: &str) -> bool {
         let mut parts = BTreeSet::new();
-        self.add_with_parts(name.to_owned(), &mut parts);
-        parts.iter().any(|part| self.names.contains(part) || is_secret(part, &self.value(part)))
+        self.add_with_parts(Parameter::of_job(name), &mut parts);
+        parts.iter().any(|part| self.secret.contains(part) || is_secret(&part.name, &self.value(part)))
     }
 
-    /// Whether a parameter can change what a run delivers, or where to.
+    /// Whether a parameter of the job can change what a run delivers, or where to.
     pub fn is_used(&self, name: &str) -> bool {
-        self.used.contains(name)
+        self.used.contains(&Parameter::of_job(name))
     }
 
-    fn visit(&mut self, key: &str, node: &Node) {
+    fn visit(&mut self, key: &str, node: &Node, scope: usize) {
         match &node.value {
-            Item::Table(entries) => entries.iter().for_each(|(key, node)| self.visit(key, node)),
-            Item::List(nodes) => nodes.iter().for_each(|node| self.visit(key, node)),
+            Item::Table(entries) => entries.iter().for_each(|(key, node)| self.visit(key, node, scope)),
+            Item::List(nodes) => nodes.iter().for_each(|node| self.visit(key, node, scope)),
             Item::Text(text) if key == "password" || key == "passphrase" => {
-                self.mark(text, 0, &(0..usize::MAX), &mut Vec::new())
+                self.mark(text, scope, 0, &WHOLE, &mut BTreeSet::new());
             }
             Item::Text(text) => {
                 if key == "url" {
-                    self.visit_url(text);
+                    self.visit_url(text, scope);
                 }
                 let mut used = std::mem::take(&mut self.used);
-                for (name, _) in self.references(text) {
-                    self.add_with_parts(name, &mut used);
+                for (parameter, _) in self.references(text, scope) {
+                    self.add_with_parts(parameter, &mut used);
                 }
                 self.used = used;
             }
@@ -78,60 +94,79 @@ impl<'a> Secrets<'a> {
 
     /// Marks what fills the password of a URL, or the whole URL. A host, a database's name and a SQLite file are in
     /// every report, so what fills only those is no secret.
-    fn visit_url(&mut self, text: &str) {
-        let url = Params::fill_with(text, |name| Ok(self.value(name))).unwrap_or_default();
+    fn visit_url(&mut self, text: &str, scope: usize) {
+        let params = &self.scopes[scope].params;
+        let url = Params::fill_with(text, |name| Ok(params.value(name).unwrap_or_default())).unwrap_or_default();
         if url.trim_start().to_lowercase().starts_with("sqlite") {
             return;
         }
         for password in password_ranges(&url) {
             keep_secret(&url[password.clone()], "***");
-            self.mark(text, 0, &password, &mut Vec::new());
+            self.mark(text, scope, 0, &password, &mut BTreeSet::new());
         }
-        let whole = self
-            .references(text)
-            .into_iter()
-            .filter(|(_, range)| range.start == 0 && url[range.clone()].contains([':', '=']));
-        self.names.extend(whole.map(|(name, _)| name));
+        self.mark_whole_url(text, scope);
+    }
+
+    /// Marks the parameter that a URL starts with if it holds more than a name, and likewise what an include gives it.
+    fn mark_whole_url(&mut self, text: &str, scope: usize) {
+        for (parameter, range) in self.references(text, scope) {
+            if range.start == 0 && self.value(&parameter).contains([':', '=']) {
+                if let Some(given) = self.definition(&parameter).filter(|definition| definition.scope != scope) {
+                    self.mark_whole_url(&given.text, given.scope);
+                }
+                self.secret.insert(parameter);
+            }
+        }
     }
 
     /// Marks as secret each reference in `text` that overlaps the byte range `secret` of the whole value. `text` begins
     /// at `offset` in that value.
-    fn mark(&mut self, text: &str, offset: usize, secret: &Range<usize>, resolving: &mut Vec<String>) {
-        for (name, range) in self.references(text) {
+    fn mark(
+        &mut self,
+        text: &str,
+        scope: usize,
+        offset: usize,
+        secret: &Range<usize>,
+        resolving: &mut BTreeSet<Parameter>,
+    ) {
+        for (parameter, range) in self.references(text, scope) {
             let start = offset + range.start;
             let end = offset + range.end;
-            if end <= secret.start || secret.end <= start || resolving.contains(&name) {
+            if end <= secret.start || secret.end <= start || resolving.contains(&parameter) {
                 continue;
             }
-            keep_secret(&self.value(&name), &format!("${{{name}}}"));
-            self.names.insert(name.clone());
-            if let Some(text) = self.text_of(&name) {
-                resolving.push(name);
-                self.mark(text, start, secret, resolving);
-                resolving.pop();
+            keep_secret(&self.value(&parameter), &format!("${{{}}}", parameter.name));
+            self.secret.insert(parameter.clone());
+            if let Some(definition) = self.definition(&parameter) {
+                resolving.insert(parameter.clone());
+                self.mark(&definition.text, definition.scope, start, secret, resolving);
+                resolving.remove(&parameter);
             }
         }
     }
 
-    fn add_with_parts(&self, name: String, names: &mut BTreeSet<String>) {
-        let text = self.text_of(&name).unwrap_or_default();
-        if names.insert(name) {
-            for (part, _) in self.references(text) {
-                self.add_with_parts(part, names);
+    fn add_with_parts(&self, parameter: Parameter, parameters: &mut BTreeSet<Parameter>) {
+        let definition = self.definition(&parameter);
+        if parameters.insert(parameter)
+            && let Some(definition) = definition
+        {
+            for (part, _) in self.references(&definition.text, definition.scope) {
+                self.add_with_parts(part, parameters);
             }
         }
     }
 
-    fn references(&self, text: &str) -> Vec<(String, Range<usize>)> {
-        Params::references(text, |name| self.value(name))
+    fn references(&self, text: &str, scope: usize) -> Vec<(Parameter, Range<usize>)> {
+        let references = Params::references(text, |name| self.scopes[scope].params.value(name).unwrap_or_default());
+        references.into_iter().map(|(name, range)| (Parameter { scope, name }, range)).collect()
     }
 
-    fn text_of(&self, name: &str) -> Option<&'a str> {
-        self.written.iter().find(|(written, _)| *written == name).map(|(_, text)| *text)
+    fn definition(&self, parameter: &Parameter) -> Option<&'a Definition> {
+        self.scopes[parameter.scope].definitions.iter().find(|definition| definition.name == parameter.name)
     }
 
     /// Returns an empty value for an unknown name, which is reported when the job is bound.
-    fn value(&self, name: &str) -> String {
-        self.params.value(name).unwrap_or_default()
+    fn value(&self, parameter: &Parameter) -> String {
+        self.scopes[parameter.scope].params.value(&parameter.name).unwrap_or_default()
     }
 }

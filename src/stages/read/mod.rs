@@ -59,9 +59,9 @@ struct Read {
     format: Option<Spanned<String>>,
     /// The keys that [decrypt the files and verify their signatures](encryption.md).
     pgp: Option<Spanned<ReadPgp>>,
-    /// The columns of a file with one kind of record.
+    /// The columns of a file with one kind of record, or a [shared layout](sharing.md#layouts) that has them.
     columns: Option<Spanned<Vec<Declaration>>>,
-    /// The record types of a file with several.
+    /// The record types of a file with several, or a [shared layout](sharing.md#layouts) that has them.
     record: Option<Spanned<Vec<RecordConfig>>>,
     /// Gives each file the dialect and column mapping of its sender.
     formats: Option<FormatsKey>,

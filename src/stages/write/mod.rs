@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::run::{FileSink, SinkPlan};
 use super::load_with_format;
 use crate::batch::value_format::ValueFormat;
-use crate::batch::{ColumnRef, Schema};
+use crate::batch::{ColumnRef, Schema, Type};
 use crate::config::{Node, Params, ShortOrLong};
 use crate::diagnostic::{ConfigError, Diagnostics, Spanned};
 use crate::format::{Direction, Encoder, FormatKeys, WriteFormat, extension};
@@ -46,9 +46,10 @@ struct Write {
     /// The file, a [URL](remote.md), or `-` for standard output. `{column}` gives a file for each value. `.gz`, `.zst` and [`.zip`](archives.md) are packed.
     path: Spanned<String>,
     /// The columns to write. Each is a name, `"a AS b"`, `"*"` or a table. The default is `"*"`, which stands for all
-    /// columns but captures and `@` columns.
+    /// columns but captures and `@` columns. The key may also name a [shared layout](sharing.md#layouts).
     columns: Option<Spanned<Vec<Spanned<ShortOrLong<WrittenColumn>>>>>,
-    /// In place of `columns`: [record types](layouts.md#writing-a-hierarchy), whose fields are the input's columns.
+    /// In place of `columns`: [record types](layouts.md#writing-a-hierarchy), whose fields are the input's columns,
+    /// or a [shared layout](sharing.md#layouts) that has them.
     record: Option<Spanned<Vec<RecordConfig>>>,
     /// The format of the file. Unless given, the key `fixed` or `copybook` chooses it, or else the path's
     /// [extension](reading.md#formats) does.
@@ -69,6 +70,9 @@ struct WrittenColumn {
     name: Spanned<String>,
     /// The input's column, if that has another name.
     from: Option<Spanned<String>>,
+    /// The type that a reader of the file expects. The job is refused if the input's column does not fit it.
+    #[serde(rename = "type")]
+    kind: Option<Spanned<String>>,
     /// The format of the column's dates or numbers.
     format: Option<Spanned<String>>,
     /// The column's first and last position at fixed width, counted from 1, as in `"30-39"`.
@@ -231,6 +235,7 @@ impl Write {
         let short = |name, from| WrittenColumn {
             name,
             from: Some(from),
+            kind: None,
             format: None,
             at: None,
             implied: false,
@@ -255,10 +260,26 @@ impl Write {
 impl WrittenColumn {
     fn bind(&self, schema: &Schema, addressing: &dyn Addressing) -> Result<(ColumnRef, FieldSpec), ConfigError> {
         let source = self.from.as_ref().unwrap_or(&self.name).parse(|name| schema.find(name.trim()))?;
+        self.check_type(schema.field(source).kind)?;
         let value_format =
             declaration::value_format(schema.field(source).kind, self.format.as_ref(), self.implied, ValueFormat::new)?;
         let value_format = declaration::with_sign(value_format, self.sign)?;
         let (at, fill) = declaration::place(&self.name, self.at.as_ref(), self.fill.as_ref(), addressing)?;
         Ok((source, FieldSpec { value_format, at, fill, ..FieldSpec::text(&self.name) }))
+    }
+
+    /// Checks that values of the type `found` would read back as the stated type.
+    fn check_type(&self, found: Type) -> Result<(), ConfigError> {
+        let Some(written) = &self.kind else { return Ok(()) };
+        let stated = written.parse(|name| Type::parse(name.trim().trim_end_matches('?')))?;
+        // Without a point, other decimal places would be read as another number.
+        let is_wider =
+            matches!((stated, found), (Type::Decimal(_), Type::Int) | (Type::Decimal(None), Type::Decimal(_)));
+        if stated == found || stated.is_text() || (is_wider && !self.implied) {
+            return Ok(());
+        }
+        let name = self.from.as_ref().unwrap_or(&self.name);
+        let error = written.error(format!("`{name}` is {found}, and is to be written as {stated}"));
+        Err(error.help(format!("convert it in a transform, with CAST({name} AS {stated})")))
     }
 }

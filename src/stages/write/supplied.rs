@@ -53,15 +53,15 @@ fn bind_field(
 ) -> Result<(ColumnRef, FieldSpec), ConfigError> {
     let LongColumn { name, from, format: picture, implied, sign, fill, at, position, .. } = LongColumn::of(field);
     let from = if let Some(Locator::Name(from)) = from { Some(field.with(from)) } else { None };
-    let column = WrittenColumn { name: field.with(name), from, format: picture, at, implied, sign, fill };
+    let column = WrittenColumn { name: field.with(name), from, kind: None, format: picture, at, implied, sign, fill };
     let (source, spec) = column.bind(&binder.input().schema, format.addressing())?;
     Ok((source, FieldSpec { from: position.map(Locator::Position), ..spec }))
 }
 
 impl WrittenColumn {
     fn declaration(self) -> Declaration {
-        let WrittenColumn { name: Spanned { value: name, span }, from, format, at, implied, sign, fill } = self;
+        let WrittenColumn { name: Spanned { value: name, span }, from, kind, format, at, implied, sign, fill } = self;
         let from = from.map(|from| Locator::Name(from.value));
-        LongColumn { name, from, format, at, implied, sign, fill, ..LongColumn::default() }.declared_at(span)
+        LongColumn { name, kind, from, format, at, implied, sign, fill, ..LongColumn::default() }.declared_at(span)
     }
 }
