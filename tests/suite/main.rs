@@ -33,6 +33,7 @@ mod remote;
 mod replay;
 mod review;
 mod sandbox;
+mod sequences;
 mod shards;
 mod sharing;
 mod sql;
