@@ -33,7 +33,9 @@ mod remote;
 mod replay;
 mod review;
 mod sandbox;
+mod sequences;
 mod shards;
+mod sharing;
 mod sql;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod stops;
