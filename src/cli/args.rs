@@ -185,8 +185,8 @@ pub struct Resources {
     /// What a packed file may unpack to, even if that is more than 500 times its size [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = size, env = "STAGERUN_MAX_UNPACKED")]
     max_unpacked: Option<usize>,
-    /// How many threads share the splitting, converting and formatting. With 1, each stage does its own
-    /// [default: the cores, up to 8, if there are more than 2]
+    /// How many threads share the work of the stages. With 1, each stage does all its own
+    /// [default: the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256), env = "STAGERUN_THREADS")]
     threads: Option<u16>,
     // These two flags exist for the tests, which vary them to show that no output depends on them.

@@ -185,19 +185,44 @@ impl Aggregate {
         !self.grows() && self.input_kind() != Type::Float
     }
 
+    /// Whether a null counts as one of its values.
+    pub fn takes_nulls(&self) -> bool {
+        matches!(self.function, AggregateFunction::First | AggregateFunction::Last)
+    }
+
+    /// Adds a value that stands for `count` values. For more than one, it must be their [partial](Self::partial) total.
+    #[inline]
+    pub fn add_many(&self, total: &mut Accumulator, value: Value<'_>, count: u64) {
+        if count > 0 {
+            let count = total.count + count;
+            self.add(total, value);
+            total.count = count;
+        }
+    }
+
     /// Merges into `total` the partial total of the rows that follow.
     pub fn join(&self, total: &mut Accumulator, later: &Accumulator) {
-        let count = total.count + later.count;
-        if later.count > 0 {
-            self.add(total, later.held.get());
-        }
-        total.count = count;
+        self.add_many(total, later.held.get(), later.count);
         total.overflowed |= later.overflowed;
+    }
+
+    /// Returns the number of values so far, and one of the [partial kind](Self::partial_kind) that stands for them all.
+    pub fn partial<'a>(&self, total: &'a Accumulator) -> Result<(u64, Value<'a>), EvalError> {
+        if total.overflowed { Err(self.too_large()) } else { Ok((total.count, total.held.get())) }
+    }
+
+    pub fn partial_kind(&self) -> Type {
+        let adds_up = matches!(self.function, AggregateFunction::Sum | AggregateFunction::Avg);
+        if adds_up && self.input_kind() != Type::Float { Type::Decimal(None) } else { self.input_kind() }
+    }
+
+    fn too_large(&self) -> EvalError {
+        EvalError::from(format!("the total is too large for {}", self.kind))
     }
 
     /// Returns a total's final value. Over no values, a count is 0 and any other total is null.
     pub fn result<'a>(&self, total: &'a Accumulator) -> Result<Value<'a>, EvalError> {
-        let too_large = || EvalError::from(format!("the total is too large for {}", self.kind));
+        let too_large = || self.too_large();
         match (self.function, total.held.get()) {
             (AggregateFunction::Count, _) => Ok(Value::Int(total.count as i64)),
             (_, Value::Float(float)) if !float.is_finite() => Err(too_large()),

@@ -8,6 +8,7 @@ use super::decoder::{Advice, Decoded, Decoder};
 use super::embedded::Occurrence;
 use super::record_types::RecordTypes;
 use super::repeat::Repeated;
+use super::totals::ChunkSums;
 use super::tree::UNKNOWN;
 use crate::batch::{Batch, Chunk, Column, Placement, Record, RecordTypeId, Rejects, Type};
 use crate::diagnostic::Result;
@@ -21,6 +22,8 @@ pub struct DecodedChunk {
     pub(super) by_type: Vec<RecordsOfType>,
     /// The reasons, by record index. A header carried over from an earlier chunk gets its reasons again.
     pub rejects: Rejects,
+    /// For each type of trailer, what has been [added up](Self::add_up_controls) for its controls.
+    pub(super) sums: Vec<Option<ChunkSums>>,
 }
 
 /// The decoded records of one type.
@@ -63,6 +66,7 @@ impl DecodedChunk {
             new: records.new.clone(),
             by_type: types.types.iter().map(|_| RecordsOfType::default()).collect(),
             rejects,
+            sums: Vec::new(),
         };
         // Parents are decoded first, because a record under a rejected parent is rejected for that before its fields
         // are read.

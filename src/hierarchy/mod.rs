@@ -31,6 +31,7 @@ pub mod totals;
 pub mod trailers;
 pub mod tree;
 pub mod validator;
+pub mod verdicts;
 
 /// The most bytes in one record.
 pub const MAX_RECORD: usize = crate::batch::Text::MAX_BYTES;

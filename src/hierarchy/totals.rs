@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::chunk::RecordChunk;
 use super::controls::{Check, Controls, Total};
 use super::decoded::DecodedChunk;
+use super::record_types::RecordLayout;
 use super::tree::SKIPPED;
 use crate::batch::{Batch, Column, ColumnRef, Decimal, NO_PARENT, Rejects, Type, Value};
 use crate::diagnostic::Result;
@@ -31,6 +32,29 @@ struct Sum {
     spoilt_by: Option<u64>,
 }
 
+/// What the records of one chunk add up to, for each of its groups of one type.
+pub struct ChunkSums {
+    /// The line of each group's header.
+    header_lines: Vec<u64>,
+    line_counts: Vec<i64>,
+    /// The totals of each group, one after another.
+    sums: Vec<Sum>,
+    /// For each record, the position of its group.
+    group_of: Vec<u32>,
+}
+
+impl DecodedChunk {
+    /// Adds up the chunk for those controls that do not depend on the order of additions, which any thread can do.
+    pub fn add_up_controls(&mut self, records: &RecordChunk) -> Result {
+        let add_up = |layout: &RecordLayout| {
+            let controls = layout.controls.as_ref().filter(|controls| controls.is_mergeable());
+            controls.map(|controls| controls.add_up(&Sums::default(), records, self, u64::MAX)).transpose()
+        };
+        self.sums = self.types.types.iter().map(add_up).collect::<Result<_>>()?;
+        Ok(())
+    }
+}
+
 /// What a chunk's trailers of one type should say.
 pub struct Computed {
     /// The positions of the trailers among the chunk's records of their type.
@@ -47,20 +71,12 @@ impl Controls {
         sums.lines += later.lines;
         for ((total, sum), more) in self.totals.iter().zip(&mut sums.totals).zip(&later.totals) {
             total.aggregate.join(&mut sum.accumulator, &more.accumulator);
-            sum.spoilt_by = sum.spoilt_by.or(more.spoilt_by);
+            sum.spoilt_by = sum.spoilt_by.into_iter().chain(more.spoilt_by).min();
         }
     }
 
-    /// Adds up the records of a chunk that stand above the line `until`. `open` holds the sums of the group that
-    /// earlier chunks left open, and is updated for the next chunk. `open_headers` are those whose groups go on there.
-    pub fn compute(
-        &self,
-        open: &mut Sums,
-        records: &RecordChunk,
-        decoded: &DecodedChunk,
-        until: u64,
-        open_headers: &[u32],
-    ) -> Result<Computed> {
+    /// Adds the records of a chunk that stand above the line `until` to the sums of the group that is `open`.
+    fn add_up(&self, open: &Sums, records: &RecordChunk, decoded: &DecodedChunk, until: u64) -> Result<ChunkSums> {
         let table = &records.chunk.records[..];
         let lines: Vec<u64> = self.header.map_or(vec![0], |header| {
             decoded.records(header).indices.iter().map(|&index| table[index as usize].line).collect()
@@ -87,6 +103,35 @@ impl Controls {
                     .filter(|&group| group != NO_GROUP)
                     .map(|group| group as usize * width + number)
             })?;
+        }
+        Ok(ChunkSums { header_lines: lines, line_counts, sums, group_of })
+    }
+
+    /// Computes the controls of the groups that end in a chunk, from its records above the line `until`. `open` holds
+    /// the sums of the group that earlier chunks left open, and is updated for the next chunk. `open_headers` are those
+    /// whose groups go on there.
+    pub fn compute(
+        &self,
+        open: &mut Sums,
+        records: &RecordChunk,
+        decoded: &DecodedChunk,
+        until: u64,
+        open_headers: &[u32],
+    ) -> Result<Computed> {
+        let table = &records.chunk.records[..];
+        let width = self.totals.len();
+        let added_ahead = decoded.sums.get(usize::from(self.trailer)).and_then(Option::as_ref);
+        let ChunkSums { header_lines: lines, line_counts, sums, group_of } = match added_ahead {
+            Some(added) => added,
+            None => &self.add_up(open, records, decoded, until)?,
+        };
+        let mut line_counts = line_counts.clone();
+        let mut sums = sums.clone();
+        if let Some(group) = lines.iter().position(|&line| line == open.group).filter(|_| added_ahead.is_some()) {
+            let totals = &mut sums[group * width..][..width];
+            self.join(open, &Sums { group: open.group, lines: line_counts[group], totals: totals.to_vec() });
+            line_counts[group] = open.lines;
+            totals.clone_from_slice(&open.totals);
         }
         if let Some((last, &group)) = lines.iter().enumerate().max_by_key(|&(_, line)| line) {
             *open = Sums { group, lines: line_counts[last], totals: sums[last * width..][..width].to_vec() };

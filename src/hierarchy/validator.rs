@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::chunk::RecordChunk;
 use super::companion;
 use super::decoded::DecodedChunk;
@@ -12,6 +10,7 @@ use super::record_types::{OnMismatch, RecordTypes};
 use super::stack::{Breach, BreachKind, GroupEvents};
 use super::totals::{Sums, agree};
 use super::tree::{RecordType, SKIPPED};
+use super::verdicts::{ChunkVerdicts, Verdict, Verdicts};
 use crate::batch::{Files, Placement, Record, RecordMark, RecordTypeId, Rejects, SourceFile, code};
 use crate::diagnostic::{Result, RunError, counted, quoted, shown_reason};
 
@@ -19,20 +18,6 @@ use crate::diagnostic::{Result, RunError, counted, quoted, shown_reason};
 const MAX_WARNINGS: u64 = 10;
 /// The longest control that a message quotes.
 const MAX_QUOTED_FORMULA: usize = 80;
-
-/// Why a group is rejected.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Verdict {
-    /// The line of the record at fault, or 0 if there is none.
-    line: u64,
-    code: String,
-    field: String,
-    value: String,
-    pub message: String,
-}
-
-/// The verdicts on each group, by the line of its header. Line 0 stands for the whole file.
-pub type Verdicts = BTreeMap<u64, Vec<Verdict>>;
 
 /// The groups that reach into other pieces of a file: the file itself, and the groups of the file's headers. A shard only
 /// adds them up, and the merge validates them.
@@ -44,7 +29,7 @@ pub struct SharedGroups {
 }
 
 /// Validates the groups of one file. Each chunk goes to [`add`](Self::add), in order, and then to
-/// [`apply_verdicts`](Self::apply_verdicts) once the groups of its records have ended.
+/// [`verdicts_on`](Self::verdicts_on) once the groups of its records have ended.
 pub struct GroupValidator {
     types: Arc<RecordTypes>,
     files: Files,
@@ -330,61 +315,14 @@ impl GroupValidator {
         Ok(())
     }
 
-    /// Rejects the records of a chunk whose groups have a verdict. Chunks must come in order.
-    pub fn apply_verdicts(&mut self, records: &RecordChunk, rejects: &mut Rejects) {
-        let Some(last) = records.new.clone().last().map(|index| records.chunk.record(index).line) else { return };
-        // A header that this chunk lacks is in no later one.
-        self.verdicts.retain(|&group, _| group == 0 || group > last || records.index_of(group).is_some());
-        if self.verdicts.range(..=last).next().is_none() {
-            return;
+    /// Returns the verdicts on the groups of a chunk. Chunks must come in order.
+    pub fn verdicts_on(&mut self, records: &RecordChunk) -> ChunkVerdicts {
+        let mut verdicts = Verdicts::new();
+        if let Some(last) = records.new.clone().last().map(|index| records.chunk.record(index).line) {
+            // A header that this chunk lacks is in no later one.
+            self.verdicts.retain(|&group, _| group == 0 || group > last || records.index_of(group).is_some());
+            verdicts.extend(self.verdicts.range(..=last).map(|(&group, verdicts)| (group, verdicts.clone())));
         }
-        // For each record, the innermost rejected group that it is in, and that group's first verdict.
-        let mut rejected_with: Vec<Option<(u64, &Verdict)>> = vec![None; records.chunk.records.len()];
-        let first_on =
-            |group: u64| Some((group, self.verdicts.get(&group)?.iter().min_by_key(|verdict| verdict.line)?));
-        for index in records.in_order() {
-            let record = records.chunk.record(index);
-            let outer = rejected_with.get(record.parent as usize).copied().unwrap_or_else(|| first_on(0));
-            rejected_with[index as usize] = first_on(record.line).or(outer);
-            let Some((group, cause)) =
-                rejected_with[index as usize].filter(|_| record.kind != SKIPPED && !rejects.has(index))
-            else {
-                continue;
-            };
-            let groups = [record.line, records.chunk.parent_line(record)]
-                .into_iter()
-                .filter_map(|group| self.verdicts.get(&group));
-            for verdict in
-                groups.flatten().filter(|verdict| [0, record.line].contains(&verdict.line) && !verdict.code.is_empty())
-            {
-                rejects.add(index, &verdict.code, &verdict.field, verdict.value.as_bytes(), &verdict.message);
-            }
-            if !rejects.has(index) {
-                let whole = if group == 0 {
-                    "the file".to_owned()
-                } else {
-                    format!("the group from line {}", self.file().source_line(group))
-                };
-                let at_fault = if cause.line == 0 {
-                    "its trailer".to_owned()
-                } else {
-                    format!("line {}", self.file().source_line(cause.line))
-                };
-                rejects.add(
-                    index,
-                    code::GROUP_REJECTED,
-                    "",
-                    b"",
-                    &format!("{whole} is rejected as a whole; see {at_fault}"),
-                );
-            }
-        }
-    }
-}
-
-impl Verdict {
-    /// An empty `code` means that the record on `line` already has a reason.
-    fn on(line: u64, code: &str, message: String) -> Verdict {
-        Verdict { line, code: code.to_owned(), field: String::new(), value: String::new(), message }
+        ChunkVerdicts { verdicts, files: self.files.clone(), file: self.file }
     }
 }

@@ -4,12 +4,13 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
 
 use super::byte_stream::Metered;
+use super::gzip::GzipWriter;
 use super::layers::{self, has_archive_name, has_pgp_extension};
 use super::unpacking::Limited;
 use super::{Meter, raw};
+use crate::workers::Workers;
 
 pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
@@ -68,15 +69,15 @@ pub fn split_extensions(name: &str) -> (&str, &str) {
 
 pub enum Compressor<W: Write> {
     Plain(W),
-    Gzip(GzEncoder<W>),
+    Gzip(GzipWriter<W>),
     Zstd(zstd::Encoder<'static, W>),
 }
 
 impl<W: Write> Compressor<W> {
-    pub fn new(path: &Path, out: W) -> io::Result<Compressor<W>> {
+    pub fn new(path: &Path, out: W, workers: &Workers) -> io::Result<Compressor<W>> {
         let path = &layers::without_pgp_extension(path);
         Ok(if has_extension(path, "gz") {
-            Compressor::Gzip(GzEncoder::new(out, flate2::Compression::default()))
+            Compressor::Gzip(GzipWriter::new(out, workers)?)
         } else if has_extension(path, "zst") {
             let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
             encoder.include_checksum(true)?;

@@ -19,6 +19,7 @@ use super::sync_batch::SyncBatch;
 use super::{Digest, Hasher, OutputRole, PublishMode, Publisher, is_stream};
 use crate::diagnostic::{IoContext, Result, RunError};
 use crate::store::{Block, Spool, Store};
+use crate::workers::Workers;
 
 const MAX_OPEN: usize = 8;
 const FLUSH_BYTES: usize = 64 << 10;
@@ -115,7 +116,7 @@ impl Outputs {
         };
         // Opening a pipe waits for its reader, so that is left until there is something to write.
         if self.outputs.len() < MAX_OPEN && claim.is_some() {
-            output.file = Some(output.take_file(&self.publisher)?);
+            output.file = Some(output.take_file(&self.publisher, &self.spool.store().workers)?);
         }
         self.outputs.push(output);
         Ok(OutputId(self.outputs.len() - 1))
@@ -133,7 +134,7 @@ impl Outputs {
             return if self.buffered > self.max_buffered { self.spill() } else { Ok(()) };
         }
         if output.buffer.len() >= FLUSH_BYTES {
-            let file = output.take_file(&self.publisher)?;
+            let file = output.take_file(&self.publisher, &self.spool.store().workers)?;
             output.file.insert(file).write_all(&output.buffer).cannot("write", output.shown())?;
             output.buffer.clear();
         }
@@ -196,7 +197,7 @@ impl Outputs {
         }
         let mut synced = SyncBatch::default();
         for mut output in self.outputs.drain(..).filter(|output| !output.is_withdrawn) {
-            let mut file = output.take_file(&self.publisher)?;
+            let mut file = output.take_file(&self.publisher, &self.spool.store().workers)?;
             for block in std::mem::take(&mut output.spooled) {
                 file.write_all(&self.spool.take(block)?).cannot("write", output.shown())?;
             }
@@ -220,14 +221,14 @@ impl Output {
         stream_name(&self.path)
     }
 
-    fn take_file(&mut self, publisher: &Publisher) -> Result<Box<OpenOutput>> {
+    fn take_file(&mut self, publisher: &Publisher, workers: &Workers) -> Result<Box<OpenOutput>> {
         let file = match (self.file.take(), self.claim) {
             (Some(file), _) => return Ok(file),
             (None, Some(claim)) => Ok(publisher.create_writer(claim)?),
             (None, None) => publisher.open_stream(&self.path),
         };
         let file = file.and_then(|file| file.encrypted(self.encryption.as_ref(), &self.path));
-        let file = file.and_then(|file| Compressor::new(&self.path, file)).cannot("write", self.shown())?;
+        let file = file.and_then(|file| Compressor::new(&self.path, file, workers)).cannot("write", self.shown())?;
         Ok(Box::new(OpenOutput { file, hasher: Hasher::default() }))
     }
 }

@@ -20,8 +20,6 @@ pub struct Link {
     pub computed: bool,
     /// Whether its rows are rejects that stay rejects, so that writing them delivers nothing.
     pub holds_rejects: bool,
-    /// Whether its rows are the changes between two snapshots, and say which they are in the column `change`.
-    pub holds_changes: bool,
     /// The keys by which its rows are sorted.
     pub order: Vec<SortKey>,
 }
@@ -63,8 +61,7 @@ impl Link {
         let schema = Schema { fields: Vec::new(), rejected: links.iter().any(|link| link.schema.rejected) };
         let computed = links.iter().any(|link| link.computed);
         let holds_rejects = !links.is_empty() && links.iter().all(|link| link.holds_rejects);
-        let holds_changes = !links.is_empty() && links.iter().all(|link| link.holds_changes);
-        Link { schema, sources, references, computed, holds_rejects, holds_changes, order: Vec::new() }
+        Link { schema, sources, references, computed, holds_rejects, order: Vec::new() }
     }
 }
 

@@ -36,7 +36,7 @@ pub use fate::Fate;
 pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
 pub use shuffled::ShuffledInput;
-pub use sink::{Encoded, Sink};
+pub use sink::{BatchEncoder, Encoded, Sink};
 pub use source::{AnySource, Preview, Source, Split};
 pub use source_spec::{FileState, ReadSettings, SourceSpec};
 pub use steps::Steps;
@@ -53,7 +53,7 @@ use crate::format::piece::Share;
 use crate::io::compression::is_empty_file;
 use crate::io::{ControlNumbers, Numbering, Outputs, PublishMode, Publisher};
 use crate::receipts::{Admission, Admissions, Screen};
-use crate::store::{BatchBuilder, Log, RowCodec, RowUsage, Sorted, Store};
+use crate::store::{BatchBuilder, Log, RowCodec, RowUsage, Sorted, SortedBlock, Store};
 use crate::workers::Workers;
 
 /// A stage that has been started. Each runs on a thread of its own.
@@ -246,14 +246,15 @@ impl StageContext {
     }
 
     /// Passes the rows that are the payloads of `sorted` to `take`, in batches and in key order.
-    pub fn drain(&self, mut sorted: Sorted, codec: &RowCodec, mut take: impl FnMut(Batch) -> Result) -> Result {
-        let mut builder = BatchBuilder::new(codec);
-        while let Some((_, row)) = sorted.peek() {
-            if let Some(batch) = builder.fill(row, self.store.batch_bytes) {
-                take(batch)?;
-            }
-            sorted.advance()?;
-        }
-        builder.take().map_or(Ok(()), take)
+    pub fn drain(&self, sorted: Sorted, codec: &RowCodec, mut take: impl FnMut(Batch) -> Result) -> Result {
+        let codec = codec.clone();
+        let batch_bytes = self.store.batch_bytes;
+        let decode = move |block: SortedBlock| {
+            let mut builder = BatchBuilder::new(&codec);
+            let mut batches: Vec<Batch> = block.iter().filter_map(|(_, row)| builder.fill(row, batch_bytes)).collect();
+            batches.extend(builder.take());
+            batches
+        };
+        sorted.for_each_block(decode, |batches| batches.into_iter().try_for_each(&mut take))
     }
 }

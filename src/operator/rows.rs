@@ -1,5 +1,7 @@
 //! Stages that take rows and give rows.
 
+use std::sync::Arc;
+
 use super::Emitter;
 use crate::batch::{Batch, Watermark};
 use crate::diagnostic::Result;
@@ -39,9 +41,9 @@ pub trait Operator: Send {
         self.as_row_operator().is_some()
     }
 
-    /// Returns the operator as a [`RowOperator`] for as long as it treats each batch of its last input independently.
-    /// The runtime then calls `apply` on several threads, in place of `push`.
-    fn as_row_operator(&self) -> Option<&dyn RowOperator> {
+    /// Returns the operator as a [`RowOperator`] once it treats each batch of its last input independently.
+    /// From then on the runtime may call `apply` on several threads, in place of `push`.
+    fn as_row_operator(&self) -> Option<Arc<dyn RowOperator>> {
         None
     }
 
@@ -74,9 +76,15 @@ pub trait RowOperator: Send + Sync {
 }
 
 /// Makes an [`Operator`] of a [`RowOperator`].
-pub struct ByRow<R>(pub R);
+pub struct ByRow(Arc<dyn RowOperator>);
 
-impl<R: RowOperator> Operator for ByRow<R> {
+impl ByRow {
+    pub fn new(operator: impl RowOperator + 'static) -> ByRow {
+        ByRow(Arc::new(operator))
+    }
+}
+
+impl Operator for ByRow {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
         self.0.apply(batch, out)
     }
@@ -85,19 +93,23 @@ impl<R: RowOperator> Operator for ByRow<R> {
         true
     }
 
-    fn as_row_operator(&self) -> Option<&dyn RowOperator> {
-        (!self.0.has_state()).then_some(&self.0)
+    fn as_row_operator(&self) -> Option<Arc<dyn RowOperator>> {
+        (!self.0.has_state()).then(|| self.0.clone())
     }
 }
 
 /// An operator whose input can be divided among several instances.
 ///
-/// Each partial instance gets a consecutive part of the rows through [`Operator::push`], and then
+/// Each partial instance is told that it [is one](Self::start_partial). It gets a consecutive part of the rows through
+/// [`Operator::push`], and then
 /// [`emit_partial`](Self::emit_partial) in place of [`Operator::finish`]. One merging instance gets all their blocks
 /// through [`merge_partial`](Self::merge_partial), in the order of the parts, and then `finish`. The instances may run
 /// on different machines, but always in the same release.
 pub trait TwoPhase {
-    fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result) -> Result;
+    fn start_partial(&mut self) {}
+
+    /// Gives blocks to `emit`. Rows may be settled with `out`, but none may be sent to a link that is read.
+    fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result, out: &mut dyn Emitter) -> Result;
 
     fn merge_partial(&mut self, block: &[u8]) -> Result;
 }

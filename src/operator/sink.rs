@@ -1,30 +1,33 @@
 //! Stages that write rows to files.
 
+use std::sync::Arc;
+
 use crate::batch::Batch;
 use crate::diagnostic::Result;
 
 /// A stage that turns rows into bytes and writes them, such as `write`.
 ///
-/// For each batch of its one input, the runtime calls [`prepare`](Self::prepare), [`encode`](Self::encode), and then
-/// [`append`](Self::append) for each block. When the input has ended it calls [`finish`](Self::finish) once. After an
-/// error it calls nothing more.
+/// For each batch of its one input, the runtime calls [`prepare`](Self::prepare), has the batch
+/// [encoded](BatchEncoder::encode), and then calls [`append`](Self::append) for each block. When the input has ended it
+/// calls [`finish`](Self::finish) once. After an error it calls nothing more.
 ///
-/// `encode` may run for several batches at once on the workers, or in a shard on another machine. The other methods run
-/// on the stage's own thread, in the order of the input.
-pub trait Sink: Send + Sync {
+/// Its methods run on the stage's own thread, in the order of the input. Later batches may have been prepared by the
+/// time that a block is appended.
+pub trait Sink: Send {
     /// Does what must happen in order before a batch can be encoded, such as reading the header row of a file that is
-    /// appended to.
-    fn prepare(&mut self, _batch: &Batch) -> Result {
-        Ok(())
-    }
+    /// appended to, and returns what is to encode it.
+    fn prepare(&mut self, batch: &Batch) -> Result<Arc<dyn BatchEncoder>>;
 
-    fn encode(&self, batch: &Batch) -> Result<Encoded>;
-
-    /// Writes a block that `encode` gave.
+    /// Writes a block that the encoder gave.
     fn append(&mut self, block: &[u8]) -> Result;
 
     /// Writes what ends each file, such as a trailer or filler, and waits until the disk has it.
     fn finish(&mut self) -> Result;
+}
+
+/// The part of a [`Sink`] that runs for several batches at once on the workers, or in a shard on another machine.
+pub trait BatchEncoder: Send + Sync {
+    fn encode(&self, batch: &Batch) -> Result<Encoded>;
 }
 
 /// What a sink makes of one batch.

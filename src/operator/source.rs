@@ -5,7 +5,7 @@ use crate::batch::Batch;
 use crate::diagnostic::Result;
 use crate::format::FileProfile;
 use crate::hierarchy::chunk::RecordChunk;
-use crate::workers::Workers;
+use crate::workers::{Pipeline, Workers};
 
 /// A stage with no input, such as `read`. What it reads need not be a file.
 ///
@@ -25,8 +25,8 @@ pub trait Source: Send {
 }
 
 /// A part of a source's input that can be decoded without any other part.
-pub trait Split: Send {
-    type Decoded: Send;
+pub trait Split: Send + 'static {
+    type Decoded: Send + 'static;
 
     fn decode(self) -> Result<Self::Decoded>;
 }
@@ -48,25 +48,21 @@ pub trait AnySource: Send {
 
 impl<S: Source> AnySource for S {
     fn run(&mut self, workers: &Workers, out: &mut dyn Emitter) -> Result {
-        loop {
-            // An error waits for the splits before it, so that the first error is the same with any number of workers.
-            let mut splits = Vec::new();
-            let has_more = loop {
-                match self.next_split() {
-                    Ok(Some(split)) => splits.push(split),
-                    Ok(None) => break Ok(false),
-                    Err(error) => break Err(error),
-                }
-                if splits.len() == workers.count() {
-                    break Ok(true);
-                }
-            };
-            for decoded in workers.map(splits, Split::decode) {
+        let mut decoding = Pipeline::new(workers);
+        // An error waits for the splits before it, so that the first error is the same with any number of workers.
+        let ending = loop {
+            match self.next_split() {
+                Ok(Some(split)) => decoding.submit(|| split.decode()),
+                Ok(None) => break Ok(()),
+                Err(error) => break Err(error),
+            }
+            while let Some(decoded) = decoding.pop_ready() {
                 self.emit(decoded?, out)?;
             }
-            if !has_more? {
-                return Ok(());
-            }
+        };
+        while let Some(decoded) = decoding.pop() {
+            self.emit(decoded?, out)?;
         }
+        ending
     }
 }

@@ -68,7 +68,7 @@ impl Steps {
         let width = binder.input().schema.fields.len();
         let name = binder.name.to_owned();
         if self.later.is_empty() {
-            let operator = ByRow(RowSteps { name, width, has_state, steps: self.first });
+            let operator = ByRow::new(RowSteps { name, width, has_state, steps: self.first });
             return BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator));
         }
         let groups = binder.groups();

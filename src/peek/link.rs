@@ -95,7 +95,7 @@ fn keep_stages_above(plan: &mut Plan, last: usize) -> Vec<usize> {
         if !is_kept || loads_table(stage) {
             stage.inputs.retain(|input| is_kept && input.role != InputRole::Turn);
             stage.bound.delivers = false;
-            stage.bound.replace_with(|_, _| Ok(Stage::Operator(Box::new(ByRow(PassThrough)))));
+            stage.bound.replace_with(|_, _| Ok(Stage::Operator(Box::new(ByRow::new(PassThrough)))));
         }
         kept.extend(stage.inputs.iter().map(|input| input.stage));
     }

@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::sides::{SideNotes, SideRows};
 use super::state::Closing;
 use super::units::RejectedUnits;
 use super::{RejectState, StateEntry, audit, reasons};
-use crate::batch::{Placement, Record, RecordId, RecordMark, fingerprint, reasons_in};
+use crate::batch::{Placement, Record, RecordId, RecordMark, reasons_in};
 use crate::diagnostic::{Result, RunError};
 use crate::format::{FileProfile, RecordWriter};
 use crate::io::{OutputId, OutputRole, Outputs, REASONS_SUFFIX, is_stream, with_suffix};
 use crate::operator::{Destination, SourceSpec, StageContext};
+use crate::workers::Pipeline;
 
 pub struct Files {
     context: StageContext,
@@ -22,8 +24,9 @@ pub struct Files {
     paths: Vec<Option<PathBuf>>,
     open: Vec<Option<Open>>,
     last: Option<Last>,
-    /// The text of the last record.
-    text: Vec<u8>,
+    /// The notes on the last few records, which are all of one file.
+    notes: SideNotes,
+    formatting: Pipeline<Formatted>,
     /// For each source and record type, as in [`StateEntry`].
     levels: Vec<Vec<u8>>,
     pub units: RejectedUnits,
@@ -46,13 +49,14 @@ struct Sides {
     state: OutputId,
 }
 
+/// Rows for a reasons file and for a state file.
+type Formatted = (Sides, [SideRows; 2]);
+
 /// The last record of a reject file, which may yet get reasons.
 struct Last {
     record: RecordId,
     sides: Sides,
-    is_first: bool,
     was_context: bool,
-    entry: StateEntry,
 }
 
 impl Files {
@@ -76,7 +80,8 @@ impl Files {
             paths,
             open,
             last: None,
-            text: Vec::new(),
+            notes: SideNotes::default(),
+            formatting: Pipeline::new(&context.workers.for_streaming()),
         };
         let is_due =
             |&index: &usize| is_always_made || (role != OutputRole::Data && context.files[index].excerpt.is_some());
@@ -129,7 +134,9 @@ impl Files {
     pub fn write(&mut self, record: &Record, bytes: &[u8], is_computed: bool) -> Result {
         let index = record.file as usize;
         let is_in_rejected_unit = self.units.take(record);
-        self.note_last()?;
+        if self.last.as_ref().is_some_and(|last| last.record.0 != record.file || self.notes.is_full()) {
+            self.write_notes(Pipeline::pop_ready)?;
+        }
         if self.paths[index].is_some() {
             self.open(index)?;
         }
@@ -156,14 +163,9 @@ impl Files {
         self.last = open.sides.map(|sides| {
             let as_read = RecordMark { source_line: record.line, ..RecordMark::default() };
             let before = file.excerpt.as_ref().map_or(as_read, |excerpt| excerpt.mark(record.line));
-            self.text.clear();
-            self.text.extend_from_slice(&profile.codec.text(bytes));
-            let fingerprint = fingerprint(&self.text);
             let entry = StateEntry {
                 id: line,
                 source_line: before.source_line,
-                fingerprint,
-                original: fingerprint,
                 level: self.levels[file.source].get(usize::from(record.kind)).copied().unwrap_or(0),
                 is_context: before.is_context || !is_in_rejected_unit,
                 is_computed,
@@ -174,14 +176,16 @@ impl Files {
                 ),
                 ..StateEntry::default()
             };
-            Last { record: record.id(), sides, is_first: open.count == 1, was_context: before.is_context, entry }
+            self.notes.add(entry, &profile.codec.text(bytes));
+            Last { record: record.id(), sides, was_context: before.is_context }
         });
         self.context.note_record(record.id(), Destination::Rejects(&[]))
     }
 
     /// Writes the reasons of the last record.
     pub fn explain(&mut self, packed: &[u8]) -> Result {
-        let Some(Last { record, sides, was_context, entry, .. }) = &mut self.last else { return Ok(()) };
+        let Some(Last { record, was_context, .. }) = &self.last else { return Ok(()) };
+        let Some(entry) = self.notes.explain(packed) else { return Ok(()) };
         let Some(open) = &mut self.open[record.0 as usize] else { return Ok(()) };
         entry.is_context = *was_context;
         let is_framing_fault =
@@ -191,23 +195,28 @@ impl Files {
             writer.explain(packed);
         }
         self.context.note_record(*record, Destination::Rejects(packed))?;
-        self.context.trial.iter().try_for_each(|trial| trial.add_reasons(record.0 as usize, record.1, packed))?;
-        self.outputs.write(sides.reasons, |out| open.reasons.write(entry.id, entry.source_line, packed, out))
+        self.context.trial.iter().try_for_each(|trial| trial.add_reasons(record.0 as usize, record.1, packed))
     }
 
-    /// Adds the last record to its state file.
-    #[inline]
-    fn note_last(&mut self) -> Result {
-        let Some(last) = self.last.take() else { return Ok(()) };
-        let index = last.record.0 as usize;
-        if last.is_first {
-            self.begin_state(index)?;
+    /// Has the notes formatted, and adds those that `pop` gives to their side files.
+    fn write_notes(&mut self, pop: fn(&mut Pipeline<Formatted>) -> Option<Formatted>) -> Result {
+        let notes = std::mem::take(&mut self.notes);
+        if let Some(Last { record: (file, _), sides, .. }) = self.last.take()
+            && let Some(open) = &mut self.open[file as usize]
+        {
+            notes.entries().for_each(|entry| open.closing.count(entry));
+            let is_first = notes.entries().count() as u64 == open.count;
+            let reason_rows = open.reasons.clone();
+            self.formatting.submit(move || (sides, notes.format(reason_rows, is_first)));
+            if is_first {
+                self.begin_state(file as usize)?;
+            }
         }
-        self.open[index].iter_mut().for_each(|open| open.closing.count(&last.entry));
-        self.outputs.write(last.sides.state, |out| {
-            last.entry.write(&self.text, last.is_first, out);
-            1
-        })
+        while let Some((sides, [(reasons, reason_rows), (entries, entry_rows)])) = pop(&mut self.formatting) {
+            self.outputs.put_rows(sides.reasons, &reasons, reason_rows)?;
+            self.outputs.put_rows(sides.state, &entries, entry_rows)?;
+        }
+        Ok(())
     }
 
     #[cold]
@@ -221,7 +230,7 @@ impl Files {
 
     /// Ends the files. An input that gave no records has no file, so an older one is withdrawn.
     pub fn finish(&mut self) -> Result {
-        self.note_last()?;
+        self.write_notes(Pipeline::pop)?;
         (0..self.open.len()).try_for_each(|index| self.close(index))?;
         for path in self.paths.iter().flatten().filter(|_| self.context.publisher.replaces(self.role)) {
             let sides = self.side_paths(path);

@@ -11,7 +11,8 @@ mod open;
 mod reasons;
 mod regroup;
 mod replay_audit;
-pub mod sketch;
+pub mod sides;
+mod sketch;
 mod state;
 mod units;
 

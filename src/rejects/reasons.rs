@@ -97,6 +97,7 @@ fn unescaped(cell: &[u8]) -> &[u8] {
 }
 
 /// Encodes the rows of one reasons file. Most cells repeat those of the row before, and so are kept encoded.
+#[derive(Clone)]
 pub struct Rows {
     label: Vec<u8>,
     /// The stage, code and field of the last row.

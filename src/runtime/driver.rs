@@ -10,7 +10,8 @@ use super::message::Message;
 use super::outlet::Outlet;
 use crate::batch::{Batch, Watermark};
 use crate::diagnostic::Result;
-use crate::operator::{Count, Deferred, Emitter, Fate, NextInput, Stage, StageContext};
+use crate::operator::{Count, Deferred, Emitter, Encoded, Fate, NextInput, Stage, StageContext};
+use crate::workers::{Pipeline, Workers};
 
 pub struct Driver {
     stage: Stage,
@@ -19,15 +20,22 @@ pub struct Driver {
     pub context: StageContext,
     /// This is set for a stage that some rows may not enter.
     gate: Option<Gate>,
-    /// Batches that wait until there is one for each worker.
-    pending: Vec<Batch>,
-    /// The watermark to pass on once the results of the pending batches have been sent.
-    pending_watermark: Option<Watermark>,
+    workers: Workers,
+    /// The batches that are with the workers, and the watermarks between them.
+    pending: Pipeline<Outcome>,
+}
+
+/// What is left to do in order, once a worker has done its part.
+enum Outcome {
+    Applied(Deferred),
+    Encoded(Batch, Result<Encoded>),
+    Watermark(Watermark),
 }
 
 impl Driver {
     pub fn new(stage: Stage, inlet: Inlet, outlet: Outlet, context: StageContext, gate: Option<Gate>) -> Driver {
-        Driver { stage, inlet, outlet, context, gate, pending: Vec::new(), pending_watermark: None }
+        let workers = context.workers.for_streaming();
+        Driver { stage, inlet, outlet, context, gate, pending: Pipeline::new(&workers), workers }
     }
 
     pub fn run(mut self) -> Result {
@@ -60,15 +68,15 @@ impl Driver {
                 None => self.push(port, batch)?,
             },
             Message::Watermark(watermark) => {
-                let is_streaming = self.advance_watermark(port, watermark)?;
-                self.pending_watermark = (is_streaming && self.is_last_port(port)).then_some(watermark);
+                if self.advance_watermark(port, watermark)? && self.is_last_port(port) {
+                    self.pending.push_done(Outcome::Watermark(watermark));
+                }
             }
             Message::End => {
                 self.advance_watermark(port, Watermark::END)?;
             }
         }
-        let waits_for_more = (1..self.context.workers.count()).contains(&self.pending.len());
-        if waits_for_more { Ok(()) } else { self.flush() }
+        self.send_outcomes(Pipeline::pop_ready)
     }
 
     fn is_last_port(&self, port: usize) -> bool {
@@ -86,7 +94,7 @@ impl Driver {
         match part {
             GatedRows::Admitted(batch) => self.push(port, batch),
             GatedRows::Refused(batch) => {
-                self.flush()?;
+                self.send_outcomes(Pipeline::pop)?;
                 self.outlet.pass_rejects(batch)
             }
             GatedRows::Bypassed(batch) => {
@@ -100,58 +108,56 @@ impl Driver {
         }
     }
 
-    /// Gives a batch to the stage at once, or leaves it for the workers.
+    /// Gives a batch to the stage at once, or to a worker.
     fn push(&mut self, port: usize, batch: Batch) -> Result {
-        let may_use_workers = self.is_last_port(port) && self.context.workers.count() > 1;
+        let may_use_workers = self.is_last_port(port) && self.workers.count() > 1;
         match &mut self.stage {
-            Stage::Operator(operator) if may_use_workers && operator.as_row_operator().is_some() => {}
-            Stage::Operator(operator) => return operator.push(port, batch, &mut self.outlet),
-            Stage::Sink(sink) => sink.prepare(&batch)?,
-            Stage::Source(_) => return Ok(()),
+            Stage::Operator(operator) if may_use_workers && let Some(rows) = operator.as_row_operator() => {
+                self.pending.submit(move || Outcome::Applied(Deferred::record(|out| rows.apply(batch, out))));
+            }
+            Stage::Operator(operator) => operator.push(port, batch, &mut self.outlet)?,
+            Stage::Sink(sink) => {
+                let encoder = sink.prepare(&batch)?;
+                self.pending.submit(move || {
+                    let encoded = encoder.encode(&batch);
+                    Outcome::Encoded(batch, encoded)
+                });
+            }
+            Stage::Source(_) => {}
         }
-        self.pending.push(batch);
         Ok(())
     }
 
-    /// Has the workers do the pending batches, and sends the results in order.
-    fn flush(&mut self) -> Result {
-        let batches = std::mem::take(&mut self.pending);
-        match &mut self.stage {
-            Stage::Operator(operator) if let Some(operator) = operator.as_row_operator() => {
-                let apply = |batch| Deferred::record(|out| operator.apply(batch, out));
-                for deferred in self.context.workers.map(batches, apply) {
-                    deferred.play(&mut self.outlet)?;
-                }
+    /// Deals with the outcomes that `pop` gives, which are in the order of the input.
+    fn send_outcomes(&mut self, pop: fn(&mut Pipeline<Outcome>) -> Option<Outcome>) -> Result {
+        while let Some(outcome) = pop(&mut self.pending) {
+            match outcome {
+                Outcome::Applied(deferred) => deferred.play(&mut self.outlet)?,
+                Outcome::Encoded(batch, encoded) => self.append(&batch, encoded?)?,
+                Outcome::Watermark(watermark) => self.outlet.send_watermark(watermark)?,
             }
-            Stage::Sink(sink) => {
-                for (encoded, batch) in self.context.workers.map(batches, |batch| (sink.encode(&batch), batch)) {
-                    let encoded = encoded?;
-                    if !encoded.passed_over.is_empty() {
-                        self.outlet.count(Count::Dropped, encoded.passed_over.len() as u64);
-                        self.outlet.pass_over(&batch.select(encoded.passed_over))?;
-                    }
-                    self.outlet.count(Count::Written, encoded.rows.len() as u64);
-                    self.outlet.settle(Fate::Delivered, &batch, &encoded.rows)?;
-                    if let Some(rejected) = encoded.rejected {
-                        self.outlet.reject(rejected)?;
-                    }
-                    for block in &encoded.blocks {
-                        sink.append(block)?;
-                    }
-                }
-            }
-            Stage::Operator(_) | Stage::Source(_) => {}
-        }
-        if let Some(watermark) = self.pending_watermark.take() {
-            self.outlet.send_watermark(watermark)?;
         }
         Ok(())
+    }
+
+    fn append(&mut self, batch: &Batch, encoded: Encoded) -> Result {
+        if !encoded.passed_over.is_empty() {
+            self.outlet.count(Count::Dropped, encoded.passed_over.len() as u64);
+            self.outlet.pass_over(&batch.select(encoded.passed_over))?;
+        }
+        self.outlet.count(Count::Written, encoded.rows.len() as u64);
+        self.outlet.settle(Fate::Delivered, batch, &encoded.rows)?;
+        if let Some(rejected) = encoded.rejected {
+            self.outlet.reject(rejected)?;
+        }
+        let Stage::Sink(sink) = &mut self.stage else { return Ok(()) };
+        encoded.blocks.iter().try_for_each(|block| sink.append(block))
     }
 
     fn finish(&mut self) -> Result {
-        self.flush()?;
+        self.send_outcomes(Pipeline::pop)?;
         match &mut self.stage {
-            Stage::Source(source) => source.run(&self.context.workers, &mut self.outlet),
+            Stage::Source(source) => source.run(&self.workers, &mut self.outlet),
             Stage::Operator(operator) => operator.finish(&mut self.outlet),
             Stage::Sink(sink) => sink.finish(),
         }

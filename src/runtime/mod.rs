@@ -39,7 +39,6 @@ use crate::job::{Plan, PlannedStage, RejectLimit, Rerun, SourceCounts, hazards};
 use crate::operator::{Destinations, StageContext, UnitRule, Units};
 use crate::rejects::RunSummary;
 use crate::store::{Log, RowUsage};
-use crate::workers::Workers;
 
 const MAX_PASSES: u32 = 20;
 /// How many batches may wait in all channels together. The few threads of a short job need deep channels to keep the
@@ -149,8 +148,8 @@ impl Execution {
             destinations: (plan.publish_mode == PublishMode::Beside).then(|| Arc::new(Destinations::new(&store))),
             is_repeated_on_purpose: plan.again,
             share: None,
+            workers: Arc::new(store.workers.clone()),
             store,
-            workers: Arc::new(Workers::new(options.threads)),
             publisher: Arc::new(publisher),
             provenance: Arc::new(plan.provenance.clone()),
             trial: plan.trial.clone().inspect(|trial| trial.start_pass()),

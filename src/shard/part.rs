@@ -14,7 +14,7 @@ use crate::diagnostic::{Result, RunError};
 use crate::format::piece::{Piece, Share};
 use crate::io::PublishMode;
 use crate::job::Plan;
-use crate::operator::{Emitter, Encoded, NextInput, Operator, Sink, Stage, StageContext};
+use crate::operator::{BatchEncoder, Emitter, NextInput, Operator, Sink, Stage, StageContext, TwoPhase};
 use crate::runtime::{Execution, Observer, Options, Peers, Report, StageCounts};
 
 /// Runs one shard, and leaves its file in `folder`. The report has the counts of this shard alone, and nothing is
@@ -159,7 +159,10 @@ fn write_records(execution: &Execution, sources: &[usize], file: &ShardWriter) -
 /// Makes a stage do only its first phase, and put the blocks in the shard's file.
 fn first_phase(stage: Stage, blocks: BlockWriter) -> Stage {
     match stage {
-        Stage::Operator(operator) => Stage::Operator(Box::new(PartialOperator { operator, blocks })),
+        Stage::Operator(mut operator) => {
+            operator.as_two_phase().into_iter().for_each(TwoPhase::start_partial);
+            Stage::Operator(Box::new(PartialOperator { operator, blocks }))
+        }
         Stage::Sink(sink) => Stage::Sink(Box::new(EncodingSink { sink, blocks })),
         source @ Stage::Source(_) => source,
     }
@@ -187,9 +190,9 @@ impl Operator for PartialOperator {
         self.operator.push(port, batch, out)
     }
 
-    fn finish(&mut self, _: &mut dyn Emitter) -> Result {
+    fn finish(&mut self, out: &mut dyn Emitter) -> Result {
         let emit = &mut |block: &[u8]| self.blocks.put(block);
-        self.operator.as_two_phase().map_or(Ok(()), |operator| operator.emit_partial(emit))
+        self.operator.as_two_phase().map_or(Ok(()), |operator| operator.emit_partial(emit, out))
     }
 }
 
@@ -199,8 +202,8 @@ struct EncodingSink {
 }
 
 impl Sink for EncodingSink {
-    fn encode(&self, batch: &Batch) -> Result<Encoded> {
-        self.sink.encode(batch)
+    fn prepare(&mut self, batch: &Batch) -> Result<Arc<dyn BatchEncoder>> {
+        self.sink.prepare(batch)
     }
 
     fn append(&mut self, block: &[u8]) -> Result {

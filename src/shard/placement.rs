@@ -39,17 +39,24 @@ fn feeds_reference(stages: &[PlannedStage], is_wanted: impl Fn(usize) -> bool) -
     leads
 }
 
+/// Whether some stage reads a link of this one that is neither its main link nor its rejects, such as its duplicates.
+fn has_side_link(stages: &[PlannedStage], index: usize) -> bool {
+    let stage = &stages[index];
+    let is_side = |port: &usize| ![stage.bound.main, stage.reject_port()].contains(&Some(*port));
+    (0..stage.bound.ports.len()).filter(is_side).any(|port| PlannedStage::is_read(stages, index, port))
+}
+
 pub fn sides(stages: &[PlannedStage]) -> Vec<Side> {
     let mut sides = Vec::new();
     let mut delivers = Vec::<bool>::new();
-    for (stage, is_reference) in stages.iter().zip(feeds_reference(stages, |_| true)) {
+    for ((index, stage), is_reference) in stages.iter().enumerate().zip(feeds_reference(stages, |_| true)) {
         let is_available_in_shards = |input: &Input| match input.role {
             InputRole::Reference => !delivers[input.stage],
             _ => is_divided(stages, &sides, input.stage),
         };
         sides.push(match stage.bound.granularity {
             _ if is_reference || !stage.inputs.iter().all(is_available_in_shards) => Side::Merge,
-            _ if stage.bound.is_two_phase => Side::Both,
+            _ if stage.bound.is_two_phase && !has_side_link(stages, index) => Side::Both,
             Granularity::Row | Granularity::Group => Side::Shards,
             Granularity::Preceding | Granularity::Everything => Side::Merge,
         });

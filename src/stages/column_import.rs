@@ -63,7 +63,7 @@ impl StageConfig for ColumnImport {
         fields.splice(column.map_or(0..0, |column| column..column + 1), specs.iter().map(|spec| spec.field()));
         let column = column.unwrap_or_default();
         let splitter = CellSplitter::new(shape, delimiter, is_rest);
-        let start = move |context| Ok(ByRow(ColumnImportOperator { context, column, splitter }));
+        let start = move |context| Ok(ByRow::new(ColumnImportOperator { context, column, splitter }));
         Some(BoundStage::operator(Granularity::Row, start).output(input.with_fields(fields)).rejecting(input))
     }
 }

@@ -62,7 +62,7 @@ impl StageConfig for Explode {
         let separator = Finder::new(self.separator.as_str()).into_owned();
         let operator = ExplodeOperator { column, separator, with_index: self.index.is_some(), trim: self.trim };
         Some(
-            BoundStage::operator(Granularity::Row, |_| Ok(ByRow(operator)))
+            BoundStage::operator(Granularity::Row, |_| Ok(ByRow::new(operator)))
                 .output(input.with_fields(fields))
                 .repeating(true),
         )

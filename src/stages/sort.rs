@@ -6,6 +6,8 @@
 //! B221  19           →            B064  4
 //! ```
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,7 +16,8 @@ use crate::diagnostic::{ConfigError, Result, Spanned};
 use crate::operator::{
     Binder, BoundStage, Emitter, Granularity, Link, Operator, OrderUse, StageConfig, StageContext, TwoPhase,
 };
-use crate::store::{BatchBuilder, RowCodec, SortKey, Sorter, put_source_key, sort_keys};
+use crate::store::{BatchBuilder, EntryBlock, RowCodec, SortKey, Sorter, put_source_key, sort_keys};
+use crate::workers::{Pipeline, Workers};
 
 /// Sorts rows. Numbers and dates are compared by value, and text by code point. Rows with equal keys keep their order.
 /// What does not fit in memory goes to disk.
@@ -51,14 +54,14 @@ impl StageConfig for Sort {
                 files.map(|file| file.rank).is_sorted_by(|a, b| a < b)
             };
             let ordered_sources = sources.filter(is_read_in_order).unwrap_or_default();
-            Ok(SortOperator {
-                keys,
-                ordered_sources,
-                codec: context.codec(types),
-                sorter: Sorter::new(&context.store),
-                encoded_row: Vec::new(),
-                context,
-            })
+            // Rows that can leave early must be in the sorter by the time that their watermark comes.
+            let (sorter, workers) = if ordered_sources.is_empty() {
+                (Sorter::on_workers(&context.store), context.store.workers.clone())
+            } else {
+                (Sorter::new(&context.store), Workers::new(1))
+            };
+            let encoder = Arc::new(EntryEncoder { keys, codec: context.codec(types) });
+            Ok(SortOperator { ordered_sources, encoder, encoding: Pipeline::new(&workers), sorter, context })
         };
         let columns: Vec<ColumnRef> = link.order.iter().map(|key| key.column).collect();
         Some(
@@ -88,18 +91,23 @@ fn parse_sort_key(text: &str, schema: &Schema) -> Result<SortKey, ConfigError> {
 
 struct SortOperator {
     context: StageContext,
-    keys: Vec<SortKey>,
     /// The sources of the rows, if the sort order is the order in which they are read, and otherwise empty. Their rows
     /// can leave as soon as the watermark has passed them.
     ordered_sources: Vec<usize>,
-    codec: RowCodec,
+    encoder: Arc<EntryEncoder>,
+    encoding: Pipeline<EntryBlock>,
     sorter: Sorter,
-    encoded_row: Vec<u8>,
 }
 
-impl Operator for SortOperator {
-    fn push(&mut self, _: usize, batch: Batch, _: &mut dyn Emitter) -> Result {
-        let mut keys = sort_keys(&batch, &self.keys);
+/// Makes an entry of each row, on any thread.
+struct EntryEncoder {
+    keys: Vec<SortKey>,
+    codec: RowCodec,
+}
+
+impl EntryEncoder {
+    fn encode(&self, batch: &Batch) -> EntryBlock {
+        let mut keys = sort_keys(batch, &self.keys);
         if batch.lane > 0 {
             // No key is a prefix of another, so appending the lane changes only the order of equal keys.
             keys = Text::build(batch.positions(), &batch.rows, |row, out| {
@@ -107,12 +115,28 @@ impl Operator for SortOperator {
                 out.extend_from_slice(&batch.lane.to_be_bytes());
             });
         }
-        for &row in &batch.rows {
-            self.encoded_row.clear();
-            self.codec.encode(&batch, row as usize, &mut self.encoded_row);
-            self.sorter.push(keys.get(row as usize), &self.encoded_row)?;
+        let mut entries = EntryBlock::default();
+        let mut encoded = Vec::new();
+        for row in batch.rows.iter().map(|&row| row as usize) {
+            encoded.clear();
+            self.codec.encode(batch, row, &mut encoded);
+            entries.push(keys.get(row), &encoded);
         }
-        Ok(())
+        entries
+    }
+}
+
+impl SortOperator {
+    fn add_encoded(&mut self, pop: fn(&mut Pipeline<EntryBlock>) -> Option<EntryBlock>) -> Result {
+        std::iter::from_fn(|| pop(&mut self.encoding)).try_for_each(|entries| self.sorter.extend(&entries))
+    }
+}
+
+impl Operator for SortOperator {
+    fn push(&mut self, _: usize, batch: Batch, _: &mut dyn Emitter) -> Result {
+        let encoder = self.encoder.clone();
+        self.encoding.submit(move || encoder.encode(&batch));
+        self.add_encoded(Pipeline::pop_ready)
     }
 
     fn advance_watermark(&mut self, _: usize, watermark: Watermark, out: &mut dyn Emitter) -> Result {
@@ -123,7 +147,7 @@ impl Operator for SortOperator {
             return Ok(());
         };
         let mut bound = Vec::new();
-        let mut builder = BatchBuilder::new(&self.codec);
+        let mut builder = BatchBuilder::new(&self.encoder.codec);
         let batch_bytes = self.context.store.batch_bytes;
         put_source_key(file.rank.into(), line as i64, &mut bound);
         self.sorter.release(&bound, |row| builder.fill(row, batch_bytes).map_or(Ok(()), |batch| out.send(0, batch)))?;
@@ -135,12 +159,14 @@ impl Operator for SortOperator {
     }
 
     fn finish(&mut self, out: &mut dyn Emitter) -> Result {
-        self.context.drain(self.sorter.finish()?, &self.codec, |batch| out.send(0, batch))
+        self.add_encoded(Pipeline::pop)?;
+        self.context.drain(self.sorter.finish()?, &self.encoder.codec, |batch| out.send(0, batch))
     }
 }
 
 impl TwoPhase for SortOperator {
-    fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result) -> Result {
+    fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result, _: &mut dyn Emitter) -> Result {
+        self.add_encoded(Pipeline::pop)?;
         self.sorter.export_runs(emit)
     }
 

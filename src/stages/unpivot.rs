@@ -63,7 +63,7 @@ impl StageConfig for Unpivot {
         });
         let operator = UnpivotOperator { kept, unpivoted, names: Column::from_text(names), kind };
         Some(
-            BoundStage::operator(Granularity::Row, |_| Ok(ByRow(operator)))
+            BoundStage::operator(Granularity::Row, |_| Ok(ByRow::new(operator)))
                 .output(input.with_fields(fields))
                 .repeating(true),
         )

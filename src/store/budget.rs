@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::diagnostic::RunError;
+use crate::workers::Workers;
 
 #[derive(Debug)]
 pub struct Store {
@@ -14,12 +15,24 @@ pub struct Store {
     /// The size at which a batch is full.
     pub batch_bytes: usize,
     pub spilled_bytes: AtomicU64,
+    pub workers: Workers,
     used: AtomicUsize,
 }
 
 impl Store {
     pub fn new(budget: usize, temp_dir: PathBuf, batch_bytes: usize) -> Arc<Store> {
-        Arc::new(Store { budget, temp_dir, batch_bytes, spilled_bytes: AtomicU64::new(0), used: AtomicUsize::new(0) })
+        Store::with_workers(budget, temp_dir, batch_bytes, Workers::new(1))
+    }
+
+    pub fn with_workers(budget: usize, temp_dir: PathBuf, batch_bytes: usize, workers: Workers) -> Arc<Store> {
+        Arc::new(Store {
+            budget,
+            temp_dir,
+            batch_bytes,
+            spilled_bytes: AtomicU64::new(0),
+            workers,
+            used: AtomicUsize::new(0),
+        })
     }
 
     pub fn spill_error(&self, error: &io::Error) -> RunError {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ahash::RandomState;
+
 use crate::batch::{Batch, Column, ColumnRef, Meta, Text, Type, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,6 +88,26 @@ pub fn identity_keys(columns: &[Arc<Column>], positions: usize, rows: &[u32]) ->
             }
         }),
     }
+}
+
+/// Returns the one of `count` partitions that a key belongs to. It is the same for every table and shuffle of a run.
+#[inline]
+pub fn partition_of(key: &[u8], count: usize) -> usize {
+    const HASHER: RandomState = RandomState::with_seeds(0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344);
+    (((HASHER.hash_one(key) >> 32) * count as u64) >> 32) as usize
+}
+
+/// Divides `rows` among `count` partitions by their keys. Each part keeps their order.
+pub fn rows_by_partition(keys: &Text, rows: &[u32], count: usize) -> Vec<Vec<u32>> {
+    if count == 1 {
+        return vec![rows.to_vec()];
+    }
+    let room = rows.len() / count + rows.len() / count / 4;
+    let mut parts: Vec<Vec<u32>> = (0..count).map(|_| Vec::with_capacity(room)).collect();
+    for &row in rows {
+        parts[partition_of(keys.get(row as usize), count)].push(row);
+    }
+    parts
 }
 
 /// Appends bytes that sort as the value does. No value's bytes are a prefix of another's. Null is 0, and no other value

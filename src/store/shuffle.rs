@@ -11,8 +11,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ahash::RandomState;
-
+use super::key::partition_of;
 use super::{Block, Partitions, RowCodec, Spool, Store};
 use crate::batch::{Batch, Extent, Text, varint};
 use crate::diagnostic::Result;
@@ -20,8 +19,6 @@ use crate::interrupt;
 
 /// The route of a row that has no key. Any other route is the number of a partition.
 const NO_KEY: u8 = u8::MAX;
-/// The seeds are fixed, so that a key has the same partition in every shuffle.
-const HASHER: RandomState = RandomState::with_seeds(0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344);
 /// What a hash table needs for an entry, besides two copies of its bytes.
 const TABLE_BYTES_PER_ENTRY: usize = 96;
 
@@ -86,8 +83,7 @@ impl Shuffle {
         let mut route_at = vec![NO_KEY; batch.positions()];
         let mut ends = [0; Shuffle::PARTITIONS];
         for &row in &entries.rows {
-            let hash = HASHER.hash_one(entries.keys.get(row as usize)) >> 32;
-            let partition = ((hash * Shuffle::PARTITIONS as u64) >> 32) as usize;
+            let partition = partition_of(entries.keys.get(row as usize), Shuffle::PARTITIONS);
             route_at[row as usize] = partition as u8;
             ends[partition] += 1;
         }

@@ -117,10 +117,14 @@ impl RowQueue {
     }
 
     pub fn pop(&mut self) -> Result<Option<Batch>> {
-        let bytes = match self.blocks.pop_front() {
-            Some(block) => self.spool.take(block)?,
-            None => std::mem::take(&mut self.tail),
-        };
-        Ok(self.codec.decode(&bytes))
+        self.pop_encoded().map(|bytes| self.codec.decode(&bytes))
+    }
+
+    /// Takes the next rows as its codec has encoded them.
+    pub fn pop_encoded(&mut self) -> Result<Vec<u8>> {
+        match self.blocks.pop_front() {
+            Some(block) => self.spool.take(block),
+            None => Ok(std::mem::take(&mut self.tail)),
+        }
     }
 }

@@ -65,7 +65,7 @@ impl Pass {
         let order = if groups.are_in_order_of(&calls[0].window) {
             Order::AsRowsCome { last_group: None }
         } else {
-            Order::Sorted { sorter: Box::new(Sorter::new(store)), rows: 0 }
+            Order::Sorted { sorter: Box::new(Sorter::on_workers(store)), rows: 0 }
         };
         let header_types = groups.header_types(&calls[0].window);
         let evaluators = calls.into_iter().map(|call| Evaluator::new(call, store)).collect();
@@ -194,7 +194,7 @@ impl Pass {
 
     /// Sorts the results by the `numbers` of the rows that they are for.
     fn restore_order(&mut self, mut numbers: Results) -> Result {
-        let mut by_number = Sorter::new(&self.store);
+        let mut by_number = Sorter::on_workers(&self.store);
         let mut values = Vec::new();
         while let (Value::Int(number), 1) = numbers.take(1)? {
             interrupt::check()?;

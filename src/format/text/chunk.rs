@@ -8,7 +8,7 @@ use crate::batch::{Extent, Rejects, code};
 use crate::diagnostic::quoted;
 use crate::io::Encoding;
 
-const MAX_SPARE: usize = 8;
+const MAX_SPARE: usize = 32;
 
 pub struct TextChunk {
     /// The chunk's bytes as UTF-8. A byte that the encoding lacks has become one that UTF-8 lacks.

@@ -1,12 +1,11 @@
 //! The framer of any text format.
 //!
 //! A file in another encoding than UTF-8 is split as UTF-8, and each record's bounds are then mapped back to the raw
-//! bytes, which are what leaves the framer. With several workers, chunks are split ahead on the guess that every line end
-//! ends a record.
+//! bytes, which are what leaves the framer. With several workers, chunks are split [ahead](super::ahead).
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::ahead::{SplitAhead, SplitText, records_of};
 use super::chunk::{SpareIndexes, TextChunk};
 use super::excess::Excess;
 use super::index::FrameIndex;
@@ -29,8 +28,8 @@ pub struct TextFramer<S: Syntax> {
     /// False where another framer goes on from the end of this one's bytes.
     ends_file: bool,
     check: Option<Box<dyn FrameCheck>>,
-    /// The next chunks, split already, each with its length.
-    ahead: VecDeque<(usize, FrameIndex)>,
+    /// This is set if there are workers.
+    ahead: Option<SplitAhead>,
     spare: SpareIndexes,
     /// The last chunk's decoder, until that chunk has been inspected.
     decoder: Option<Arc<S::Decoder>>,
@@ -47,35 +46,27 @@ impl<S: Syntax> TextFramer<S> {
             window,
             lines,
             ends_file,
-            ahead: VecDeque::new(),
+            ahead: None,
             spare: SpareIndexes::default(),
             decoder: None,
             short_counts: Vec::new(),
         }
     }
 
-    /// Splits a chunk on each worker. Those after a wrong guess are dropped.
-    fn split_ahead(&mut self, request: &FrameRequest<'_>) -> Result {
-        let workers = request.workers.count();
-        let size = request.size.min(MAX_RECORD / workers);
-        self.window.fill((workers + 1) * size)?;
-        let mut rest = self.window.text();
-        let pieces = std::iter::from_fn(|| {
-            let length = size + memchr::memchr(b'\n', rest.get(size..)?)? + 1;
-            Some((rest.split_off(..length)?, self.spare.take()))
-        });
-        let syntax = &self.syntax;
-        let split = request.workers.map(pieces.take(workers).collect(), |(piece, mut index): (&[u8], FrameIndex)| {
-            let length = syntax.split(piece, 0, piece.len(), false, &mut index);
-            (length.unwrap_or(0), piece.len(), index)
-        });
-        for (length, guess, index) in split.into_iter().take_while(|&(length, ..)| length > 0) {
-            self.ahead.push_back((length, index));
-            if length < guess {
-                break;
+    /// Returns the next records, which a worker may have split already.
+    fn next_text(&mut self, request: &FrameRequest<'_>) -> Result<SplitText> {
+        let holds_back = request.needs_last || self.syntax.has_continuations();
+        if request.workers.count() > 1 && !holds_back {
+            let ahead = self.ahead.get_or_insert_with(|| SplitAhead::new(request.workers));
+            if let Some(split) = ahead.next((&mut self.window, self.lines), &self.syntax, &self.spare, request)? {
+                return Ok(split);
             }
         }
-        Ok(())
+        let mut index = self.spare.take();
+        let length = self.split_next(request.size, holds_back, &mut index)?;
+        let mut text = Vec::with_capacity(length + request.carried.iter().map(|bytes| bytes.len()).sum::<usize>());
+        text.extend_from_slice(&self.window.text()[..length]);
+        Ok(SplitText { text, index, records: None })
     }
 
     /// Splits the next records, and returns their length. `holds_back` leaves the last record in sight for later.
@@ -131,12 +122,10 @@ impl<S: Syntax> TextFramer<S> {
         Err(self.error(Conflict::AtLine { lines_above: lines_above as u32, message }))
     }
 
-    /// The records of `index`, with their bounds in the raw bytes.
-    fn records(&self, index: &FrameIndex, request: &FrameRequest<'_>) -> Vec<Record> {
-        let mut records: Vec<Record> = Vec::with_capacity(index.frames.len() + request.carried.len());
-        let first_line = self.lines + 1;
-        records
-            .extend(index.frames.iter().map(|frame| request.record(frame.bytes, first_line + u64::from(frame.line))));
+    /// The records of `index`, with their bounds in the raw bytes. Those that a worker has `guessed` serve if it was right.
+    fn records(&self, index: &FrameIndex, guessed: Option<(u64, Vec<Record>)>, file: u32) -> Vec<Record> {
+        let guessed = guessed.filter(|(lines, records)| *lines == self.lines && records.len() == index.frames.len());
+        let mut records = guessed.map_or_else(|| records_of(index, self.lines, file), |(_, records)| records);
         if self.window.is_transcoded() {
             let mut raw_offset = self.window.raw_offsets();
             for Record { bytes, .. } in &mut records {
@@ -165,17 +154,8 @@ impl<S: Syntax> TextFramer<S> {
 
 impl<S: Syntax> Framer for TextFramer<S> {
     fn next_chunk(&mut self, request: &FrameRequest<'_>) -> Result<Frames> {
-        let holds_back = request.needs_last || self.syntax.has_continuations();
-        if request.workers.count() > 1 && !holds_back && self.ahead.is_empty() {
-            self.split_ahead(request)?;
-        }
-        let (length, mut index) = match self.ahead.pop_front() {
-            Some(ahead) => ahead,
-            None => {
-                let mut index = self.spare.take();
-                (self.split_next(request.size, holds_back, &mut index)?, index)
-            }
-        };
+        let SplitText { mut text, mut index, records } = self.next_text(request)?;
+        let length = text.len();
         let is_last = self.window.at_end() && length == self.window.text().len();
         self.refuse_foreign_bom(length)?;
         if let Some(check) = &mut self.check
@@ -183,11 +163,9 @@ impl<S: Syntax> Framer for TextFramer<S> {
         {
             return Err(self.error(conflict));
         }
-        let mut records = self.records(&index, request);
+        let mut records = self.records(&index, records, request.file);
         self.lines += u64::from(index.lines);
 
-        let mut text = Vec::with_capacity(length + request.carried.iter().map(|bytes| bytes.len()).sum::<usize>());
-        text.extend_from_slice(&self.window.text()[..length]);
         let is_transcoded = self.window.is_transcoded();
         let consumed = self.window.consume(length);
         let mut raw = is_transcoded.then(|| consumed.to_vec());

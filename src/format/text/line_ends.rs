@@ -40,6 +40,9 @@ pub fn is_ended(record: &[u8]) -> bool {
 
 /// How many lines of a record are not blank. A record counts for at least one.
 pub fn count_filled(record: &[u8], cr_ends_line: bool) -> u64 {
+    if memchr::memchr2(b'\n', b'\r', record.trim_ascii_end()).is_none() {
+        return 1;
+    }
     lines(record, cr_ends_line).filter(|line| !is_blank(line)).count().max(1) as u64
 }
 

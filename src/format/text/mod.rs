@@ -6,6 +6,7 @@
 //!
 //! To be written, it loads [`StyleKeys`] and implements [`CellSyntax`], which a [`TextEncoder`] drives.
 
+mod ahead;
 mod assemble;
 mod chunk;
 mod codec;

@@ -251,9 +251,12 @@ impl RawWindow {
     }
 
     fn fill(&mut self, wanted: usize) -> io::Result<()> {
-        self.buffer.copy_within(self.start..self.end, 0);
-        self.end -= self.start;
-        self.start = 0;
+        // The bytes are moved to the front only if they are fewer than those that have been consumed.
+        if self.start >= self.end - self.start {
+            self.buffer.copy_within(self.start..self.end, 0);
+            self.end -= std::mem::take(&mut self.start);
+        }
+        let wanted = self.start + wanted;
         while self.end < wanted && !self.exhausted {
             // Growing by steps spares a small file the cost of a large buffer.
             let limit = (2 * self.end).max(self.buffer.len()).min(wanted).max(self.end + MIN_READ);
@@ -272,7 +275,9 @@ impl RawWindow {
 impl Decoded {
     /// Decodes the whole lines that the raw window has gained.
     fn catch_up(&mut self, encoding: Encoding, raw: &RawWindow) {
-        self.text.drain(..std::mem::take(&mut self.start));
+        if 2 * self.start >= self.text.len() {
+            self.text.drain(..std::mem::take(&mut self.start));
+        }
         let width = unit_width(encoding);
         loop {
             let rest = &raw.bytes()[self.raw_done..];

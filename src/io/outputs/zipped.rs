@@ -53,7 +53,9 @@ impl Outputs {
         let name = member_name(&path);
         let bytes = spooled.iter().map(Block::size).sum::<usize>() + buffer.len();
         let out = archive.start_member(&name, bytes as u64);
-        let mut out = out.and_then(|out| Compressor::new(Path::new(&name), out)).cannot("write", &path)?;
+        let mut out = out
+            .and_then(|out| Compressor::new(Path::new(&name), out, &self.spool.store().workers))
+            .cannot("write", &path)?;
         for block in spooled {
             interrupt::check()?;
             out.write_all(&self.spool.take(block)?).cannot("write", &path)?;

@@ -8,18 +8,24 @@
 //! ```
 
 mod groups;
+mod partition;
+mod rows;
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::groups::Groups;
-use crate::batch::{Batch, Column, ColumnRef, Field, Rejects, Schema, Type};
+use self::groups::{Groups, Phase};
+use self::rows::GroupedRows;
+use crate::batch::{Batch, Column, ColumnRef, Field, Rejects, Schema, Type, varint};
 use crate::diagnostic::{ConfigError, Result, RunError, Spanned};
-use crate::expr::{self, Projection, Scope, Sql};
-use crate::operator::{Binder, BoundStage, Emitter, Fate, Granularity, Link, Operator, StageConfig, StageContext};
+use crate::expr::{self, Formula, Projection, Scope, Sql};
+use crate::operator::{
+    Binder, BoundStage, Emitter, Fate, Granularity, Link, Operator, StageConfig, StageContext, TwoPhase,
+};
 use crate::store::take_value;
+use crate::workers::Workers;
 
 /// Gives a row for each group, in order of first appearance, with the `by` columns and then the
 /// [totals](expressions.md#totals). Its input need not be sorted, and what does not fit in memory goes to disk. Its
@@ -67,36 +73,88 @@ impl StageConfig for Aggregate {
         let link = Link { schema, computed: true, order: Vec::new(), ..input.clone() };
         let (positions, totals): (Vec<usize>, Vec<_>) = std::mem::take(&mut scope.totals).into_iter().unzip();
         let slots = (0..by.len()).chain(positions).map(|position| (position, scope.fields()[position].kind)).collect();
-        let start = |context: StageContext| {
-            let groups = Groups::new(&context.store, keys, totals);
+        let formulas = || totals.iter().flat_map(expr::Aggregate::formulas);
+        let has_state = formulas().any(Formula::has_state);
+        // A shard has nowhere to send the stage's rejects.
+        let is_two_phase = totals.iter().all(expr::Aggregate::is_mergeable)
+            && !has_state
+            && !formulas().any(|formula| formula.may_fail);
+        let start = move |context: StageContext| {
             Ok(AggregateOperator {
                 by,
-                groups,
+                workers: if has_state { Workers::new(1) } else { context.store.workers.clone() },
+                pending: Vec::new(),
+                groups: Groups::new(&context.store, keys, totals),
                 results: ResultBuilder { context, slots, projection, columns: Vec::new(), rows: 0, bytes: 0 },
             })
         };
-        Some(BoundStage::operator(Granularity::Everything, start).output(link).rejecting(input).merging())
+        let bound = BoundStage::operator(Granularity::Everything, start);
+        Some(bound.output(link).rejecting(input).merging().in_two_phases(is_two_phase))
     }
 }
 
 struct AggregateOperator {
     by: Vec<ColumnRef>,
+    /// The workers that compute the arguments of the totals.
+    workers: Workers,
+    /// The batches that wait for the next wave.
+    pending: Vec<Batch>,
     groups: Groups,
     results: ResultBuilder,
 }
 
+impl AggregateOperator {
+    fn add_wave(&mut self, out: &mut dyn Emitter) -> Result {
+        let name = &self.results.context.name;
+        let totals = &self.groups.totals;
+        let partitions = self.groups.partition_count();
+        let evaluate = |batch: Batch| {
+            let mut rejects = Rejects::new(name);
+            let rows = GroupedRows::of_input(&batch, &self.by, totals, partitions, &mut rejects);
+            (batch, rejects, rows)
+        };
+        let mut wave = Vec::new();
+        for (batch, rejects, rows) in self.workers.map(std::mem::take(&mut self.pending), evaluate) {
+            wave.push(rows?);
+            out.settle(Fate::Consumed, &batch, &rejects.survivors(&batch.rows))?;
+            out.reject_from(&batch, rejects)?;
+        }
+        self.groups.add(wave)
+    }
+}
+
 impl Operator for AggregateOperator {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let mut rejects = Rejects::new(&self.results.context.name);
-        let keys: Vec<Arc<Column>> = self.by.iter().map(|&column| batch.column(column)).collect();
-        self.groups.add(&batch, &keys, &mut rejects)?;
-        out.settle(Fate::Consumed, &batch, &rejects.survivors(&batch.rows))?;
-        out.reject_from(&batch, rejects)
+        self.pending.push(batch);
+        if self.pending.len() < self.results.context.workers.wave_batches() { Ok(()) } else { self.add_wave(out) }
     }
 
     fn finish(&mut self, out: &mut dyn Emitter) -> Result {
-        self.groups.finish(&mut |values| self.results.push(values, out))?;
+        self.add_wave(out)?;
+        self.groups.finish(Phase::Final, &mut |values| self.results.push(values, out))?;
         self.results.flush(out)
+    }
+
+    fn as_two_phase(&mut self) -> Option<&mut dyn TwoPhase> {
+        Some(self)
+    }
+}
+
+impl TwoPhase for AggregateOperator {
+    fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result, out: &mut dyn Emitter) -> Result {
+        self.add_wave(out)?;
+        let block_bytes = self.results.context.store.batch_bytes;
+        let mut block = Vec::new();
+        self.groups.finish(Phase::Partial, &mut |group| {
+            varint::put_bytes(&mut block, group);
+            if block.len() < block_bytes { Ok(()) } else { emit(&std::mem::take(&mut block)) }
+        })?;
+        emit(&block)
+    }
+
+    fn merge_partial(&mut self, block: &[u8]) -> Result {
+        let Groups { keys, totals, .. } = &self.groups;
+        self.groups.add(vec![GroupedRows::of_partial(block, &keys.types(), totals, self.groups.partition_count())])
     }
 }
 

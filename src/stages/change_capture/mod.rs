@@ -89,9 +89,9 @@ impl StageConfig for ChangeCapture {
             key_fields,
         };
 
-        fields.push(Field::new(CHANGE, Type::Text));
+        fields.push(Field { is_change: true, ..Field::new(CHANGE, Type::Text) });
         let both = Link::union(&[after.clone(), before.clone()]);
-        let changes = Link { schema: Schema { fields, ..after.schema }, holds_changes: true, ..both };
+        let changes = Link { schema: Schema { fields, ..after.schema }, ..both };
         let bound =
             BoundStage::operator(Granularity::Everything, |context| Ok(ChangeCaptureOperator::new(plan, context)));
         let bound = bound.output(changes).port("unchanged", after.clone(), IfUnread::Drop).rejecting(after);

@@ -8,6 +8,7 @@
 //! ```
 
 mod adjacent;
+mod two_phase;
 mod unordered;
 
 use std::sync::Arc;
@@ -16,10 +17,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::adjacent::AdjacentDedupeOperator;
+use self::two_phase::TwoPhaseDedupe;
 use self::unordered::UnorderedDedupeOperator;
 use crate::batch::{Batch, Text};
 use crate::diagnostic::{Result, Spanned};
-use crate::operator::{Binder, BoundStage, Emitter, Granularity, IfUnread, StageConfig};
+use crate::operator::{Binder, BoundStage, Emitter, Granularity, IfUnread, Operator, StageConfig, StageContext};
 
 const KEPT: usize = 0;
 const DUPLICATES: usize = 1;
@@ -61,16 +63,19 @@ impl StageConfig for Dedupe {
         let by = binder.columns(&self.by);
         let keep = self.keep;
         let key_columns = by.clone();
-        let bound = if input.is_grouped_by(&by) {
-            BoundStage::operator(Granularity::Everything, move |_| Ok(AdjacentDedupeOperator::new(&by, keep)))
-        } else {
-            let schema = input.schema.clone();
-            BoundStage::operator(Granularity::Everything, move |context| {
-                Ok(UnorderedDedupeOperator::new(&context, &schema, by, keep))
-            })
+        let is_grouped = input.is_grouped_by(&by);
+        let schema = input.schema.clone();
+        let start = move |context: StageContext| {
+            let dedupe: Box<dyn Operator> = if is_grouped {
+                Box::new(AdjacentDedupeOperator::new(&by, keep))
+            } else {
+                Box::new(UnorderedDedupeOperator::new(&context, &schema, by, keep))
+            };
+            Ok(TwoPhaseDedupe::new(dedupe, context.codec(schema.types()), &context))
         };
         Some(
-            bound
+            BoundStage::operator(Granularity::Everything, start)
+                .in_two_phases(!is_grouped)
                 .output(input.clone())
                 .port("duplicates", input.clone(), IfUnread::Drop)
                 .looking_at(&key_columns)

@@ -21,7 +21,7 @@ const MAX_TABLE_BYTES: usize = u32::MAX as usize;
 
 pub struct JoinOperator {
     context: StageContext,
-    joiner: Joiner,
+    joiner: Arc<Joiner>,
     second: ShuffledInput,
     /// This is set once the second link has ended.
     method: Option<Method>,
@@ -29,7 +29,7 @@ pub struct JoinOperator {
 }
 
 enum Method {
-    OneTable(Box<MatchTable>),
+    OneTable(Arc<Prober>),
     ByPartition { first: Box<ShuffledInput> },
 }
 
@@ -39,7 +39,7 @@ impl JoinOperator {
         let plan = Arc::new(plan);
         let shows_second = plan.how.keeps_second() || (plan.how.pairs_rows() && context.read_ports[UNMATCHED]);
         let codec = if shows_second { context.codec(plan.second.types.clone()) } else { context.codec_of_origins() };
-        let joiner = Joiner { plan: plan.clone(), overflow: Overflow::new(&context.store), shows_second };
+        let joiner = Arc::new(Joiner { plan: plan.clone(), overflow: Overflow::new(&context.store), shows_second });
         let second = ShuffledInput::new(&context, codec, move |batch| plan.second.entries(batch));
         Ok(JoinOperator { joiner, second, method: None, reservation: context.store.reserve(BUDGET_DIVISOR), context })
     }
@@ -49,12 +49,12 @@ impl JoinOperator {
         if let Some(method) = self.method.take() {
             return Ok(method);
         }
-        let Joiner { plan, overflow, .. } = &self.joiner;
+        let Joiner { plan, overflow, .. } = &*self.joiner;
         let second = self.second.flush()?;
         let bytes = second.table_bytes().iter().sum();
         if bytes <= MAX_TABLE_BYTES && self.reservation.try_resize(bytes) {
             let table = MatchTable::build(second, 0..Shuffle::PARTITIONS, plan.how.pairs_rows(), overflow)?;
-            return Ok(Method::OneTable(Box::new(table)));
+            return Ok(Method::OneTable(Arc::new(Prober { table, joiner: self.joiner.clone() })));
         }
         let plan = plan.clone();
         let codec = self.context.codec(plan.first.types.clone());
@@ -90,14 +90,17 @@ impl Operator for JoinOperator {
         }
         let method = self.take_method()?;
         match self.method.insert(method) {
-            Method::OneTable(_) => self.apply(batch, out),
+            Method::OneTable(prober) => prober.apply(batch, out),
             Method::ByPartition { first } => first.push(batch),
         }
     }
 
     /// With long lists a batch could give any number of rows, which is too many to hold on a worker.
-    fn as_row_operator(&self) -> Option<&dyn RowOperator> {
-        (matches!(self.method, Some(Method::OneTable(_))) && self.joiner.overflow.is_empty()).then_some(self)
+    fn as_row_operator(&self) -> Option<Arc<dyn RowOperator>> {
+        match &self.method {
+            Some(Method::OneTable(prober)) if self.joiner.overflow.is_empty() => Some(prober.clone()),
+            _ => None,
+        }
     }
 
     /// The second link's rows come last, wherever they stand in their source.
@@ -109,9 +112,9 @@ impl Operator for JoinOperator {
         let pairs_rows = self.joiner.plan.how.pairs_rows();
         match self.take_method()? {
             Method::ByPartition { first } => self.join_by_partition(*first, out)?,
-            Method::OneTable(table) if pairs_rows => {
+            Method::OneTable(prober) if pairs_rows => {
                 let second = self.second.flush()?;
-                let mark = |partition| second.answer(partition, |entries| table.match_marks(entries));
+                let mark = |partition| second.answer(partition, |entries| prober.table.match_marks(entries));
                 self.context.for_each_partition(&[], mark)?;
             }
             Method::OneTable(_) => {}
@@ -124,10 +127,15 @@ impl Operator for JoinOperator {
     }
 }
 
-impl RowOperator for JoinOperator {
+/// Joins rows of the first link to one table of the second.
+struct Prober {
+    table: MatchTable,
+    joiner: Arc<Joiner>,
+}
+
+impl RowOperator for Prober {
     fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let Some(Method::OneTable(table)) = &self.method else { return Ok(()) };
-        let lists = table.lists_for(&self.joiner.plan.first.entries(&batch));
+        let lists = self.table.lists_for(&self.joiner.plan.first.entries(&batch));
         self.joiner.send_first(batch, &lists, out)
     }
 }

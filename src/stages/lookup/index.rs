@@ -212,10 +212,19 @@ impl ReferenceIndex {
             out.extend_from_slice(rest);
         };
         match id {
+            _ if plan.has_one_row_per_key() => out.extend_from_slice(self.only_match(id, plan)),
             ABSENT => {}
-            _ if plan.only_checks() => out.push(0),
-            _ if plan.has_one_row_per_key() => out.extend_from_slice(self.keys.value(id)),
             _ => self.matches(id, value, plan).into_iter().for_each(append),
+        }
+    }
+
+    /// Returns what [`ReferenceIndex::find`] would append, for a lookup that keeps one row for each key.
+    #[inline]
+    pub fn only_match(&self, id: u32, plan: &LookupPlan) -> &[u8] {
+        match id {
+            ABSENT => &[],
+            _ if plan.only_checks() => &[0],
+            _ => self.keys.value(id),
         }
     }
 

@@ -7,6 +7,7 @@
 //! ```
 
 mod index;
+mod operator;
 mod plan;
 mod probe;
 mod spilled;
@@ -14,8 +15,8 @@ mod spilled;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::operator::LookupOperator;
 use self::plan::{Bounds, ColumnPair, Duplicates, LookupPlan, Missing};
-use self::probe::LookupOperator;
 use crate::batch::{ColumnRef, Field, Schema, Type};
 use crate::diagnostic::{ConfigError, Spanned};
 use crate::operator::{Binder, BoundStage, Granularity, StageConfig, Wiring, split_alias};

@@ -27,13 +27,13 @@ pub struct SpilledLookup {
 }
 
 impl SpilledLookup {
-    pub fn new(in_memory: ReferenceIndex, plan: &LookupPlan, context: &StageContext) -> Result<SpilledLookup> {
+    pub fn new(in_memory: Vec<ReferenceIndex>, plan: &LookupPlan, context: &StageContext) -> Result<SpilledLookup> {
         let reference = Partitions::new(&context.store);
         let probes = Partitions::new(&context.store);
         let results = Partitions::new(&context.store);
         let rows = RowQueue::new(&context.store, context.codec(plan.input_types.clone()));
         let mut spilled = SpilledLookup { hasher: RandomState::new(), reference, probes, results, rows };
-        in_memory.drain(plan, |key, entry| spilled.add(key, entry, (0, 0)))?;
+        in_memory.into_iter().try_for_each(|index| index.drain(plan, |key, entry| spilled.add(key, entry, (0, 0))))?;
         Ok(spilled)
     }
 

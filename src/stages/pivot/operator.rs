@@ -65,7 +65,7 @@ impl PivotOperator {
         PivotOperator {
             positions: plan.names.iter().map(|name| name.to_lowercase()).zip(0..).collect(),
             record_codec: merged_records::codec(&context.files, context.usage.originals),
-            cells: Sorter::new(&context.store),
+            cells: Sorter::on_workers(&context.store),
             rows_seen: 0,
             plan,
             context,
@@ -151,8 +151,8 @@ impl Operator for PivotOperator {
 
     fn finish(&mut self, out: &mut dyn Emitter) -> Result {
         let mut cells = self.cells.finish()?;
-        let mut rows = Sorter::new(&self.context.store);
-        let mut duplicates = Sorter::new(&self.context.store);
+        let mut rows = Sorter::on_workers(&self.context.store);
+        let mut duplicates = Sorter::on_workers(&self.context.store);
         let mut group = Group::default();
         let mut last_key = Vec::new();
         while let Some((key, cell)) = cells.peek() {

@@ -16,11 +16,10 @@ use crate::hierarchy::tree::OnUnknown;
 use crate::hierarchy::validator::GroupValidator;
 use crate::io::partition;
 use crate::operator::{Count, Emitter, Fate, SourceSpec, Split, StageContext};
+use crate::workers::Pipeline;
 
 /// How often the reader tells later stages its position.
 const CHUNKS_PER_WATERMARK: usize = 8;
-/// How many of the chunks that have waited each worker is given at a time.
-const CHUNKS_PER_WORKER: usize = 2;
 
 /// What all splits of a file share.
 pub struct FileInProgress {
@@ -58,13 +57,23 @@ struct Rows {
     rowless: Vec<(Fate, Batch)>,
 }
 
+/// A chunk that waits no longer, with its rows.
+type Released = Result<(RecordChunk, Rows)>;
+
 impl Split for ChunkSplit {
     type Decoded = DecodedSplit;
 
     fn decode(self) -> Result<DecodedSplit> {
         let ChunkSplit { file, chunk: ReadChunk { records, .. } } = &self;
         let outcome = match file.source().record_types() {
-            Some(types) if types.hierarchy.has_group_rules() => Outcome::Unsettled(file.decode(records, types)?),
+            Some(types) if types.hierarchy.has_group_rules() => {
+                let mut decoded = file.decode(records, types)?;
+                // How much of a piece's chunk counts is known only in order.
+                if file.piece.is_none() {
+                    decoded.add_up_controls(records)?;
+                }
+                Outcome::Unsettled(decoded)
+            }
             Some(types) => Outcome::Settled(file.rows_by_type(records, types, file.decode(records, types)?)),
             None => Outcome::Settled(file.flat_rows(records)),
         };
@@ -147,6 +156,8 @@ pub struct FileEmitter {
     summary: Option<PieceSummary>,
     /// Created for the first chunk whose groups must be validated.
     validation: Option<(GroupValidator, WaitingChunks)>,
+    /// The chunks that have waited, and whose rows the workers are making.
+    released: Pipeline<Released>,
     records: u64,
     chunks_sent: usize,
 }
@@ -155,7 +166,8 @@ impl FileEmitter {
     pub fn new(file: Arc<FileInProgress>, out: &mut dyn Emitter) -> FileEmitter {
         out.count(Count::Skipped, file.lines_skipped_at_top);
         let summary = file.piece.as_ref().map(PieceSummary::of);
-        FileEmitter { file, summary, validation: None, records: 0, chunks_sent: 0 }
+        let released = Pipeline::new(&file.context.workers.for_streaming());
+        FileEmitter { file, summary, validation: None, released, records: 0, chunks_sent: 0 }
     }
 
     pub fn emit(&mut self, DecodedSplit { split, outcome }: DecodedSplit, out: &mut dyn Emitter) -> Result {
@@ -195,37 +207,28 @@ impl FileEmitter {
         let open = awaited_group(&chunk, types, &validator)
             .filter(|_| out.preview().is_none_or(|preview| preview.may_wait(chunk.offset)));
         waiting.push(open, chunk.records, decoded, &mut validator.verdicts)?;
-        loop {
-            let free = std::iter::from_fn(|| waiting.pop(open, &mut validator.verdicts).transpose());
-            let free: Vec<_> = free.take(CHUNKS_PER_WORKER * context.workers.count()).collect::<Result<_>>()?;
-            if free.is_empty() {
-                break;
-            }
-            self.release(free, types, &mut validator, out)?;
+        while let Some((records, decoded)) = waiting.pop(open, &mut validator.verdicts)? {
+            let verdicts = validator.verdicts_on(&records);
+            let file = file.clone();
+            let types = types.clone();
+            self.released.submit(move || {
+                let mut decoded = decoded.map_or_else(|| file.decode(&records, &types), Ok)?;
+                verdicts.apply(&records, &mut decoded.rejects);
+                let rows = file.rows_by_type(&records, &types, decoded);
+                Ok((records, rows))
+            });
+            self.send_released(Pipeline::pop_ready, out)?;
         }
         self.validation = Some((validator, waiting));
-        Ok(())
+        // A preview stops the source once it has seen enough, so it must see each chunk at once.
+        if out.preview().is_some() { self.send_released(Pipeline::pop, out) } else { Ok(()) }
     }
 
-    /// Sends chunks that have waited. Those that come from the spool are decoded again on the workers.
-    fn release(
-        &mut self,
-        chunks: Vec<(RecordChunk, Option<DecodedChunk>)>,
-        types: &Arc<RecordTypes>,
-        validator: &mut GroupValidator,
-        out: &mut dyn Emitter,
-    ) -> Result {
-        let file = self.file.clone();
-        let workers = &file.context.workers;
-        let decode = |(records, decoded): (RecordChunk, Option<DecodedChunk>)| {
-            decoded.map_or_else(|| file.decode(&records, types), Ok).map(|decoded| (records, decoded))
-        };
-        let mut chunks: Vec<_> = workers.map(chunks, decode).into_iter().collect::<Result<_>>()?;
-        for (records, decoded) in &mut chunks {
-            validator.apply_verdicts(records, &mut decoded.rejects);
+    fn send_released(&mut self, pop: fn(&mut Pipeline<Released>) -> Option<Released>, out: &mut dyn Emitter) -> Result {
+        while let Some((records, rows)) = pop(&mut self.released).transpose()? {
+            self.send(&records, rows, out)?;
         }
-        let rows = workers.map(chunks, |(records, decoded)| (file.rows_by_type(&records, types, decoded), records));
-        rows.into_iter().try_for_each(|(rows, records)| self.send(&records, rows, out))
+        Ok(())
     }
 
     fn send(&mut self, records: &RecordChunk, rows: Rows, out: &mut dyn Emitter) -> Result {
@@ -249,7 +252,8 @@ impl FileEmitter {
     }
 
     /// Checks the file as a whole, after its last chunk.
-    pub fn finish(self) -> Result {
+    pub fn finish(mut self, out: &mut dyn Emitter) -> Result {
+        self.send_released(Pipeline::pop, out)?;
         let file = self.file.file();
         if let (Some(share), Some(summary)) = (&self.file.context.share, self.summary) {
             share.add_summary(summary);

@@ -6,6 +6,7 @@ mod file;
 mod formats;
 mod found;
 mod source;
+mod splitter;
 mod waiting;
 
 use std::sync::Arc;

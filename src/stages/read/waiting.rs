@@ -11,7 +11,7 @@ use crate::diagnostic::{Result, RunError};
 use crate::hierarchy::chunk::RecordChunk;
 use crate::hierarchy::decoded::DecodedChunk;
 use crate::hierarchy::decoder::RecordCodec;
-use crate::hierarchy::validator::Verdicts;
+use crate::hierarchy::verdicts::Verdicts;
 use crate::operator::StageContext;
 use crate::store::{Block, Spool};
 

@@ -2,6 +2,7 @@
 
 mod append;
 mod containers;
+mod encode;
 mod enveloped;
 mod record_plan;
 mod records;
