@@ -42,15 +42,14 @@ impl ReceiptTables {
         let Some(table) = self.positions[load].map(|position| &mut self.tables[position]) else { return Ok(()) };
         // The number is read first, so that it leaves out any run that commits after the table was seen to be empty.
         let last_number = table.last_number(driver).map_err(|error| error.to_string())?;
-        let was_filled =
-            !table.select(driver, &Kind::Filled.all(), "''").map_err(|error| error.to_string())?.is_empty();
         let is_emptied = match existing {
             Some(_) if matches!(clearing, Clearing::Everything | Clearing::Recreate) => true,
-            Some(_) if !was_filled => false,
             // A table that this user may not read, or not read in full, is taken to have its rows.
             Some(relation) if relation.has_row_security => false,
-            Some(relation) => try_query(driver, table.engine, &format!("SELECT 1 FROM {} LIMIT 1", relation.sql))?
-                .is_some_and(|rows| rows.is_empty()),
+            Some(relation) => {
+                let first_row = try_query(driver, table.engine, &format!("SELECT 1 FROM {} LIMIT 1", relation.sql))?;
+                first_row.is_some_and(|rows| rows.is_empty()) && table.was_filled(driver, last_number)?
+            }
             None => true,
         };
         if is_emptied {
@@ -106,6 +105,12 @@ fn locate(driver: &mut dyn Driver, engine: Engine, table: &Table) -> Result<Rece
 }
 
 impl ReceiptTable {
+    /// Whether a run up to `last_number` gave the table a row. Only the last run that did so has an entry.
+    fn was_filled(&self, driver: &mut dyn Driver, last_number: u64) -> Result<bool, String> {
+        let entries = self.select(driver, &Kind::Filled.all().up_to(last_number), "''");
+        Ok(!entries.map_err(|error| error.to_string())?.is_empty())
+    }
+
     /// Creates the table of receipts if it is missing and `may_create`, and returns whether this user can keep receipts
     /// in it.
     fn set_up(&self, driver: &mut dyn Driver, address: &Address, may_create: bool) -> Result<bool, String> {
