@@ -10,6 +10,8 @@ use super::{FileStamp, RunStamp, Type};
 pub struct Excerpt {
     /// The run that read the source.
     pub night: RunStamp,
+    /// That run's `--now`, unless the replay is given another.
+    pub now: i64,
     pub delimiter: Vec<u8>,
     pub usual_width: usize,
     pub stamp: Option<FileStamp>,

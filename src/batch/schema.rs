@@ -13,11 +13,13 @@ pub struct Field {
     pub as_read: Option<usize>,
     /// The record type that the field belongs to, or empty. The field can then also be named as `type.name`.
     pub record: String,
+    /// Whether `change_capture` made the column, so that it says what became of each row.
+    pub is_change: bool,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, kind: Type) -> Field {
-        Field { name: name.into(), kind, hidden: false, as_read: None, record: String::new() }
+        Field { name: name.into(), kind, hidden: false, as_read: None, record: String::new(), is_change: false }
     }
 
     /// Checks a name that the job gives to a column.

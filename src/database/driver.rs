@@ -39,6 +39,10 @@ pub trait Driver: Send {
         rows: &[u32],
     ) -> Result<Option<Refusal>, String>;
 
+    /// Runs a statement that has the values of rows as literals, and which the database may therefore refuse. After a
+    /// refusal, the caller must go back to a savepoint that it has set with `control_savepoint`.
+    fn attempt(&mut self, sql: &str) -> Result<Answer, AttemptError>;
+
     /// Runs a statement that sets, releases or goes back to a savepoint, around which `insert` may be called.
     fn control_savepoint(&mut self, sql: &str) -> Result<(), String> {
         self.execute(sql)
@@ -53,6 +57,28 @@ pub trait Driver: Send {
 impl Debug for dyn Driver {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("a connection")
+    }
+}
+
+/// The result of [`Driver::attempt`].
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// What a query found, as [`Driver::query`] gives it.
+    pub rows: Vec<Vec<String>>,
+    /// How many rows any other statement changed. MySQL does not count a row that had the new values already.
+    pub changed: u64,
+}
+
+#[derive(Debug)]
+pub enum AttemptError {
+    Refused(Refusal),
+    /// The error is not about the rows, and ends the transaction.
+    Failed(String),
+}
+
+impl From<String> for AttemptError {
+    fn from(why: String) -> AttemptError {
+        AttemptError::Failed(why)
     }
 }
 

@@ -50,6 +50,25 @@ pub fn write_bulk_rows(columns: &[impl AsRef<Column>], rows: &[u32], out: &mut V
     }
 }
 
+/// Returns SQL from which SQLite computes exactly this float. It may read decimal digits as a neighbouring one.
+fn exact_float(float: f64) -> String {
+    const STEP: i64 = 1 << 32;
+    // Scaling by a power of two loses nothing, and ends in a whole number that fits in 64 bits.
+    let mut whole = float;
+    let mut scaling = String::new();
+    while whole.abs() >= i64::MAX as f64 {
+        whole /= STEP as f64;
+        scaling += &format!(" * {STEP}");
+    }
+    let mut places = 0;
+    while whole.fract() != 0.0 {
+        whole *= 2.0;
+        places += 1;
+    }
+    scaling += &format!(" / {STEP}").repeat(places / 32);
+    format!("({} * 1.0{scaling} / {})", whole as i64, 1_i64 << (places % 32))
+}
+
 impl Engine {
     /// PostgreSQL silently truncates a longer name.
     pub const POSTGRES_NAME_BYTES: usize = 63;
@@ -86,6 +105,7 @@ impl Engine {
         let is_bare = match (self, column.get(row)) {
             // PostgreSQL gives a quoted literal its column's type.
             (Engine::Postgres, _) => false,
+            (Engine::Sqlite, Value::Float(float)) if float.is_finite() => return exact_float(float),
             // SQLite is given a fraction as text, which a column with no type keeps.
             (Engine::Sqlite, Value::Decimal(number)) => number.to_int().is_some(),
             _ => column.kind.is_number() || column.kind == Type::Bool,

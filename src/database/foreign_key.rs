@@ -116,4 +116,18 @@ impl ForeignKey {
             )
         })
     }
+
+    /// Returns the statement that makes SQLite refuse to delete a parent which has children, though the key is deferred.
+    pub fn sqlite_delete_trigger(&self, number: usize) -> String {
+        let tests: Vec<String> =
+            self.columns.iter().map(|(column, parent)| format!("old.{parent} = stagerun_child.{column}")).collect();
+        format!(
+            "CREATE TEMP TRIGGER stagerun_DELETE_{number} AFTER DELETE ON main.{} \
+             WHEN EXISTS (SELECT 1 FROM {} stagerun_child WHERE {}) \
+             BEGIN SELECT RAISE(ABORT, 'FOREIGN KEY constraint failed'); END",
+            self.parent,
+            self.child,
+            tests.join(" AND ")
+        )
+    }
 }

@@ -1,7 +1,8 @@
 //! Compares a job's rows with those of its table, as the database compares them.
 //!
 //! A key is known by the hash of its values. Where the database takes several spellings for one value, as a collation
-//! that ignores case does, a key is also known by the hash of the spelling that the table has stored.
+//! that ignores case does, a key is also known by the hash of the spelling that the table has stored. A key that
+//! has been deleted has no stored spelling, so in a table that takes changes it is also known in lower case and unpadded.
 
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ const NULL: &[u8] = &[0xff];
 pub struct Key {
     pub row: u32,
     pub hash: u64,
+    /// The hash of the key in lower case and without trailing spaces, if that is needed and differs from `hash`.
+    pub folded: Option<u64>,
     /// The SQL that selects the table's rows with this key. It is empty unless it was asked for.
     pub condition: String,
 }
@@ -34,7 +37,7 @@ pub struct Key {
 impl Key {
     /// Returns the hashes by which the key is known, given that of its `stored` spelling.
     pub fn hashes(&self, stored: Option<u64>) -> impl Iterator<Item = u64> {
-        [self.hash].into_iter().chain(stored.filter(|&stored| stored != self.hash))
+        [self.hash].into_iter().chain(stored.filter(|&stored| stored != self.hash)).chain(self.folded)
     }
 }
 
@@ -58,15 +61,24 @@ impl Lookup<'_> {
         let (fitted, rows) = self.fit(positions, columns, rows);
         let mut text = Vec::new();
         let mut hashed = Vec::new();
-        let key = |row: u32| {
+        let mut hash_of = |row: u32, folds: bool| {
             hashed.clear();
             for (_, column) in &fitted {
                 text.clear();
                 write_canonical(column, row as usize, &mut text);
+                if folds {
+                    text = String::from_utf8_lossy(&text).trim_end_matches(' ').to_lowercase().into_bytes();
+                }
                 varint::put_bytes(&mut hashed, &text);
             }
+            ContentHash::of(&hashed).short()
+        };
+        let folds = self.target.table.takes_changes && !self.is_exact(positions);
+        let key = |row: u32| {
+            let hash = hash_of(row, false);
+            let folded = folds.then(|| hash_of(row, true)).filter(|&folded| folded != hash);
             let tests = fitted.iter().filter(|_| with_conditions).map(|(field, column)| field.equals(column, row));
-            Key { row, hash: ContentHash::of(&hashed).short(), condition: tests.collect::<Vec<_>>().join(" AND ") }
+            Key { row, hash, folded, condition: tests.collect::<Vec<_>>().join(" AND ") }
         };
         rows.into_iter().map(key).collect()
     }

@@ -9,6 +9,7 @@
 mod address;
 mod capacity;
 mod catalog;
+mod changes;
 mod clearing;
 mod commit;
 mod commit_token;
@@ -17,6 +18,7 @@ mod connect;
 mod driver;
 mod engine;
 mod foreign_key;
+mod index;
 mod insertion;
 mod isolate;
 mod lock;
@@ -43,6 +45,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use self::address::Address;
 pub use self::capacity::Capacity;
+pub use self::changes::{Change, History};
 use self::commit::CommitStep;
 pub use self::engine::Engine;
 pub use self::lookup::Key;
@@ -135,21 +138,23 @@ impl Database {
     }
 
     /// Inserts `rows` in order, and rejects those that the table refuses or would alter. Returns those of the rejected
-    /// rows that may be in conflict with other rows of the table.
+    /// rows that may be in conflict with other rows of the table. If the table takes changes, `changes` has one for each
+    /// position of the columns.
     pub fn load(
         &self,
         table: TableId,
         columns: &[Arc<Column>],
         rows: &[u32],
+        changes: &[Change],
         on_reject: OnReject,
         rejects: &mut Rejects,
     ) -> Result<Vec<u32>> {
         self.with_session(|session| {
             if on_reject == OnReject::KeepOthers {
-                return session.load(table.0, columns, rows, rejects);
+                return session.load(table.0, columns, rows, changes, rejects);
             }
             session.set_savepoint()?;
-            let conflicts = session.load(table.0, columns, rows, rejects)?;
+            let conflicts = session.load(table.0, columns, rows, changes, rejects)?;
             if rejects.survivors(rows).len() < rows.len() {
                 session.roll_back_to_savepoint()?;
             }
@@ -251,6 +256,8 @@ mod tests {
                 columns: vec![TableColumn { name: "n".to_owned(), kind: Type::Int, definition: None }],
                 clearing: Clearing::Nothing,
                 upserts: false,
+                takes_changes: false,
+                history: None,
                 key: vec![0],
                 indexes: Vec::new(),
                 id: None,
@@ -259,7 +266,7 @@ mod tests {
                 is_trial: false,
             });
             let column = Arc::new(Column::from_ints(Type::Int, vec![1]));
-            database.load(table, &[column], &[0], OnReject::KeepOthers, &mut Rejects::new("")).unwrap();
+            database.load(table, &[column], &[0], &[], OnReject::KeepOthers, &mut Rejects::new("")).unwrap();
             database
         };
         drop(load());

@@ -8,10 +8,10 @@ use std::io::Write;
 use std::sync::Arc;
 
 use mysql::prelude::Queryable;
-use mysql::{ClientIdentity, Conn, DriverError, Error, LocalInfileHandler, OptsBuilder, Row, SslOpts};
+use mysql::{ClientIdentity, Conn, DriverError, Error, LocalInfileHandler, MySqlError, OptsBuilder, Row, SslOpts};
 
 use super::Address;
-use super::driver::{Driver, Refusal, TIMEOUT, row_after};
+use super::driver::{Answer, AttemptError, Driver, Refusal, TIMEOUT, row_after};
 use super::engine::write_bulk_rows;
 use super::insertion::{Field, Insertion};
 use super::tls::Verification;
@@ -22,6 +22,8 @@ const MIN_BULK_ROWS: usize = 512;
 /// Errors about a row's values whose SQLSTATE does not say so: cut, incorrect, in no partition, against a check or
 /// a view's condition, and a trigger's `SIGNAL`.
 const DATA_ERRORS: [u16; 10] = [1265, 1300, 1366, 1369, 1526, 1644, 1977, 3819, 3854, 3988];
+/// The errors for comparing a column with text that its character set lacks.
+const COLLATION_ERRORS: [u16; 3] = [1267, 1270, 1271];
 /// Warnings that are not about a row: deprecated syntax, and a statement that is unsafe to log.
 const HARMLESS_WARNINGS: [u16; 3] = [1287, 1681, 1592];
 /// The error from the subquery that keeps an upsert from updating a row with another key.
@@ -55,6 +57,14 @@ fn error_message(error: Error) -> String {
         Error::CodecError(error) => error.to_string(),
         other => other.to_string(),
     }
+}
+
+fn is_about_rows(error: &MySqlError) -> bool {
+    ["22", "23", "44", "45"].iter().any(|class| error.state.starts_with(class)) || DATA_ERRORS.contains(&error.code)
+}
+
+fn texts(row: Row) -> Vec<String> {
+    (0..row.len()).map(|column| row.get_opt(column).and_then(Result::ok).unwrap_or_default()).collect()
 }
 
 pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
@@ -125,6 +135,13 @@ impl Mysql {
         ))
     }
 
+    fn refuse_if_too_long(&self, statement: &str) -> Option<Refusal> {
+        let limit = self.max_packet;
+        // A packet starts with a byte for its command.
+        let is_too_long = statement.len() + 1 >= limit;
+        is_too_long.then(|| Refusal::new(format!("it is over the server's max_allowed_packet of {limit} bytes")))
+    }
+
     fn warnings(&mut self) -> Result<Vec<(u16, String)>, String> {
         if self.connection.warnings() == 0 {
             return Ok(Vec::new());
@@ -166,10 +183,26 @@ impl Driver for Mysql {
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
-        let texts = |row: Row| {
-            (0..row.len()).map(|column| row.get_opt(column).and_then(Result::ok).unwrap_or_default()).collect()
-        };
         self.connection.query_map(sql, texts).map_err(error_message)
+    }
+
+    fn attempt(&mut self, sql: &str) -> Result<Answer, AttemptError> {
+        self.is_at_savepoint = false;
+        if let Some(refusal) = self.refuse_if_too_long(sql) {
+            return Err(AttemptError::Refused(refusal));
+        }
+        let rows = self.connection.query_map(sql, texts).map_err(|error| match error {
+            Error::MySqlError(error) if is_about_rows(&error) || COLLATION_ERRORS.contains(&error.code) => {
+                let is_conflict = CONFLICT_ERRORS.contains(&error.code);
+                AttemptError::Refused(Refusal { is_conflict, ..Refusal::new(error.message) })
+            }
+            error => AttemptError::Failed(error_message(error)),
+        })?;
+        let changed = self.connection.affected_rows();
+        match self.first_warning()? {
+            Some(warning) => Err(AttemptError::Refused(Refusal::new(warning))),
+            None => Ok(Answer { rows, changed }),
+        }
     }
 
     fn insert(
@@ -187,12 +220,8 @@ impl Driver for Mysql {
             Some(lines) => self.bulk_load(insertion, lines),
             None => {
                 let statement = insertion.with_values(columns, rows);
-                // A packet starts with a byte for its command.
-                if statement.len() + 1 >= self.max_packet {
-                    let limit = self.max_packet;
-                    return Ok(Some(Refusal::new(format!(
-                        "it is over the server's max_allowed_packet of {limit} bytes"
-                    ))));
+                if let Some(refusal) = self.refuse_if_too_long(&statement) {
+                    return Ok(Some(refusal));
                 }
                 self.connection.query_drop(statement)
             }
@@ -210,12 +239,7 @@ impl Driver for Mysql {
             Err(Error::MySqlError(error)) if error.code == OTHER_KEY_ERROR => {
                 "a row with another key has the same value in a unique column".to_owned()
             }
-            Err(Error::MySqlError(error))
-                if ["22", "23", "44", "45"].iter().any(|class| error.state.starts_with(class))
-                    || DATA_ERRORS.contains(&error.code) =>
-            {
-                error.message
-            }
+            Err(Error::MySqlError(error)) if is_about_rows(&error) => error.message,
             Err(error) => return Err(error_message(error)),
         };
         // A statement that fails undoes itself, but only a rollback tells whether that holds for its triggers too.

@@ -10,7 +10,7 @@ use postgres::error::{DbError, SqlState};
 use postgres::{Client, Config, Error, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::driver::{Driver, Refusal, TIMEOUT, row_after};
+use super::driver::{Answer, AttemptError, Driver, Refusal, TIMEOUT, row_after};
 use super::engine::write_bulk_rows;
 use super::insertion::Insertion;
 use super::postgres_tls::client_config;
@@ -91,10 +91,23 @@ pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
 }
 
 impl Postgres {
+    fn answer(&mut self, sql: &str) -> Result<Answer, Error> {
+        let mut answer = Answer::default();
+        for message in self.client.simple_query(sql)? {
+            match message {
+                SimpleQueryMessage::Row(row) => answer
+                    .rows
+                    .push((0..row.len()).map(|column| row.get(column).unwrap_or_default().to_owned()).collect()),
+                SimpleQueryMessage::CommandComplete(rows) => answer.changed += rows,
+                _ => {}
+            }
+        }
+        Ok(answer)
+    }
+
     /// Runs statements, and returns the number of rows that they changed or found.
     fn count(&mut self, sql: &str) -> Result<u64, Error> {
-        let rows = |message| if let SimpleQueryMessage::CommandComplete(rows) = message { rows } else { 0 };
-        Ok(self.client.simple_query(sql)?.into_iter().map(rows).sum())
+        Ok(self.answer(sql)?.changed)
     }
 
     /// Counts the rows that the transaction has put into child tables. A row that a trigger routes to a child table is
@@ -173,13 +186,20 @@ impl Driver for Postgres {
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
-        let texts = |message: SimpleQueryMessage| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some((0..row.len()).map(|column| row.get(column).unwrap_or_default().to_owned()).collect())
-            }
-            _ => None,
-        };
-        Ok(self.client.simple_query(sql).map_err(error_message)?.into_iter().filter_map(texts).collect())
+        Ok(self.answer(sql).map_err(error_message)?.rows)
+    }
+
+    fn attempt(&mut self, sql: &str) -> Result<Answer, AttemptError> {
+        // The caller's savepoint is older than that of `insert`, so releasing it or going back to it ends both.
+        self.savepoint = Savepoint::None;
+        self.answer(sql).map_err(|error| match error.as_db_error().filter(|error| is_about_rows(error)) {
+            Some(db_error) => AttemptError::Refused(Refusal {
+                column: db_error.column().map(str::to_owned),
+                is_conflict: CONFLICT_STATES.contains(&db_error.code().code()),
+                ..Refusal::new(with_detail(db_error))
+            }),
+            None => AttemptError::Failed(error_message(error)),
+        })
     }
 
     fn insert(

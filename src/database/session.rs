@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::changes::{Applier, Change};
 use super::clearing::Cleaner;
 use super::commit_token::{CommitToken, TableSwap};
 use super::connect::{connect, connector};
@@ -22,6 +23,8 @@ pub struct Session {
     address: Address,
     driver: Box<dyn Driver>,
     targets: Vec<Target>,
+    /// For each target, what applies its changes, if it takes those.
+    appliers: Vec<Option<Applier>>,
     cleaner: Cleaner,
     receipts: ReceiptTables,
     /// MySQL: the collation in which only identical texts are equal.
@@ -47,6 +50,7 @@ impl Session {
             exact_collation: catalog::exact_collation(&mut *driver, address.engine)?,
             driver,
             targets: Vec::new(),
+            appliers: Vec::new(),
             cleaner: Cleaner::new(address.engine),
             receipts: ReceiptTables::default(),
             commit_token: CommitToken::default(),
@@ -82,8 +86,9 @@ impl Session {
         }
         for table in tables {
             let name = table.name.clone();
-            let target = self.open(table).map_err(|why| format!("table `{name}`: {why}"))?;
+            let (target, applier) = self.open(table).map_err(|why| format!("table `{name}`: {why}"))?;
             self.targets.push(target);
+            self.appliers.push(applier);
         }
         match engine {
             Engine::Sqlite => self.check_deferred_keys_at_once(),
@@ -125,6 +130,12 @@ impl Session {
             return Err("another run is replacing it; wait for that to end".to_owned());
         }
         let existing = self.find(table, &table.name)?;
+        // Two runs that added versions at once would give out the same surrogate keys.
+        if let Some(relation) = existing.as_ref().filter(|_| table.history.is_some())
+            && !lock::acquire(&mut *self.driver, self.address.engine, &lock::name_for(&relation.sql))?
+        {
+            return Err("another run is adding to its history; wait for that to end".to_owned());
+        }
         self.receipts.examine(&mut *self.driver, position, &table.clearing, existing.as_ref())?;
         self.cleaner.add(table, existing, &self.exact_collation)
     }
@@ -163,7 +174,7 @@ impl Session {
         lock::name_for(&format!("{schema}.{}", table.name))
     }
 
-    fn open(&mut self, table: Table) -> Result<Target, String> {
+    fn open(&mut self, table: Table) -> Result<(Target, Option<Applier>), String> {
         let name = self.ensure_table(&table)?;
         let mut relation = self.find(&table, &name)?.ok_or("it cannot be found")?;
         let is_loaded_earlier = self.targets.iter().any(|other| other.insertion.relation.sql == relation.sql);
@@ -176,10 +187,12 @@ impl Session {
         }
         let target =
             Target::new(table, relation, self.address.engine, !is_loaded_earlier, self.exact_collation.clone())?;
+        let applier =
+            target.table.takes_changes.then(|| Applier::open(&mut *self.driver, &target, &name)).transpose()?;
         if self.address.engine == Engine::Mysql && target.table.upserts {
             self.check_mysql_key(&target.table, &name)?;
         }
-        Ok(target)
+        Ok((target, applier))
     }
 
     /// Creates the table if need be, and returns the name under which it is filled.
@@ -203,7 +216,10 @@ impl Session {
             self.commit_token.swaps.push(swap);
             options = format!("ENGINE=InnoDB CHARACTER SET utf8mb4 COLLATE {}", self.exact_collation);
         }
-        table
+        let with_history = table.history.as_ref().map(|history| history.table_to_create(table));
+        with_history
+            .as_ref()
+            .unwrap_or(table)
             .create_statements(engine, &engine.qualified_name(table.schema.as_deref(), &name), &options)
             .iter()
             .try_for_each(|sql| self.driver.execute(sql))
@@ -212,7 +228,7 @@ impl Session {
     }
 
     /// SQLite cannot be told to check a deferred key at once, so temporary triggers do that. A key to a
-    /// table that the run loads later stays deferred.
+    /// table that the run loads later stays deferred, and for a deletion so does a key from such a table.
     fn check_deferred_keys_at_once(&mut self) -> Result<(), String> {
         let keys = ForeignKey::all(&mut *self.driver, Engine::Sqlite)?;
         for (number, key) in keys.iter().enumerate().filter(|(_, key)| key.may_be_deferred) {
@@ -220,6 +236,12 @@ impl Session {
                 |table: &str| self.targets.iter().position(|target| target.insertion.relation.includes(table));
             if first_load(&key.child).is_some() && first_load(&key.parent) <= first_load(&key.child) {
                 key.sqlite_triggers(number).iter().try_for_each(|sql| self.driver.execute(sql))?;
+            }
+            let deleting = self.targets.iter().position(|target| {
+                target.table.takes_changes && target.table.upserts && target.insertion.relation.includes(&key.parent)
+            });
+            if deleting.is_some() && first_load(&key.child) <= deleting && !key.changes_child() {
+                self.driver.execute(&key.sqlite_delete_trigger(number))?;
             }
         }
         Ok(())
@@ -247,11 +269,19 @@ impl Session {
         table: usize,
         columns: &[Arc<Column>],
         rows: &[u32],
+        changes: &[Change],
         rejects: &mut Rejects,
     ) -> Result<Vec<u32>, String> {
         let target = &mut self.targets[table];
+        let refused = match &mut self.appliers[table] {
+            Some(applier) => {
+                applier.prepare(&mut *self.driver, target, &mut self.receipts, table)?;
+                applier.apply(&mut *self.driver, target, columns, rows, changes, rejects)?
+            }
+            None => target.load(&mut *self.driver, columns, rows, rejects)?,
+        };
         let mut conflicts = Vec::new();
-        for (row, mut refusal) in target.load(&mut *self.driver, columns, rows, rejects)? {
+        for (row, mut refusal) in refused {
             if let Some(parent) = self.cleaner.later_parent(table)
                 && refusal.message.to_lowercase().contains("foreign key")
             {
@@ -326,6 +356,13 @@ impl Session {
 
     pub fn commit(mut self) -> Result<Vec<Loaded>, String> {
         self.targets.iter().try_for_each(|target| target.advance_sequences(&mut *self.driver))?;
+        for (table, (target, applier)) in self.targets.iter().zip(&self.appliers).enumerate() {
+            if let Some((applier, mut receipts)) =
+                applier.as_ref().zip(self.receipts.open(table, target, &mut *self.driver))
+            {
+                applier.record(&mut receipts).map_err(|error| error.to_string())?;
+            }
+        }
         self.leave_marker()?;
         self.driver.execute("COMMIT")?;
         self.commit_token.swaps.iter().try_for_each(|swap| swap.apply(&mut *self.driver))?;

@@ -8,7 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::{Value as SqliteValue, ValueRef};
 use rusqlite::{Connection, Error, ErrorCode, OpenFlags, Row, Statement, ffi};
 
-use super::driver::{Driver, Refusal, TIMEOUT};
+use super::driver::{Answer, AttemptError, Driver, Refusal, TIMEOUT};
 use super::engine::write_value;
 use super::insertion::Insertion;
 use super::{Address, sqlite_view};
@@ -91,6 +91,25 @@ fn text_of(row: &Row<'_>, column: usize) -> Result<String, Error> {
 impl Sqlite {
     fn command(&self, sql: &str) -> Result<(), Error> {
         self.connection.prepare_cached(sql)?.execute([]).map(drop)
+    }
+
+    fn rows(&self, sql: &str) -> Result<Vec<Vec<String>>, Error> {
+        let mut statement = self.connection.prepare(sql)?;
+        let width = statement.column_count();
+        statement.query_map([], |row| (0..width).map(|column| text_of(row, column)).collect())?.collect()
+    }
+
+    /// Returns the refusal that an error amounts to, or else the error's message.
+    fn refusal(&self, error: Error) -> Result<Refusal, String> {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::ConstraintViolation) if self.connection.is_autocommit() => {
+                Err(format!("a trigger rolled back the whole transaction: {}", error_message(error)))
+            }
+            Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => {
+                Ok(Refusal { is_conflict: has_code(&error, &CONFLICT_CODES), ..Refusal::new(error.to_string()) })
+            }
+            _ => Err(error_message(error)),
+        }
     }
 
     /// Inserts one row into a table or view with triggers. Unless the row is stored, nothing has changed.
@@ -197,12 +216,14 @@ impl Driver for Sqlite {
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
-        let all = || -> rusqlite::Result<_> {
-            let mut statement = self.connection.prepare(sql)?;
-            let width = statement.column_count();
-            statement.query_map([], |row| (0..width).map(|column| text_of(row, column)).collect())?.collect()
-        };
-        all().map_err(error_message)
+        self.rows(sql).map_err(error_message)
+    }
+
+    fn attempt(&mut self, sql: &str) -> Result<Answer, AttemptError> {
+        match self.rows(sql) {
+            Ok(rows) => Ok(Answer { rows, changed: self.connection.changes() }),
+            Err(error) => Err(AttemptError::Refused(self.refusal(error)?)),
+        }
     }
 
     fn insert(
@@ -224,15 +245,7 @@ impl Driver for Sqlite {
             let refusal = match stored {
                 Ok(None) => continue,
                 Ok(Some(refusal)) => refusal,
-                Err(error) => match error.sqlite_error_code() {
-                    Some(ErrorCode::ConstraintViolation) if self.connection.is_autocommit() => {
-                        return Err(format!("a trigger rolled back the whole transaction: {}", error_message(error)));
-                    }
-                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => {
-                        Refusal { is_conflict: has_code(&error, &CONFLICT_CODES), ..Refusal::new(error.to_string()) }
-                    }
-                    _ => return Err(error_message(error)),
-                },
+                Err(error) => self.refusal(error)?,
             };
             return Ok(Some(Refusal { row: Some(position), keeps_earlier: true, ..refusal }));
         }

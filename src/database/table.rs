@@ -1,6 +1,6 @@
 //! A table as a job wants it, and the statements that create it.
 
-use super::Engine;
+use super::{Engine, History};
 use crate::batch::Type;
 
 #[derive(Debug, Clone)]
@@ -10,6 +10,10 @@ pub struct Table {
     pub columns: Vec<TableColumn>,
     pub clearing: Clearing,
     pub upserts: bool,
+    /// Whether rows come as [changes](super::Change), of which some may delete their keys.
+    pub takes_changes: bool,
+    /// This is set if the table keeps a version for each change.
+    pub history: Option<History>,
     /// The key, as positions in `columns`.
     pub key: Vec<usize>,
     /// Each index, as positions in `columns`.

@@ -50,6 +50,9 @@ impl Target {
             column.name.clone_from(&stored.name);
             fields.push(Field::new(stored, engine));
         }
+        if let Some(history) = &table.history {
+            fields.extend(history.fields(&relation, engine)?);
+        }
         // Rows that a view or a policy hides may have the first numbers.
         let starts_empty = matches!(table.clearing, Clearing::Everything | Clearing::Recreate)
             && is_first

@@ -37,7 +37,7 @@ pub use units::{UnitRule, Units, group_rejected};
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, Files, RecordId, Rejects, RunStamp, Type, Watermark};
+use crate::batch::{Batch, Files, RecordId, Rejects, RunStamp, SourceFile, Type, Watermark};
 use crate::diagnostic::Result;
 use crate::format::FileProfile;
 use crate::format::piece::Share;
@@ -163,6 +163,11 @@ impl StageContext {
     /// Whether the run reads excerpts of an earlier run's input, so that it must add to that run's outputs.
     pub fn adds_to_earlier_run(&self) -> bool {
         self.files.iter().any(|file| file.excerpt.is_some())
+    }
+
+    /// Returns the `--now` of the run that first read a file. One replay may have the files of several nights.
+    pub fn time_of(&self, file: &SourceFile) -> i64 {
+        file.excerpt.as_ref().map_or(self.provenance.now, |excerpt| excerpt.now)
     }
 
     /// Which rows this stage's target takes, if it has had some of them in earlier runs.

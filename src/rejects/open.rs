@@ -74,9 +74,10 @@ impl RejectState {
         adjust: impl FnOnce(&mut Excerpt),
     ) -> Result<InputFile> {
         let misframed = self.misframed(path)?.into();
-        let RejectState { file: origin, night, .. } = self;
+        let RejectState { file: origin, night, made_by, .. } = self;
         let mut excerpt = Excerpt {
             night,
+            now: made_by.now,
             columns: origin.typed_columns(),
             delimiter: origin.delimiter.into(),
             usual_width: origin.usual_width,

@@ -179,7 +179,7 @@ impl RejectState {
         };
         Ok(RejectState {
             version: VERSION,
-            made_by: (*context.provenance).clone(),
+            made_by: Provenance { now: context.time_of(file), ..(*context.provenance).clone() },
             source: source.name.clone(),
             file: origin,
             night,

@@ -37,6 +37,8 @@ pub struct Round {
     /// Says so if a later run has read the source of one of the files again.
     superseded: Option<String>,
     kept_units_whole: bool,
+    /// The `--now` of the replay itself, which takes the place of each night's.
+    given_now: Option<i64>,
     /// What the last plan found in the files.
     findings: RefCell<Findings>,
 }
@@ -57,9 +59,10 @@ pub struct Options {
 
 impl Round {
     pub(super) fn new(request: &Request, survey: &Survey, state: RejectState) -> Round {
+        let given_now = request.now;
         let request = Request {
             remembered: state.made_by.params.clone(),
-            now: request.now.or(Some(state.made_by.now)),
+            now: given_now.or(Some(state.made_by.now)),
             max_rejects: None,
             ..request.clone()
         };
@@ -76,6 +79,7 @@ impl Round {
             withheld: None,
             superseded: None,
             kept_units_whole: true,
+            given_now,
             findings: RefCell::default(),
         }
     }
@@ -104,7 +108,7 @@ impl Round {
         let mut substitutes: Vec<Substitute> =
             self.idle.iter().map(|source| Substitute { source: source.clone(), files: Vec::new() }).collect();
         for pending in &self.pending {
-            let (source, input) = pending.as_input(options).map_err(PlanError::Failed)?;
+            let (source, input) = pending.as_input(options, self.given_now).map_err(PlanError::Failed)?;
             match substitutes.iter_mut().find(|substitute| substitute.source == source) {
                 Some(substitute) => substitute.files.push(input),
                 None => substitutes.push(Substitute { source, files: vec![input] }),
@@ -247,13 +251,14 @@ fn prepare_audit(file: &RejectFile, replay: &RunStamp, audit: &mut ReplayAudit) 
 
 impl Pending {
     /// The name of the file's source, and the file as that is to read it.
-    fn as_input(&self, options: Options) -> Result<(String, InputFile)> {
+    fn as_input(&self, options: Options, given_now: Option<i64>) -> Result<(String, InputFile)> {
         interrupt::check()?;
         let state = RejectState::read(&self.path)?;
         let source = state.source.clone();
         let input = state.into_input(&self.path, self.stamp, |excerpt| {
             excerpt.accepts_controls = options.accept_controls;
             excerpt.is_forced = options.force;
+            excerpt.now = given_now.unwrap_or(excerpt.now);
         })?;
         Ok((source, input))
     }

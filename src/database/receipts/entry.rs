@@ -22,6 +22,8 @@ pub enum Kind {
     Again,
     /// The last run that gave the table a row. Without one, an empty table has lost nothing.
     Filled,
+    /// The highest surrogate key that the table has had.
+    Surrogate,
     /// An input that was appended.
     Input,
     /// A part of the list of an input's records that the table took, and passed on to other stages.
@@ -49,6 +51,7 @@ impl Kind {
             Kind::Commit => "commit",
             Kind::Again => "again",
             Kind::Filled => "filled",
+            Kind::Surrogate => "surrogate",
             Kind::Input => "input",
             Kind::PassedOn => "passed_on",
             Kind::Rejects => "rejects",

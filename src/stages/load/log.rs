@@ -23,6 +23,7 @@ pub const FORGOTTEN_REPLACE: &str = "replace";
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     Append,
+    /// Each row decides what becomes of its key, as it also does in the modes `apply` and `history`.
     Upsert(Vec<String>),
     Replace,
     ReplaceScope(Vec<String>),
@@ -38,7 +39,7 @@ impl Effect {
             names
         };
         match &table.clearing {
-            Clearing::Nothing if table.upserts => Effect::Upsert(names(&table.key)),
+            Clearing::Nothing if table.upserts || table.takes_changes => Effect::Upsert(names(&table.key)),
             Clearing::Nothing => Effect::Append,
             Clearing::Everything | Clearing::Recreate => Effect::Replace,
             Clearing::Scope(positions) => Effect::ReplaceScope(names(positions)),

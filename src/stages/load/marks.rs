@@ -1,4 +1,5 @@
-//! The keys that a load has upserted, or the scope values that it has replaced, as hashes with the places of their rows.
+//! The keys that a load has upserted or deleted, or the scope values that it has replaced, as hashes with the places of
+//! their rows.
 
 use std::sync::Arc;
 
@@ -84,7 +85,11 @@ impl Marks {
         })?;
         for key in keys {
             let record = batch.record(key.row as usize);
-            self.push(key.hash, record.file as usize, batch.chunk.source_line(record), &key.condition)?;
+            let line = batch.chunk.source_line(record);
+            self.push(key.hash, record.file as usize, line, &key.condition)?;
+            if let Some(folded) = key.folded {
+                self.push(folded, record.file as usize, line, "")?;
+            }
         }
         Ok(())
     }
@@ -117,7 +122,12 @@ impl Marks {
             let mut places = Vec::new();
             while let Some((hash, file, line)) = take_mark(&mut rest) {
                 let condition = String::from_utf8_lossy(varint::take_bytes(&mut rest)).into_owned();
-                keys.push(Key { row: 0, hash, condition });
+                // A mark with no condition is a further spelling already.
+                if condition.is_empty() {
+                    self.push(hash, file, line, "")?;
+                    continue;
+                }
+                keys.push(Key { row: 0, hash, folded: None, condition });
                 places.push((file, line));
             }
             let stored = receipts.lookup().stored_hashes(&self.columns, &keys)?;

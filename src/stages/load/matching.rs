@@ -210,7 +210,7 @@ impl Matcher {
             Some((latest, load)) if is_upsert && latest.place() > row.place => {
                 let source =
                     if latest.line > 0 { format!("line {} of {}", latest.line, latest.file) } else { load.job.clone() };
-                format!("{source} came later, and upserted the same key at {}", load.time)
+                format!("{source} came later, and wrote or deleted the same key at {}", load.time)
             }
             Some((latest, load)) if !is_upsert && latest.night > row.place.night => {
                 format!("a later run of {} replaced this row's scope at {}", load.job, load.time)

@@ -7,11 +7,14 @@
 //!                                 3  9
 //! ```
 //!
+//! In the modes `apply` and `history`, each row is one of the table's [`changes`].
+//!
 //! The stage also keeps [`books`] among the table's receipts. They hold the inputs that it has appended
 //! ([`target`]), what a late replay must not undo ([`log`], [`superseded`]), and what a run that dies between two
 //! databases leaves to its retry ([`unfinished`]).
 
 mod books;
+mod changes;
 mod log;
 mod marks;
 mod matching;
@@ -28,12 +31,13 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::changes::ChangeReader;
 use self::log::Effect;
 use self::operator::{LoadOperator, LoadPlan};
 use self::target::TableLedger;
 use crate::batch::{Field, Schema, Type};
 use crate::config::{Params, ShortOrLong};
-use crate::database::{Address, Clearing, Engine, Table, TableColumn};
+use crate::database::{Address, Clearing, Engine, History, Table, TableColumn};
 use crate::diagnostic::{ConfigError, Result, RunError, Spanned, is_secret, masked};
 use crate::expr::Sql;
 use crate::operator::{Binder, BoundStage, Granularity, IfUnread, StageConfig, StageContext, Wiring, chosen_columns};
@@ -64,14 +68,24 @@ pub struct Load {
     /// The schema of the table. If it is given, even as `""`, a dot in `table` is part of the table's name.
     schema: Option<String>,
     /// `append` adds the rows. `replace` deletes the older rows first. `upsert` updates the rows that have the same
-    /// `key`, and adds the others.
+    /// `key`, and adds the others. `history` keeps a version of a row for each change, and `apply` applies the rows of
+    /// `change_capture`; see [Dimensions](dimensions.md).
     mode: Mode,
     /// The columns to load. Each is a name, `"a AS b"`, `"*"` or a table. The default is `"*"`, which means all but
     /// captures and `@` columns.
     columns: Option<Spanned<Vec<Spanned<ShortOrLong<LoadedColumn>>>>>,
-    /// The columns by which an upsert matches rows. They are also the primary key of a new table.
+    /// The columns by which `upsert`, `apply` and `history` match rows. Except in `history`, they are also the primary
+    /// key of a new table.
     #[serde(default)]
     key: Vec<Spanned<String>>,
+    /// For `history`, the table's column that numbers the versions.
+    surrogate: Option<Spanned<String>>,
+    /// For `history`, the columns whose change makes a new version. The default is all of them. A change in another
+    /// column is written over the current version.
+    track: Option<Vec<Spanned<String>>>,
+    /// For `history`, whether the input's column `change` says `insert`, `update` or `delete`. It must be given if the
+    /// input has such a column that is not from `change_capture`.
+    changes: Option<Spanned<bool>>,
     /// Limits what `replace` deletes. With a list of columns, it deletes the rows that equal a new row in those
     /// columns. With one condition in the database's own SQL, it deletes the rows that meet it. In a condition,
     /// `${name}` stands for a value and needs no quotes.
@@ -115,6 +129,14 @@ enum Mode {
     Append,
     Replace,
     Upsert,
+    History,
+    Apply,
+}
+
+impl Mode {
+    fn matches_by_key(self) -> bool {
+        matches!(self, Mode::Upsert | Mode::History | Mode::Apply)
+    }
 }
 
 impl StageConfig for Load {
@@ -127,12 +149,16 @@ impl StageConfig for Load {
         let address = binder.keep(self.url.parse(|url| Address::parse(url, self.password.as_deref())));
         let database = address.map(|address| binder.catalog.database(address));
         let long_form = |name, from| LoadedColumn { name, from: Some(from), definition: None };
+        let change_column = self.bind_change_column(binder);
         let mut input_columns = Vec::new();
         let mut columns = Vec::new();
         for LoadedColumn { name, from, definition } in chosen_columns(self.columns.as_ref(), binder, long_form) {
-            if let Some(column) = binder.column(from.as_ref().unwrap_or(&name)) {
+            let Some(column) = binder.column(from.as_ref().unwrap_or(&name)) else { continue };
+            let field = input.schema.field(column);
+            // The column of changes is stored only if the job gives it another name.
+            if Some(column) != change_column || !Schema::same_name(&name, &field.name) {
                 input_columns.push(column);
-                columns.push(TableColumn { name: name.value, kind: input.schema.field(column).kind, definition });
+                columns.push(TableColumn { name: name.value, kind: field.kind, definition });
             }
         }
         let database = database?;
@@ -145,13 +171,22 @@ impl StageConfig for Load {
         }
         binder.catalog.tables.push(identity);
         let needs_rows = self.mode == Mode::Replace && !self.allow_empty;
-        let overwrites = self.mode == Mode::Replace || (self.mode == Mode::Upsert && input.computed);
+        let overwrites = self.mode == Mode::Replace || (self.mode.matches_by_key() && input.computed);
         let guarded_sources = if overwrites && !self.allow_empty { input.sources.clone() } else { Vec::new() };
         let clears_table = !matches!(table.clearing, Clearing::Nothing | Clearing::Scope(_));
         let description = format!("the table {} in {}", table.name, database.address);
         let effect = Effect::of(&table, self.has_secret_scope(binder.params));
-        let plan =
-            LoadPlan { database, table, effect, input: input.clone(), input_columns, needs_rows, guarded_sources };
+        let changes = table.takes_changes.then(|| ChangeReader::new(change_column, &table, &input_columns));
+        let plan = LoadPlan {
+            database,
+            table,
+            effect,
+            input: input.clone(),
+            input_columns,
+            changes,
+            needs_rows,
+            guarded_sources,
+        };
         // The runtime opens the ledger once it has started the stage.
         let started = Rc::new(OnceCell::new());
         let target = started.clone();
@@ -180,6 +215,20 @@ impl Load {
     fn check_mode(&self, binder: &mut Binder<'_>) {
         if self.mode == Mode::Upsert && self.key.is_empty() {
             binder.error(self.table.error("an upsert needs `key`"));
+        }
+        if matches!(self.mode, Mode::History | Mode::Apply) && self.key.is_empty() {
+            binder.error(self.table.error("the modes `history` and `apply` need `key`"));
+        }
+        if self.mode == Mode::History && self.surrogate.is_none() {
+            binder.error(
+                self.table.error("a history needs `surrogate`, the name of the column that numbers its versions"),
+            );
+        }
+        if let Some(id) = self.id.as_ref().filter(|_| self.mode == Mode::History) {
+            binder.error(id.error("`surrogate` numbers the rows of a history, so it has no `id`"));
+        }
+        if self.mode != Mode::History && (self.surrogate.is_some() || self.track.is_some() || self.changes.is_some()) {
+            binder.error(self.table.error("`surrogate`, `track` and `changes` are for mode = \"history\""));
         }
         if self.mode != Mode::Replace && (self.recreate || !self.scope.is_empty()) {
             binder.error(self.table.error("`scope` and `recreate` are for mode = \"replace\""));
@@ -210,6 +259,10 @@ impl Load {
         };
         let key = positions(&self.key);
         let indexes = self.indexes.iter().filter(|index| !index.is_empty()).map(|index| positions(index)).collect();
+        let history = self.surrogate.as_ref().filter(|_| self.mode == Mode::History).map(|surrogate| History {
+            surrogate: surrogate.trim().to_owned(),
+            tracked: self.track.as_deref().map_or_else(|| (0..columns.len()).collect(), &mut positions),
+        });
         let is_name = |text: &str| {
             loaded.position(text.trim()).is_some()
                 || text.trim().chars().all(|character| character.is_alphanumeric() || character == '_')
@@ -239,12 +292,17 @@ impl Load {
             binder.error(self.table.error("SQLite has no schemas; for a dot in a name, set schema = \"\""));
         }
         self.check_mode(binder);
+        if let Some(history) = &history {
+            self.bind_history(history, &loaded, binder);
+        }
         Table {
             schema: Some(schema.to_owned()).filter(|schema| !schema.is_empty()),
             name: name.to_owned(),
             columns,
             clearing,
-            upserts: self.mode == Mode::Upsert,
+            upserts: matches!(self.mode, Mode::Upsert | Mode::Apply),
+            takes_changes: matches!(self.mode, Mode::History | Mode::Apply),
+            history,
             key,
             indexes,
             id: self.id.as_ref().map(|id| id.value.clone()),

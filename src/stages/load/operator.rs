@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use super::books::Books;
+use super::changes::ChangeReader;
 use super::log::Effect;
 use super::target::LoadTarget;
 use crate::batch::{Batch, Column, ColumnRef, Rejects};
-use crate::database::{Clearing, Database, OnReject, Table};
+use crate::database::{Change, Clearing, Database, OnReject, Table};
 use crate::diagnostic::{Result, RunError};
 use crate::io::PublishMode;
 use crate::operator::{Count, Destination, Emitter, Fate, Link, Operator, StageContext, Units};
@@ -23,6 +24,7 @@ pub struct LoadPlan {
     pub effect: Effect,
     pub input: Link,
     pub input_columns: Vec<ColumnRef>,
+    pub changes: Option<ChangeReader>,
     pub needs_rows: bool,
     /// The sources that must have no empty file, since the rows made from them overwrite older ones.
     pub guarded_sources: Vec<usize>,
@@ -32,6 +34,7 @@ pub struct LoadOperator {
     pub target: Arc<LoadTarget>,
     effect: Effect,
     input_columns: Vec<ColumnRef>,
+    changes: Option<ChangeReader>,
     column_names: Vec<String>,
     needs_rows: bool,
     guarded_sources: Vec<usize>,
@@ -54,7 +57,8 @@ struct ScopedReplace {
 
 impl LoadOperator {
     pub fn new(context: StageContext, plan: LoadPlan) -> LoadOperator {
-        let LoadPlan { database, mut table, mut effect, input, input_columns, needs_rows, guarded_sources } = plan;
+        let LoadPlan { database, mut table, mut effect, input, input_columns, changes, needs_rows, guarded_sources } =
+            plan;
         // A replay adds to the rows of its run. It deletes only in a scope of columns that the run never came to.
         let is_replay = context.adds_to_earlier_run();
         if is_replay && matches!(effect, Effect::Replace | Effect::ReplaceWhere(_)) {
@@ -75,6 +79,7 @@ impl LoadOperator {
         let unjudged = queue();
         let column_names = table.columns.iter().map(|column| column.name.clone()).collect();
         let name = table.name.clone();
+        let deletes_keys = table.takes_changes && table.history.is_none();
         let table = database.add(table);
         LoadOperator {
             target: Arc::new(LoadTarget {
@@ -83,11 +88,13 @@ impl LoadOperator {
                 table,
                 name,
                 input,
+                deletes_keys,
                 unfinished: OnceLock::new(),
                 has_ledger: AtomicBool::new(false),
             }),
             effect,
             input_columns,
+            changes,
             column_names,
             needs_rows: needs_rows && !is_replay,
             guarded_sources,
@@ -142,9 +149,10 @@ impl LoadOperator {
         let columns = self.columns(batch);
         let mut rejects = Rejects::new(&context.name);
         let new = batch.select(self.books()?.new_rows(batch, &columns, &mut rejects)?);
+        let changes = self.changes.as_ref().map(|reader| reader.read(context, &new, &mut rejects)).unwrap_or_default();
         match &context.units {
-            Some(units) => self.load_units(units, &new, &columns, &mut rejects)?,
-            None => _ = database.load(*table, &columns, &new.rows, OnReject::KeepOthers, &mut rejects)?,
+            Some(units) => self.load_units(units, &new, &columns, &changes, &mut rejects)?,
+            None => _ = database.load(*table, &columns, &new.rows, &changes, OnReject::KeepOthers, &mut rejects)?,
         }
         let stored = batch.select(rejects.survivors(&batch.rows));
         self.books()?.note_stored(batch, &columns, &stored.rows)?;
@@ -158,13 +166,20 @@ impl LoadOperator {
     }
 
     /// Loads a batch, and tells `units` what became of its rows.
-    fn load_units(&self, units: &Units, batch: &Batch, columns: &[Arc<Column>], rejects: &mut Rejects) -> Result {
+    fn load_units(
+        &self,
+        units: &Units,
+        batch: &Batch,
+        columns: &[Arc<Column>],
+        changes: &[Change],
+        rejects: &mut Rejects,
+    ) -> Result {
         let LoadTarget { database, table, name, .. } = &*self.target;
         let retried_unit = |row: u32| units.retried_unit(batch, row);
         for rows in batch.rows.chunk_by(|&a, &b| retried_unit(a) == retried_unit(b)) {
             let is_retried = retried_unit(rows[0]).is_some();
             let on_reject = if is_retried { OnReject::UndoOthers } else { OnReject::KeepOthers };
-            let conflicting = database.load(*table, columns, rows, on_reject, rejects)?;
+            let conflicting = database.load(*table, columns, rows, changes, on_reject, rejects)?;
             let mut stored = rejects.survivors(rows);
             if is_retried && stored.len() < rows.len() {
                 stored.clear();

@@ -19,6 +19,7 @@ use crate::diagnostic::Result;
 pub struct ReplayCheck {
     pub comparison: Comparison,
     own_effect: Effect,
+    deletes_keys: bool,
     /// The names of the loaded columns.
     columns: Vec<String>,
     /// The loads since the oldest night that is replayed, oldest first.
@@ -61,6 +62,7 @@ impl ReplayCheck {
             matcher: Matcher::new(&target.context.store, own_effect, effects, columns),
             comparison,
             own_effect: own_effect.clone(),
+            deletes_keys: target.deletes_keys,
             columns: columns.to_vec(),
             loads,
             forgotten: receipts.select(&Kind::Forgotten.all())?.into_iter().map(|entry| entry.id).collect(),
@@ -143,6 +145,8 @@ impl ReplayCheck {
             |id: &str| !self.comparison.nights.contains_key(&file) && self.forgotten.iter().any(|known| known == id);
         if has_forgotten(FORGOTTEN_REPLACE) {
             judged.reject_all(rows, "the table has no receipt of this record's run, and may have been replaced since");
+        } else if has_forgotten(FORGOTTEN_UPSERT) && self.deletes_keys {
+            judged.reject_all(rows, "the table has no receipt of this record's run, and may have lost its key since");
         } else if has_forgotten(FORGOTTEN_UPSERT) && matches!(self.own_effect, Effect::Upsert(_)) {
             let present = self.rows_with_stored_keys(receipts, judged, rows)?;
             judged

@@ -26,6 +26,8 @@ pub struct LoadTarget {
     pub name: String,
     /// The link whose rows are loaded.
     pub input: Link,
+    /// Whether a key that the table lacks may have been deleted by an earlier load.
+    pub deletes_keys: bool,
     /// This is read once, so that the ledger and the operator agree on it.
     pub unfinished: OnceLock<Result<Unfinished>>,
     /// Whether the run has opened the table's ledger, so that a retry would pass its inputs over.
