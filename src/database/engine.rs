@@ -66,7 +66,7 @@ fn exact_float(float: f64) -> String {
         places += 1;
     }
     scaling += &format!(" / {STEP}").repeat(places / 32);
-    format!("({} * 1.0{scaling} / {})", whole as i64, 1_i64 << (places % 32))
+    format!("({} * 1.0 / {}{scaling})", whole as i64, 1_i64 << (places % 32))
 }
 
 impl Engine {

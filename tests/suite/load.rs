@@ -36,9 +36,12 @@ macro_rules! on_server {
     };
 }
 
+mod apply;
 mod cascades;
+mod change_model;
 mod connecting;
 mod encrypted;
+mod history;
 mod late_replays;
 mod receipts;
 mod tables;
