@@ -15,6 +15,8 @@ pub struct Field {
     pub as_read: Option<usize>,
     /// The record type that the field belongs to, or empty. The field can then also be named as `type.name`.
     pub record: String,
+    /// Whether `change_capture` made the column, so that it says what became of each row.
+    pub is_change: bool,
     pub lineage: Lineage,
 }
 
@@ -37,6 +39,7 @@ impl Field {
             hidden: false,
             as_read: None,
             record: String::new(),
+            is_change: false,
             lineage: Lineage::unique(),
         }
     }

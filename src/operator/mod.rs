@@ -198,6 +198,11 @@ impl StageContext {
         self.files.iter().any(|file| file.excerpt.is_some())
     }
 
+    /// Returns the `--now` of the run that first read a file. One replay may have the files of several nights.
+    pub fn time_of(&self, file: &SourceFile) -> i64 {
+        file.excerpt.as_ref().map_or(self.provenance.now, |excerpt| excerpt.now)
+    }
+
     /// Which rows this stage's target takes, if it has had some of them in earlier runs.
     pub fn screen(&self) -> Option<&Screen> {
         self.admissions.get()?.screens.get(&self.name)
