@@ -11,8 +11,8 @@ mod open;
 mod reasons;
 mod regroup;
 mod replay_audit;
-pub mod sides;
-mod sketch;
+mod sides;
+pub mod sketch;
 mod state;
 mod units;
 

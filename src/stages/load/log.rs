@@ -13,6 +13,7 @@ use crate::database::receipts::{Entry, Kind, Receipts};
 use crate::database::{Clearing, Table};
 use crate::diagnostic::{Result, RunError};
 use crate::io::ContentHash;
+use crate::operator::Provenance;
 
 /// The ids of the two [`Kind::Forgotten`] entries.
 pub const FORGOTTEN_UPSERT: &str = "upsert";
@@ -70,6 +71,9 @@ pub struct LoggedLoad {
     pub time: String,
     pub effect: Effect,
     pub mark_entries: usize,
+    /// Whether it applied the changes of a whole snapshot, and so has also confirmed the keys that it left alone.
+    #[serde(default)]
+    pub is_snapshot: bool,
 }
 
 /// What a replay found when it compared its rows with the log.
@@ -142,13 +146,18 @@ impl NewLoad {
             (night, context.files.get(index).map(|file| file.label.clone()).unwrap_or_default())
         };
         let load = LoggedLoad {
-            job: provenance.job.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            job: job_name(provenance),
+            is_snapshot: self.comparison.is_none() && target.input.schema.fields.iter().any(|field| field.is_change),
             time: provenance.run.timestamp().strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
             effect: self.effect,
             mark_entries: self.marks.map_or(Ok(0), |marks| marks.write(receipts, &id, origin))?,
         };
         receipts.insert(Kind::Load, [(id, serde_json::to_string(&load).unwrap_or_default())])
     }
+}
+
+pub fn job_name(provenance: &Provenance) -> String {
+    provenance.job.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn effects(loads: &[Entry]) -> Result<Vec<Effect>> {

@@ -1,12 +1,12 @@
 //! Keeps a late replay from undoing a later run.
 //!
 //! Each replayed row is compared with the [log](super::log) of the loads since its own night. It is rejected if one of
-//! them replaced the table, replaced a scope that holds the row, or upserted its key from a later line or night. The log
-//! also tells whether a row's own night has replaced its scope, or has left that to the replay.
+//! them replaced the table, replaced a scope that holds the row, upserted its key from a later line or night, or applied
+//! the job's next snapshot. The log also tells whether a row's own night has replaced its scope, or has left that to the replay.
 
 use std::sync::Arc;
 
-use super::log::{Comparison, Effect, FORGOTTEN_REPLACE, FORGOTTEN_UPSERT, LoggedLoad};
+use super::log::{Comparison, Effect, FORGOTTEN_REPLACE, FORGOTTEN_UPSERT, LoggedLoad, job_name};
 use super::matching::{Matcher, Verdict, Verdicts};
 use super::nights;
 use super::target::LoadTarget;
@@ -20,6 +20,7 @@ pub struct ReplayCheck {
     pub comparison: Comparison,
     own_effect: Effect,
     deletes_keys: bool,
+    job: String,
     /// The names of the loaded columns.
     columns: Vec<String>,
     /// The loads since the oldest night that is replayed, oldest first.
@@ -63,6 +64,7 @@ impl ReplayCheck {
             comparison,
             own_effect: own_effect.clone(),
             deletes_keys: target.deletes_keys,
+            job: job_name(&target.context.provenance),
             columns: columns.to_vec(),
             loads,
             forgotten: receipts.select(&Kind::Forgotten.all())?.into_iter().map(|entry| entry.id).collect(),
@@ -124,6 +126,9 @@ impl ReplayCheck {
         let night = self.comparison.night_of(file);
         for (_, load) in self.loads.iter().rev().take_while(|(entry, _)| entry.number > night) {
             let (superseded, deed) = match &load.effect {
+                Effect::Upsert(_) if load.is_snapshot && load.job == self.job => {
+                    (rows.to_vec(), "applied a whole snapshot")
+                }
                 Effect::Append | Effect::Upsert(_) => continue,
                 Effect::ReplaceScope(_) if load.effect.columns(&self.columns).is_some() => continue,
                 Effect::Replace => (rows.to_vec(), "replaced the table"),

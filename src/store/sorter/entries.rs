@@ -46,12 +46,8 @@ impl EntryBlock {
         self.bytes.extend_from_slice(&other.bytes[bytes]);
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.starts.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.starts.is_empty()
     }
 
     /// The memory that it takes while it is sorted.
