@@ -7,6 +7,7 @@ mod catalog;
 mod conflicts;
 mod destinations;
 mod fate;
+mod file_source;
 mod pgp_keys;
 mod rows;
 mod sink;
@@ -26,6 +27,7 @@ pub use bound::{BoundStage, Granularity, IfUnread, Link, OpenLedger, OrderUse, P
 pub use catalog::{Catalog, InputFile, Substitute, Target};
 pub use destinations::{Destination, Destinations};
 pub use fate::Fate;
+pub use file_source::{FileSource, discover_columns};
 pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
 pub use sink::{Encoded, Sink};

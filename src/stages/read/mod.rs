@@ -1,12 +1,8 @@
 //! The `read` stage, which turns files into rows.
 
 mod by_extension;
-mod discover;
-mod file;
 mod formats;
 mod found;
-mod source;
-mod waiting;
 
 use std::sync::Arc;
 
@@ -16,7 +12,6 @@ use serde::Deserialize;
 use self::by_extension::ByFormat;
 use self::formats::{Formats, FormatsKey};
 use self::found::FoundFiles;
-use self::source::FileSource;
 use super::load_with_format;
 use crate::batch::{Field, Schema, SourceFile, Type};
 use crate::config::{Node, Params};
@@ -29,8 +24,8 @@ use crate::hierarchy::supplier::declared_types;
 use crate::hierarchy::tree::OnUnknown;
 use crate::io::pattern::Pattern;
 use crate::operator::{
-    Binder, BoundStage, FileState, Granularity, IfUnread, InputFile, Link, Port, ReadPgp, ReadSettings, SourceSpec,
-    StageConfig, Wiring,
+    Binder, BoundStage, FileSource, FileState, Granularity, IfUnread, InputFile, Link, Port, ReadPgp, ReadSettings,
+    SourceSpec, StageConfig, Wiring, discover_columns,
 };
 use crate::receipts::OnResend;
 use crate::store::SortKey;
@@ -145,7 +140,7 @@ impl Read {
         let source = self.register(files, settings, senders, binder);
         let mut pipes = Vec::new();
         if must_discover {
-            let found = discover::columns(binder.catalog, source);
+            let found = discover_columns(binder.catalog, source);
             match binder.keep_run_result(found) {
                 Some(opened) => pipes = opened,
                 None if binder.catalog.is_survey => {}

@@ -21,7 +21,7 @@ pub fn require_files(source: &SourceSpec) -> Result {
 }
 
 /// Gives a source the columns of all its files, united by name. A replay starts with those of its run.
-pub fn columns(catalog: &mut Catalog, source_index: usize) -> Result<Vec<OpenPipe>> {
+pub fn discover_columns(catalog: &mut Catalog, source_index: usize) -> Result<Vec<OpenPipe>> {
     let source = &catalog.sources[source_index];
     require_files(source)?;
     if catalog.is_survey && source.pattern.is_standard_input() {

@@ -1,11 +1,16 @@
 //! The source that reads a stage's files, one after another. Each chunk of a file is a split.
 
+mod discover;
+mod file;
+mod waiting;
+
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::discover::{OpenPipe, require_files};
-use super::file::{ChunkSplit, DecodedSplit, FileEmitter, FileInProgress};
+pub use self::discover::discover_columns;
+use self::discover::{OpenPipe, require_files};
+use self::file::{ChunkSplit, DecodedSplit, FileEmitter, FileInProgress};
 use crate::diagnostic::{IoContext, Result, RunError, quoted, without_values};
 use crate::format::reader::Reader;
 use crate::operator::{Emitter, Source, StageContext};
