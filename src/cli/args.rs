@@ -66,6 +66,9 @@ pub enum Command {
         /// Where the shards leave their results
         #[arg(long, value_name = "DIR", requires = "shard", value_parser = local_folder())]
         work_dir: Option<PathBuf>,
+        /// Do all but publish: write no file other than the report, roll back every load, and notify nobody
+        #[arg(long, conflicts_with = "shard")]
+        dry_run: bool,
     },
     /// Finish a job whose shards have run, and publish as a single run would
     Merge {
@@ -160,6 +163,9 @@ pub struct RunArgs {
     /// What the history calls the run.
     #[arg(skip)]
     pub command: history::Command,
+    /// Whether `run` was given `--dry-run`.
+    #[arg(skip)]
+    pub is_dry_run: bool,
     #[command(flatten)]
     pub resources: Resources,
 }
@@ -439,6 +445,7 @@ impl RunArgs {
         Request {
             max_rejects: self.max_rejects,
             again: self.again,
+            is_dry_run: self.is_dry_run,
             report: self.report.clone(),
             history,
             ..self.job.request()

@@ -20,7 +20,9 @@ pub fn prepare(request: &Request, console: &Console) -> Result<Plan, Exit> {
     prepared.map_err(|error| match error {
         PlanError::Invalid | PlanError::ReportClashes => Exit::Invalid,
         PlanError::Failed(error) => {
-            tracing::error!("{error}\nA source that declares its `columns` can be checked without its files.");
+            tracing::error!(
+                "{error}\nA source that declares its `columns` can be checked without its files or its database."
+            );
             Exit::Failed
         }
     })
@@ -45,8 +47,8 @@ pub fn check(args: &JobArgs, console: &Console) -> Exit {
         );
     }
     tracing::info!("{} is sound: {}.", plan.name, counted(plan.stages.len() as u64, "stage"));
-    // A job that decrypts cannot run as shards.
-    if !plan.sources.iter().any(|source| source.keys.decrypts()) {
+    // A job that decrypts or has a query cannot run as shards.
+    if !plan.sources.iter().any(|source| source.keys.decrypts() || source.query.is_some()) {
         tracing::info!("With --shard, these would run\n{}", placement(&plan).join("\n"));
     }
     Exit::Finished

@@ -22,7 +22,7 @@ mod watch;
 use std::io::Write;
 use std::process::ExitCode;
 
-use self::args::{Cli, Command};
+use self::args::{Cli, Command, RunArgs};
 use self::console::Console;
 use crate::diagnostic::RunError;
 
@@ -46,10 +46,10 @@ pub fn main() -> ExitCode {
         resources.apply();
     }
     let exit = match cli.command {
-        Command::Run { run, shard: Some(shard), work_dir: Some(folder) } => {
+        Command::Run { run, shard: Some(shard), work_dir: Some(folder), .. } => {
             shards::shard(&run, shard, &folder, &console)
         }
-        Command::Run { run, .. } => run::run(&run, &console),
+        Command::Run { run, dry_run, .. } => run::run(&RunArgs { is_dry_run: dry_run, ..run }, &console),
         Command::Merge { run, work_dir } => shards::merge(&run, &work_dir, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Peek(args) => peek::peek(&args, &console),

@@ -23,7 +23,9 @@ pub fn run(args: &RunArgs, console: &Console) -> Exit {
             if matches!(exit, Exit::Finished | Exit::FinishedWithRejects(_)) {
                 earlier_nights.show(console);
             }
-            report.remove_marker();
+            if !report.dry_run {
+                report.remove_marker();
+            }
             exit
         }
         Err(exit) => exit,
@@ -37,7 +39,8 @@ pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<(
     let prepared = job::prepare_with_notify(request, &mut notify, &mut diagnostics);
     let notifier = Notifier::bind(notify.as_ref(), &mut diagnostics);
     console.show_diagnostics(&diagnostics);
-    let unstarted = |error: String| Report::unstarted(request.job.as_deref(), error);
+    let unstarted =
+        |error: String| Report { dry_run: args.is_dry_run, ..Report::unstarted(request.job.as_deref(), error) };
     let clashes = matches!(prepared, Err(PlanError::ReportClashes));
     // An unwritable report must fail the run now, before anything is published.
     let writable = match &args.report {
@@ -67,7 +70,8 @@ pub fn execute(plan: Plan, notifier: &Notifier, args: &RunArgs, console: &Consol
 }
 
 fn run_plan(plan: Plan, args: &RunArgs, console: &Console) -> Report {
-    runtime::run(plan, &args.resources.options(), &mut Progress::new(console.is_interactive()))
+    let report = runtime::run(plan, &args.resources.options(), &mut Progress::new(console.is_interactive()));
+    Report { dry_run: args.is_dry_run, ..report }
 }
 
 /// Writes the report of a run, records it in the history, shows its summary and sends its notifications.

@@ -9,6 +9,13 @@ const SHOWN_REASONS: usize = 5;
 const SHOWN_FILES: usize = 10;
 
 pub fn show(report: &Report, console: &Console) {
+    show_outcome(report, console);
+    if report.dry_run {
+        tracing::info!("This was a dry run, and nothing was published.");
+    }
+}
+
+fn show_outcome(report: &Report, console: &Console) {
     if report.status == Status::Failed {
         return tracing::error!("{}", outcome_line(report));
     }
@@ -63,6 +70,7 @@ fn outcome_line(report: &Report) -> String {
             counted(records, "record"),
             grouped(rejected)
         ),
+        Status::TooManyRejects if report.dry_run => format!("too many rejects: {error}"),
         Status::TooManyRejects => format!("too many rejects: {error}; only the reject files were published"),
         Status::Failed => match reason_for_no_output(report).filter(|example| !error.contains(example)) {
             Some(example) => format!("{error}\nRows had been rejected, such as {example}"),

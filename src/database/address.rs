@@ -180,6 +180,14 @@ impl Address {
         format!("{} {:?} {options:?}", self.journal_name(), self.socket)
     }
 
+    /// Whether two addresses may lead to one database. A server can have several names, so its host is not compared.
+    pub fn may_be_same_database(&self, other: &Address) -> bool {
+        match self.engine {
+            Engine::Sqlite => self.journal_name() == other.journal_name(),
+            Engine::Mysql | Engine::Postgres => (self.engine, &self.database) == (other.engine, &other.database),
+        }
+    }
+
     /// Returns a name for the journal, which is the same from any working directory.
     pub fn journal_name(&self) -> String {
         match self.engine {

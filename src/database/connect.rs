@@ -8,10 +8,10 @@ use super::driver::Driver;
 use super::engine::Engine;
 use crate::diagnostic::counted;
 
-type Connector = fn(&Address) -> Result<Box<dyn Driver>, String>;
+type Connector<C> = fn(&Address) -> Result<C, String>;
 
 /// Returns the function that connects to `engine`, or an error if this build has no driver for it.
-pub fn connector(engine: Engine) -> Result<Connector, String> {
+pub fn connector(engine: Engine) -> Result<Connector<Box<dyn Driver>>, String> {
     match engine {
         #[cfg(feature = "sqlite")]
         Engine::Sqlite => Ok(super::sqlite::connect),
@@ -31,7 +31,10 @@ pub fn connector(engine: Engine) -> Result<Connector, String> {
 }
 
 pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
-    let connector = connector(address.engine)?;
+    connect_with(connector(address.engine)?, address)
+}
+
+pub fn connect_with<C: Send + 'static>(connector: Connector<C>, address: &Address) -> Result<C, String> {
     let connected = match address.engine {
         Engine::Sqlite => connector(address),
         Engine::Mysql | Engine::Postgres => connect_with_timeout(connector, address),
@@ -41,7 +44,7 @@ pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
 
 /// The client libraries limit only the wait for the socket. So the login runs on a thread, which is left behind if the
 /// server never answers.
-fn connect_with_timeout(connector: Connector, address: &Address) -> Result<Box<dyn Driver>, String> {
+fn connect_with_timeout<C: Send + 'static>(connector: Connector<C>, address: &Address) -> Result<C, String> {
     let (sender, receiver) = mpsc::channel();
     let server = address.clone();
     let log_in = move || {

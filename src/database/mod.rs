@@ -1,4 +1,4 @@
-//! Loading tables in SQLite, MySQL, MariaDB and PostgreSQL.
+//! Loading and [querying](query) tables in SQLite, MySQL, MariaDB and PostgreSQL.
 //!
 //! All that a run loads into one database is one transaction, which is committed with the run's files.
 //!
@@ -29,6 +29,7 @@ mod postgres_columns;
 mod postgres_literal;
 #[cfg(feature = "postgres")]
 mod postgres_tls;
+mod query;
 pub mod receipts;
 mod relation;
 mod session;
@@ -38,6 +39,7 @@ mod sqlite_view;
 mod table;
 mod target;
 mod tls;
+mod trial;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -46,6 +48,7 @@ pub use self::capacity::Capacity;
 use self::commit::CommitStep;
 pub use self::engine::Engine;
 pub use self::lookup::Key;
+pub use self::query::{Query, QueryError};
 use self::receipts::{Filter, Receipts};
 use self::session::Session;
 pub use self::table::{Clearing, Table, TableColumn};

@@ -46,7 +46,7 @@ struct Mysql {
     is_at_savepoint: bool,
 }
 
-fn error_message(error: Error) -> String {
+pub fn error_message(error: Error) -> String {
     match error {
         Error::MySqlError(error) if VALUELESS_ERRORS.contains(&error.code) => error.message,
         Error::MySqlError(error) => shown_database_error(error.message, error.code),
@@ -57,7 +57,8 @@ fn error_message(error: Error) -> String {
     }
 }
 
-pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
+/// Logs in, and starts a session in UTC.
+pub fn open(address: &Address) -> Result<Conn, String> {
     // From version 11.6.2, MariaDB would otherwise fail a locking read of receipts that another run has just written.
     let settings = format!(
         "SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', sql_notes = 1, \
@@ -86,7 +87,11 @@ pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
         Err(Error::DriverError(DriverError::TlsNotSupported)) if tls.is_optional() => Conn::new(options),
         connected => connected,
     };
-    let mut connection = connected.map_err(error_message)?;
+    connected.map_err(error_message)
+}
+
+pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
+    let mut connection = open(address)?;
     // A bulk load is judged by its warnings, and MySQL lets only an administrator change how many are kept.
     let limits = "SELECT @@local_infile AND @@max_error_count >= 64, @@max_allowed_packet";
     let limits = connection.query_first(limits).map_err(error_message)?;

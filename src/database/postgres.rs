@@ -48,7 +48,7 @@ fn with_detail(error: &DbError) -> String {
     error.detail().map_or(error.message().to_owned(), |detail| format!("{}: {detail}", error.message()))
 }
 
-fn error_message(error: Error) -> String {
+pub fn error_message(error: Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(db_error), _) => match db_error.code().code() {
             state if VALUELESS_STATES.iter().any(|start| state.starts_with(start)) => with_detail(db_error),
@@ -65,7 +65,8 @@ fn is_about_rows(error: &DbError) -> bool {
         || error.routine() == Some("ExecWithCheckOptions")
 }
 
-pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
+/// Logs in, and starts a session in UTC.
+pub fn open(address: &Address) -> Result<Client, String> {
     let quoted = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
     let settings: Vec<String> =
         address.settings.iter().map(|(key, value)| format!("{key}='{}'", quoted(value))).collect();
@@ -87,7 +88,11 @@ pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
     client
         .batch_execute(&format!("SET TimeZone = 'UTC'; SET lock_timeout = {}", TIMEOUT.as_millis()))
         .map_err(error_message)?;
-    Ok(Box::new(Postgres { client, copies: AHashMap::new(), savepoint: Savepoint::None }))
+    Ok(client)
+}
+
+pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
+    Ok(Box::new(Postgres { client: open(address)?, copies: AHashMap::new(), savepoint: Savepoint::None }))
 }
 
 impl Postgres {

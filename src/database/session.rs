@@ -12,7 +12,7 @@ use super::foreign_key::ForeignKey;
 use super::receipts::{Filter, Kind, ReceiptTables, Receipts};
 use super::relation::Relation;
 use super::target::Target;
-use super::{Address, Clearing, Engine, Table, catalog, lock, sqlite_view};
+use super::{Address, Clearing, Engine, Table, catalog, lock, sqlite_view, trial};
 use crate::batch::{Column, Rejects};
 use crate::io::Loaded;
 
@@ -125,6 +125,9 @@ impl Session {
             return Err("another run is replacing it; wait for that to end".to_owned());
         }
         let existing = self.find(table, &table.name)?;
+        if table.is_trial && self.address.engine == Engine::Mysql {
+            existing.iter().try_for_each(|relation| trial::check_traceless(&mut *self.driver, table, relation))?;
+        }
         self.receipts.examine(&mut *self.driver, position, &table.clearing, existing.as_ref())?;
         self.cleaner.add(table, existing, &self.exact_collation)
     }

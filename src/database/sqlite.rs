@@ -28,7 +28,7 @@ struct Sqlite {
 }
 
 /// A trigger's `RAISE` may hold a value. So may a general error, which repeats the statement or a function's argument.
-fn error_message(error: Error) -> String {
+pub fn error_message(error: Error) -> String {
     let code = match &error {
         _ if has_code(&error, &[ffi::SQLITE_CONSTRAINT_TRIGGER]) => ffi::SQLITE_CONSTRAINT_TRIGGER,
         Error::SqlInputError { .. } => ffi::SQLITE_ERROR,

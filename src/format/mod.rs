@@ -13,6 +13,7 @@ mod fixed;
 mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod result_set;
 #[cfg(feature = "xlsx")]
 mod xlsx;
 
@@ -36,6 +37,7 @@ pub use read::{
     OpenRequest, Overrides, RecordWriter, Splitting,
 };
 pub use registry::{DEFAULT_FORMAT, Direction, FormatKeys, FormatType, Support, key_names};
+pub use result_set::{ResultSet, RowWriter};
 pub use write::{EncodedRows, Encoder, Resumed, TableEncoder, WriteFormat};
 #[cfg(feature = "xlsx")]
 pub use xlsx::SavedSheet;

@@ -35,7 +35,8 @@ pub struct Filter {
 
 /// Adds a run that has just ended, unless it was a dry run. If that fails, it only warns.
 pub fn record(location: &Location, command: Command, report: &Report) {
-    let Some(path) = location.path().filter(|_| report.publish_mode != Some(PublishMode::Nothing)) else { return };
+    let is_dry_run = report.dry_run || report.publish_mode == Some(PublishMode::Nothing);
+    let Some(path) = location.path().filter(|_| !is_dry_run) else { return };
     let run = Run::of(command, report);
     let fates = run::kept_fates(report);
     if let Err(error) = location.make_folder().and_then(|()| Database::create(path)?.insert(&run, fates)) {

@@ -85,6 +85,9 @@ pub struct Input {
     pub captures: Vec<String>,
     /// A pipe has no stamp.
     pub stamp: Option<FileStamp>,
+    /// Whether it was the result of a query, which has no stamp either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_query: bool,
     /// Its position among the run's files.
     pub index: usize,
     /// The line of its last record. It is 0 unless the history has the fates of its records.
@@ -225,13 +228,14 @@ impl Input {
         let found = &report.files[file.index];
         Input {
             source: source.to_owned(),
-            path: found.path.display().to_string(),
+            path: if file.is_query { found.label.clone() } else { found.path.display().to_string() },
             digest: file.digest,
             encoding: file.encoding.to_owned(),
             delimiter: file.delimiter.clone(),
             has_plain_text: file.has_plain_text,
             captures: found.captures.iter().map(|(_, value)| value.clone()).collect(),
             stamp: found.stamp,
+            is_query: file.is_query,
             index: file.index,
             last_line: kept_fates(report).map_or(0, |fates| fates.last_lines[file.index]),
         }

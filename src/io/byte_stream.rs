@@ -50,6 +50,10 @@ impl ByteStream {
         }
     }
 
+    pub fn metered(path: &Path, reader: impl Read + Send + 'static, meter: Meter) -> ByteStream {
+        ByteStream::new(path, Metered(reader, meter))
+    }
+
     pub fn open(path: &Path) -> Result<ByteStream> {
         ByteStream::open_metered(path, None, Meter::default())
     }

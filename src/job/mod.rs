@@ -28,7 +28,7 @@ use self::parameters::Job;
 use self::wire::WiredJob;
 use crate::config::Section;
 use crate::diagnostic::{Diagnostics, Document, RunError};
-use crate::io::Inputs;
+use crate::io::{Inputs, PublishMode};
 use crate::operator::{Catalog, Provenance, Substitute};
 
 /// What the user typed.
@@ -42,6 +42,8 @@ pub struct Request {
     pub max_rejects: Option<RejectLimit>,
     /// Whether inputs are delivered even to append targets that have had them.
     pub again: bool,
+    /// Whether the run is to do all but publish.
+    pub is_dry_run: bool,
     /// A timestamp to use as the current time.
     pub now: Option<i64>,
     /// The path of the report, which may not replace a file of the job.
@@ -123,6 +125,8 @@ pub fn prepare_with_notify(
     Ok(Plan {
         notify: notify.clone(),
         again: request.again,
+        is_dry_run: request.is_dry_run,
+        publish_mode: if request.is_dry_run { PublishMode::Nothing } else { PublishMode::InPlace },
         ..Plan::new(Arc::new(job), wired.stages, wired.catalog, inputs)
     })
 }

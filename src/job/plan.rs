@@ -33,6 +33,8 @@ pub struct Plan {
     pub receipts: Vec<(PathBuf, Vec<u8>)>,
     /// Whether inputs are delivered even to append targets that have had them.
     pub again: bool,
+    /// Whether the run publishes nothing, but heeds receipts as one that publishes would.
+    pub is_dry_run: bool,
     /// What a replay adds to the audit logs.
     pub audit: Option<ReplayAudit>,
     pub max_rejects: Option<RejectLimit>,
@@ -141,6 +143,9 @@ impl Plan {
         for file in &mut catalog.files {
             file.rank = labels.partition_point(|label| *label < file.label) as u32;
         }
+        for input in catalog.sources.iter().filter_map(|source| source.query.as_ref()) {
+            input.note_loads(&catalog.loads);
+        }
         Plan {
             name: job.document.name.clone(),
             provenance: job.provenance(),
@@ -156,6 +161,7 @@ impl Plan {
             targets: catalog.targets,
             receipts: Vec::new(),
             again: false,
+            is_dry_run: false,
             audit: None,
             max_rejects: job.max_rejects,
             notify: None,

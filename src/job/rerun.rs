@@ -18,6 +18,7 @@ pub struct Rerun {
     trial: Option<Arc<Trial>>,
     receipts: Vec<(PathBuf, Vec<u8>)>,
     again: bool,
+    is_dry_run: bool,
     max_rejects: Option<RejectLimit>,
 }
 
@@ -39,6 +40,7 @@ impl Rerun {
             trial: plan.trial.clone(),
             receipts: plan.receipts.clone(),
             again: plan.again,
+            is_dry_run: plan.is_dry_run,
             max_rejects: plan.max_rejects,
         }
     }
@@ -59,6 +61,7 @@ impl Rerun {
             trial: self.trial.clone(),
             receipts: self.receipts.clone(),
             again: self.again,
+            is_dry_run: self.is_dry_run,
             max_rejects: self.max_rejects,
             ..Plan::new(self.job.clone(), wired.stages, wired.catalog, self.inputs.clone())
         })

@@ -94,7 +94,7 @@ impl Notifier {
             Event::Rejects => report.status != Status::Failed && report.has_rejects(),
             Event::Failed => report.status != Status::Finished,
         };
-        if !self.on.iter().any(applies) {
+        if report.dry_run || !self.on.iter().any(applies) {
             return;
         }
         if let Some((program, arguments)) = self.command.split_first()

@@ -115,6 +115,8 @@ pub struct Catalog {
     pub databases: Vec<Arc<Database>>,
     /// The tables that the job loads, each as its database, schema and name.
     pub tables: Vec<String>,
+    /// The address and the bare name of each of those.
+    pub loads: Vec<(Address, String)>,
     pub substitutes: Vec<Substitute>,
     /// Whether binding is to go on past a source whose columns cannot be found.
     pub is_survey: bool,

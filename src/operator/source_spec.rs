@@ -1,12 +1,12 @@
-//! A `read` stage, as far as others need to know it, and how to open its files.
+//! A `read` or `query` stage, as far as others need to know it, and how to open its files.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::SourceKeys;
+use super::{QueryInput, SourceKeys};
 use crate::batch::{Files, RecordTypeId, SourceFile};
-use crate::diagnostic::{Result, Spanned};
+use crate::diagnostic::{IoContext, Result, Spanned};
 use crate::format::reader::Reader;
 use crate::format::{Content, ExtraFields, FileProfile, Format, Framer, OpenFile, OpenRequest};
 use crate::hierarchy::builder::GroupBuilder;
@@ -34,6 +34,8 @@ pub type SettingsByFile = Arc<dyn Fn(&SourceFile) -> Result<ReadSettings> + Send
 pub struct SourceSpec {
     pub name: String,
     pub pattern: Spanned<Pattern>,
+    /// Set for a `query` stage.
+    pub query: Option<Arc<QueryInput>>,
     /// Its part of the catalog's files.
     pub files: Range<usize>,
     /// One for each of those.
@@ -61,7 +63,7 @@ pub struct SourceSpec {
 
 /// What a run keeps about one of its files.
 pub struct FileState {
-    /// Set for a pipe.
+    /// Set for a pipe, and for a query's result.
     pub stream_copy: Option<Arc<StreamCopy>>,
     /// Set once a record of the file has been written to a reject file.
     pub reject_file: OnceLock<PathBuf>,
@@ -119,9 +121,20 @@ impl SourceSpec {
         self.state_of(index).profile.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// The query whose result a file is. A reject file that is read in its place is a file like any other.
+    pub fn query_of(&self, file: &SourceFile) -> Option<&Arc<QueryInput>> {
+        self.query.as_ref().filter(|_| file.excerpt.is_none() && file.stamp.is_none())
+    }
+
     pub fn bytes(&self, files: &[SourceFile], index: usize, meter: Meter) -> Result<ByteStream> {
         let state = self.state_of(index);
-        let bytes = ByteStream::open_metered(&files[index].path, state.stream_copy.as_ref(), meter)?;
+        let bytes = match self.query_of(&files[index]).zip(state.stream_copy.as_ref()) {
+            Some((input, copy)) => {
+                let label = Path::new(&input.label);
+                ByteStream::metered(label, copy.open(|| input.start()).cannot("read", label)?, meter)
+            }
+            None => ByteStream::open_metered(&files[index].path, state.stream_copy.as_ref(), meter)?,
+        };
         let bytes = self.keys.check(&files[index], bytes)?;
         Ok(if state.digest.get().is_some() { bytes } else { bytes.hashed_into(state.digest.clone()) })
     }

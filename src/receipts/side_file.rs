@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::Receipt;
 use super::lineage::Append;
 use crate::diagnostic::{IoContext, Result, RunError};
-use crate::io::{Claim, ContentHash, Hasher, OutputRole, Publisher};
+use crate::io::{Claim, ContentHash, Hasher, OutputRole, PublishMode, Publisher};
 
 const VERSION: u32 = 1;
 const BLOCK_BYTES: u64 = 128 << 10;
@@ -48,7 +48,8 @@ pub enum Line<'a> {
 /// A side file that this run has claimed, so that no other run reads or changes it.
 pub struct SideFile {
     path: PathBuf,
-    claim: Claim,
+    /// A dry run only reads the file, and claims nothing.
+    claim: Option<Claim>,
 }
 
 fn checksum_line(hasher: &Hasher) -> String {
@@ -65,9 +66,12 @@ fn write_line(line: &impl Serialize, hasher: &mut Hasher, out: &mut impl Write) 
 impl SideFile {
     /// A new side file is no more readable than `peer`.
     pub fn claim(path: PathBuf, peer: Option<&Path>, publisher: &Publisher) -> Result<SideFile> {
+        if publisher.publish_mode == PublishMode::Nothing {
+            return Ok(SideFile { path, claim: None });
+        }
         let claim = publisher.claim(&path, OutputRole::Receipt)?;
         publisher.keep_unless_completed(claim, peer)?;
-        Ok(SideFile { path, claim })
+        Ok(SideFile { path, claim: Some(claim) })
     }
 
     /// Shows each line to `visit`, and returns the state of the checksum. That has no bytes if there is no file.
@@ -127,10 +131,11 @@ impl SideFile {
         files: Vec<Append>,
         publisher: &Publisher,
     ) -> Result {
+        let Some(claim) = self.claim else { return Ok(()) };
         let kept_bytes = hasher.digest().bytes;
         // A user who may replace the file, but not write to it, must copy it.
         let is_extended = kept_bytes > 0 && File::options().write(true).open(&self.path).is_ok();
-        let mut staged = BufWriter::new(publisher.create(self.claim)?);
+        let mut staged = BufWriter::new(publisher.create(claim)?);
         let write = || {
             if kept_bytes == 0 {
                 write_line(&VersionLine { version: VERSION }, &mut hasher, &mut staged)?;
@@ -147,9 +152,9 @@ impl SideFile {
         };
         write().cannot("write", &self.path)?;
         if is_extended {
-            publisher.extend_from(self.claim, kept_bytes)?;
+            publisher.extend_from(claim, kept_bytes)?;
         }
-        publisher.complete(self.claim, 0)
+        publisher.complete(claim, 0)
     }
 }
 

@@ -16,6 +16,7 @@ mod inlet;
 mod message;
 mod options;
 mod outlet;
+mod queries;
 mod receipts;
 mod report;
 mod start;
@@ -190,8 +191,9 @@ impl Execution {
 
     /// Runs the stages until all have ended, or one has failed.
     pub fn drive(&mut self, plan: Plan, observer: &mut dyn Observer) -> Result {
-        let results = threads::spawn(self.start(plan)?)?;
-        threads::wait(&results, || observer.progress(self.shared.bytes_read.load(Relaxed), self.input_bytes))
+        let results = self.start(plan).and_then(threads::spawn);
+        let tick = || observer.progress(self.shared.bytes_read.load(Relaxed), self.input_bytes);
+        results.and_then(|results| threads::wait(&results, tick)).inspect_err(|_| queries::cancel(&self.shared))
     }
 
     /// What another pass is to know, if this one has broken a unit and must not be published.

@@ -32,6 +32,8 @@ pub enum Status {
 pub struct Report {
     pub version: u32,
     pub status: Status,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     pub error: Option<String>,
     pub job: Option<String>,
     pub seconds: f64,
@@ -93,6 +95,8 @@ pub struct FileReport {
     /// Whether its records' text can be found in its bytes.
     #[serde(skip)]
     pub has_plain_text: bool,
+    #[serde(skip)]
+    pub is_query: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -337,6 +341,7 @@ fn file_reports(context: &StageContext, source: usize) -> Vec<FileReport> {
             delimiter,
             index,
             has_plain_text: profile.codec.has_plain_text(),
+            is_query: context.sources[source].query_of(&context.files[index]).is_some(),
         })
     });
     files.collect()

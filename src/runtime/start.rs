@@ -1,10 +1,10 @@
 //! Starts a pass: recovers killed runs, connects the links, asks for receipts, and starts the stages.
 
-use super::Execution;
 use super::driver::Driver;
 use super::gate::Gate;
 use super::inlet::Inlet;
 use super::outlet::Outlet;
+use super::{Execution, queries};
 use crate::diagnostic::{IoContext, Result};
 use crate::io::{OutputRole, PublishMode};
 use crate::job::{Plan, PlannedStage};
@@ -16,6 +16,7 @@ impl Execution {
         if plan.publish_mode != PublishMode::Nothing {
             Target::recover(&plan.targets, &plan.participants)?;
         }
+        queries::fetch_ahead_of_loads(&self.shared)?;
         let copy_folder = self.shared.units.as_ref().map(|_| self.shared.store.temp_dir.as_path());
         for copy in
             plan.sources.iter().flat_map(|source| &*source.file_states).filter_map(|state| state.stream_copy.as_ref())

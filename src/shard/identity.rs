@@ -33,6 +33,13 @@ impl Identity {
                 source.name
             )));
         }
+        if let Some(source) = plan.sources.iter().find(|source| source.query.is_some()) {
+            return Err(RunError::new(format!(
+                "`{}` is a query, whose rows could differ from shard to shard; \
+                 write them to a file in a job of their own, or run this job without --shard",
+                source.name
+            )));
+        }
         let stamped = |path: &Path, stamp: Option<FileStamp>| match stamp {
             Some(stamp) => Ok((path.display().to_string(), (stamp.bytes, stamp.modified))),
             None if crate::io::is_stream(path) => Err(RunError::new(format!(

@@ -9,6 +9,7 @@ mod explode;
 mod funnel;
 mod load;
 mod lookup;
+mod query;
 mod read;
 mod rebuild;
 mod restore;
@@ -32,6 +33,7 @@ use crate::operator::StageConfig;
 pub const STAGE_TYPES: &[StageType] = &[
     StageType { name: "read", load: read::load, schema: read::schema },
     StageType { name: "write", load: write::load, schema: write::schema },
+    StageType::of::<query::Query>("query"),
     StageType::of::<load::Load>("load"),
     StageType::of::<carry_forward::CarryForward>("carry_forward"),
     StageType::of::<column_import::ColumnImport>("column_import"),

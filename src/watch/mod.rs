@@ -80,15 +80,18 @@ pub fn check<'a>(
 /// Chooses the source to watch: the one named, or else the only one, or else the only one whose path has wildcards.
 fn choose_source<'a>(sources: &'a [SourceSpec], name: Option<&str>) -> Result<&'a SourceSpec, ConfigError> {
     let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
+    let has_files = |source: &&SourceSpec| source.query.is_none();
+    let file_sources = sources.iter().filter(has_files).count();
     let is_candidate = |source: &&SourceSpec| match name {
         Some(name) => source.name == name,
-        None => sources.len() == 1 || !source.pattern.is_literal(),
+        None => sources.len() == 1 || (has_files(source) && (file_sources == 1 || !source.pattern.is_literal())),
     };
     let candidates: Vec<&SourceSpec> = sources.iter().filter(is_candidate).collect();
     match (&candidates[..], name) {
         ([source], _) if source.pattern.is_standard_input() => {
             Err(ConfigError::new("standard input cannot be watched"))
         }
+        ([source], _) if !has_files(source) => Err(ConfigError::new("a query cannot be watched")),
         ([source], _) => Ok(source),
         (_, Some(name)) => Err(ConfigError::unknown("source", name, names)),
         (_, None) => Err(ConfigError::new("it is not clear which source to watch")

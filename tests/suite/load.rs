@@ -38,6 +38,7 @@ macro_rules! on_server {
 
 mod cascades;
 mod connecting;
+mod dry_runs;
 mod encrypted;
 mod late_replays;
 mod receipts;

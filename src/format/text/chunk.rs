@@ -45,6 +45,13 @@ impl Drop for TextChunk {
 }
 
 impl TextChunk {
+    /// A chunk of one record in UTF-8, whose fields are not needed.
+    pub fn of_record(text: &[u8]) -> TextChunk {
+        let mut index = FrameIndex::default();
+        index.keep_one(Extent::new(0, text.len()), |_| {});
+        TextChunk::new(Arc::new(text.to_vec()), index, Encoding::UTF_8, None)
+    }
+
     pub(super) fn new(
         text: Arc<Vec<u8>>,
         index: FrameIndex,

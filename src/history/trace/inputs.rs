@@ -88,7 +88,7 @@ impl RecordedFiles {
             if position == self.inputs.len() {
                 self.inputs.push(RecordedInput {
                     version,
-                    path: run.locate(&input.path),
+                    path: if input.is_query { input.path.clone().into() } else { run.locate(&input.path) },
                     input: input.clone(),
                     read_by: run.number,
                     is_passed_over: false,
@@ -188,6 +188,7 @@ impl RecordedInput {
             digest.is_some() && *digest == self.input.digest
         };
         let state = match (self.input.stamp, stamp) {
+            (None, _) if self.input.is_query => "was a query of",
             (None, _) => "was a pipe for",
             (_, None) => "has gone since",
             (Some(then), Some(now))

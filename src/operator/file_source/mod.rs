@@ -32,7 +32,7 @@ impl FileSource {
         let source = &context.sources[source];
         require_files(source)?;
         for file in &context.files[source.files.clone()] {
-            if file.stamp.is_none() && !source.pattern.is_standard_input() {
+            if file.stamp.is_none() && !source.pattern.is_standard_input() && source.query_of(file).is_none() {
                 let found = if source.pattern.is_remote() && file.excerpt.is_none() {
                     Err(io::Error::other("the server has no such file"))
                 } else {

@@ -48,11 +48,12 @@ pub struct Receipts {
 }
 
 impl Receipts {
-    /// Takes the ledgers from a plan. Only a run that publishes in place has any use for them.
+    /// Takes the ledgers from a plan. Only a run that publishes in place, or a dry run of one, has any use for them.
     pub fn of(plan: &mut Plan) -> Receipts {
+        let heeds_receipts = plan.publish_mode == PublishMode::InPlace || plan.is_dry_run;
         let mut outputs = Vec::new();
         for index in 0..plan.stages.len() {
-            let ledger = plan.stages[index].bound.ledger.take().filter(|_| plan.publish_mode == PublishMode::InPlace);
+            let ledger = plan.stages[index].bound.ledger.take().filter(|_| heeds_receipts);
             let stage = &plan.stages[index];
             let inputs = stage.inputs.iter().filter(|input| input.role.passes_on());
             let links: Vec<Link> =
@@ -195,6 +196,9 @@ impl Receipts {
 
     /// Adds this run's receipts to what it is about to commit, and supersedes the earlier runs of its inputs.
     pub fn record(&mut self, context: &StageContext, targets: &[Target]) -> Result {
+        if context.publisher.publish_mode == PublishMode::Nothing {
+            return Ok(());
+        }
         self.targets.iter().try_for_each(|target| target.record(context, &self.facts))?;
         if let Some(ledger) = self.marker_keeper().filter(|_| self.facts.again && self.marker.is_none()) {
             self.marker = ledger.add_marker(self.facts.command)?;

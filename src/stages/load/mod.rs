@@ -144,6 +144,7 @@ impl StageConfig for Load {
             binder.error(error.help("join the links with a funnel, and load them with one stage"));
         }
         binder.catalog.tables.push(identity);
+        binder.catalog.loads.push((database.address.clone(), table.name.clone()));
         let needs_rows = self.mode == Mode::Replace && !self.allow_empty;
         let overwrites = self.mode == Mode::Replace || (self.mode == Mode::Upsert && input.computed);
         let guarded_sources = if overwrites && !self.allow_empty { input.sources.clone() } else { Vec::new() };

@@ -282,6 +282,7 @@ impl Read {
         catalog.sources.push(SourceSpec {
             name: binder.name.to_owned(),
             pattern: self.path.with(pattern),
+            query: None,
             files: first..catalog.files.len(),
             file_states,
             is_substituted,
