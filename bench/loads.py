@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from measure import Contender, Workload
 from workloads import stagerun
@@ -13,36 +13,49 @@ CREATE TABLE sales
 SUMS = "SELECT count(*), sum(qty), max(day), max(sku) FROM sales WHERE id % 100 <> 0"
 
 
-def load(name: str, url: str, client: str, bulk: str) -> Workload:
+@dataclass(frozen=True)
+class Database:
+    name: str
+    url: str
+    client: str
+    """A command that runs the SQL which follows it."""
+    bulk: str
+
+
+def load(database: Database) -> Workload:
+    name = database.name
+
     def client_command(sql: str) -> str:
-        return f"{client} {shlex.quote(sql)}"
+        return f"{database.client} {shlex.quote(sql)}"
 
     ours = [
-        stagerun(name + suffix, "bench/jobs/load.toml", f"-p url={url} -p input={file}", target)
+        stagerun(name + suffix, "bench/jobs/load.toml", f"-p url={database.url} -p input={file}", target)
         for suffix, file, target in (("", "clean.csv", 1.5), (", 1% refused", "dirty.csv", 10))
     ]
     *ours, peer = (
         replace(contender, before=client_command(TABLE), after=f"{client_command(SUMS)} >out/sums")
-        for contender in (*ours, Contender("bulk", shlex.split(client_command(bulk))))
+        for contender in (*ours, Contender("bulk", shlex.split(client_command(database.bulk))))
     )
     return Workload(f"load-{name.lower()}", "loads.awk", 1_000_000, ours, [peer], ["sums"])
 
 
-LOADS = [load("SQLite", "sqlite:out/test.db", "sqlite3 out/test.db", ".import --csv --skip 1 clean.csv sales")]
+DATABASES = [Database("SQLite", "sqlite:out/test.db", "sqlite3 out/test.db", ".import --csv --skip 1 clean.csv sales")]
 
 if "TEST_SERVERS" in os.environ:
     os.environ["MYSQL_PWD"] = os.environ["PGPASSWORD"] = os.environ["TEST_PASSWORD"]
     os.environ["PGOPTIONS"] = "-c client_min_messages=warning"
     MYSQL_PORT = os.environ["TEST_MYSQL_PORT"]
     POSTGRES_URL = f"postgres://tester@127.0.0.1:{os.environ['TEST_POSTGRES_PORT']}/postgres?sslmode=disable"
-    LOADS += [
-        load(
+    DATABASES += [
+        Database(
             "MariaDB",
             f"mysql://tester@127.0.0.1:{MYSQL_PORT}/test",
             f"mariadb --no-defaults --local-infile --skip-ssl -h 127.0.0.1 -P {MYSQL_PORT} -u tester test -e",
             "LOAD DATA LOCAL INFILE 'clean.csv' INTO TABLE sales FIELDS TERMINATED BY ',' IGNORE 1 LINES",
         ),
-        load("PostgreSQL", POSTGRES_URL, f"psql -qX '{POSTGRES_URL}' -c", r"\copy sales FROM clean.csv CSV HEADER"),
+        Database("PostgreSQL", POSTGRES_URL, f"psql -qX '{POSTGRES_URL}' -c", r"\copy sales FROM clean.csv CSV HEADER"),
     ]
 else:
     os.environ["TEST_PASSWORD"] = ""
+
+LOADS = [load(database) for database in DATABASES]

@@ -98,7 +98,7 @@ impl Query {
         binder: &mut Binder<'_>,
     ) -> Option<usize> {
         let label = format!("{}#{}", query.address, binder.name);
-        let pattern = binder.keep(Pattern::new(&Pattern::escape(&label)))?;
+        let pattern = binder.keep(Pattern::new(&Pattern::escape(binder.name)))?;
         // No output may then replace an SQLite file, and no reject file is more readable than it.
         let path = PathBuf::from(if query.address.engine == Engine::Sqlite { &query.address.database } else { &label });
         let result = InputFile {

@@ -322,7 +322,7 @@ fn a_query_can_be_peeked_at_but_not_sharded_or_watched() {
     assert!(sandbox.expect(0, "peek job.toml").contains("4242"));
     assert!(sandbox.expect(0, "peek job.toml --link input").contains("4242"));
     assert!(!sandbox.expect(0, "check job.toml").contains("--shard"));
-    assert!(sandbox.expect(2, "run job.toml --shard 1/2 --work-dir work").contains("is a query"));
+    assert!(sandbox.expect(1, "run job.toml --shard 1/2 --work-dir work").contains("is a query"));
     assert!(sandbox.expect(2, "watch job.toml").contains("a query cannot be watched"));
 }
 

@@ -3,6 +3,7 @@
 mod finding;
 mod mending;
 mod parquet;
+mod query;
 mod workbooks;
 
 use std::process::Command;

@@ -16,20 +16,20 @@ use crate::format::RowWriter;
 
 const NO_SUCH_TABLE_ERROR: u16 = 1146;
 const BINARY_CHARACTER_SET: u16 = 63;
-/// A column with more places is no amount, but a decimal of any scale, such as `load` creates.
+/// A column with more places is taken to hold decimals of any scale, as one that `load` creates for them does.
 const MAX_FIXED_SCALE: u8 = 18;
 
 /// By default the server hangs up on a client that takes no rows for a minute, as a stage does that reads another input
-/// first. It also cuts `GROUP_CONCAT` and the result short without an error, if it is set to.
-const SETTINGS: &str = "SET net_write_timeout = 31536000, group_concat_max_len = 1073741824, \
-                        sql_select_limit = 18446744073709551615; \
-                        SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+/// first. The other two limits would cut a value or the result short without an error.
+const NO_LIMITS: &str =
+    "SET net_write_timeout = 31536000, group_concat_max_len = 1073741824, sql_select_limit = 18446744073709551615";
+const READ_ONLY: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY";
 
 struct Mysql(Conn);
 
 pub fn connect(address: &Address) -> Result<Box<dyn Client>, String> {
     let mut connection = open(address)?;
-    SETTINGS.split(';').try_for_each(|sql| connection.query_drop(sql)).map_err(error_message)?;
+    [NO_LIMITS, READ_ONLY].iter().try_for_each(|sql| connection.query_drop(sql)).map_err(error_message)?;
     Ok(Box::new(Mysql(connection)))
 }
 

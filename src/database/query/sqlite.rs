@@ -76,29 +76,14 @@ impl Sqlite {
 
 impl Client for Sqlite {
     fn describe(&mut self, statement: &Statement) -> Result<Vec<(String, Type)>, QueryError> {
-        // A view cannot have placeholders, and not every query can be a view.
+        // A view cannot have placeholders, so SQLite spells the values for it. Not every query can be a view.
         let sql = self.prepare(statement)?.0.expanded_sql().unwrap_or_default();
         let declared = self.declared_types(&sql).unwrap_or_default();
-        let (mut prepared, names) = self.prepare(statement)?;
+        let (prepared, names) = self.prepare(statement)?;
         let mut kinds: Vec<Option<Type>> =
             (0..names.len()).map(|position| type_named(declared.get(position)?)).collect();
-        let untyped: Vec<usize> = (0..names.len()).filter(|&position| kinds[position].is_none()).collect();
-        let mut rows = prepared.raw_query();
-        for _ in 0..if untyped.is_empty() { 0 } else { SAMPLE_ROWS } {
-            let Some(row) = rows.next()? else { break };
-            for &position in &untyped {
-                let name = &names[position];
-                let found = match row.get_ref(position)?.data_type() {
-                    StorageClass::Null => continue,
-                    StorageClass::Integer => Type::Int,
-                    StorageClass::Real => Type::Float,
-                    StorageClass::Text => Type::Text,
-                    StorageClass::Blob => {
-                        return Err(QueryError::unsupported_type(name, "BLOB", &format!("hex({name})")));
-                    }
-                };
-                kinds[position] = Some(kinds[position].map_or(found, |known| common_type(known, found)));
-            }
+        if kinds.contains(&None) {
+            infer_types(prepared, &names, &mut kinds)?;
         }
         Ok(names.into_iter().zip(kinds.into_iter().map(|kind| kind.unwrap_or(Type::Text))).collect())
     }
@@ -143,18 +128,42 @@ fn typed(value: &str) -> Value {
 /// Reads a declared type by the words in it, as SQLite does. A view says `BLOB` of a column that has no type.
 fn type_named(declared: &str) -> Option<Type> {
     let declared = declared.to_uppercase();
-    let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
-    let scale = || declared.split_once(',')?.1.trim_matches([' ', ')']).parse().ok();
-    Some(match () {
-        () if has(&["BOOL"]) => Type::Bool,
-        () if has(&["DATETIME", "TIMESTAMP"]) => Type::Timestamp,
-        () if has(&["DATE"]) => Type::Date,
-        () if has(&["INT"]) && !has(&["POINT", "INTERVAL"]) => Type::Int,
-        () if has(&["CHAR", "CLOB", "TEXT"]) => Type::Text,
-        () if has(&["REAL", "FLOA", "DOUB"]) => Type::Float,
-        () if has(&["DEC", "NUMERIC"]) => Type::Decimal(scale().filter(|&scale| scale <= Decimal::MAX_DIGITS)),
-        () => return None,
-    })
+    let scale = declared.split_once(',').and_then(|(_, scale)| scale.trim_matches([' ', ')']).parse().ok());
+    let kinds: [(&[&str], Type); 7] = [
+        (&["BOOL"], Type::Bool),
+        (&["DATETIME", "TIMESTAMP"], Type::Timestamp),
+        (&["DATE"], Type::Date),
+        (&["CHAR", "CLOB", "TEXT", "POINT", "INTERVAL"], Type::Text),
+        (&["INT"], Type::Int),
+        (&["REAL", "FLOA", "DOUB"], Type::Float),
+        (&["DEC", "NUMERIC"], Type::Decimal(scale.filter(|&scale| scale <= Decimal::MAX_DIGITS))),
+    ];
+    kinds.into_iter().find(|(words, _)| words.iter().any(|word| declared.contains(word))).map(|(_, kind)| kind)
+}
+
+/// Gives each column that has no type that of its first values, unless those are all null.
+fn infer_types(
+    mut prepared: rusqlite::Statement<'_>,
+    names: &[String],
+    kinds: &mut [Option<Type>],
+) -> Result<(), QueryError> {
+    let untyped: Vec<usize> = (0..kinds.len()).filter(|&position| kinds[position].is_none()).collect();
+    let mut rows = prepared.raw_query();
+    for _ in 0..SAMPLE_ROWS {
+        let Some(row) = rows.next()? else { break };
+        for &position in &untyped {
+            let name = &names[position];
+            let found = match row.get_ref(position)?.data_type() {
+                StorageClass::Null => continue,
+                StorageClass::Integer => Type::Int,
+                StorageClass::Real => Type::Float,
+                StorageClass::Text => Type::Text,
+                StorageClass::Blob => return Err(QueryError::unsupported_type(name, "BLOB", &format!("hex({name})"))),
+            };
+            kinds[position] = Some(kinds[position].map_or(found, |known| common_type(known, found)));
+        }
+    }
+    Ok(())
 }
 
 /// A float cannot hold every integer, so a column that has both is a decimal.
