@@ -19,7 +19,7 @@ const BLOCKS_AHEAD: usize = 8;
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct QueryInput {
-    pub query: Query,
+    pub query: Arc<Query>,
     /// What messages call the result.
     pub label: String,
     /// The names that the job expects the result to have, if it declares its columns.
@@ -30,7 +30,7 @@ pub struct QueryInput {
 
 impl QueryInput {
     pub fn new(query: Query, label: String, declared_names: Vec<String>) -> QueryInput {
-        QueryInput { query, label, declared_names, loaded_tables: OnceLock::new() }
+        QueryInput { query: Arc::new(query), label, declared_names, loaded_tables: OnceLock::new() }
     }
 
     /// Is told of all tables that the job loads.

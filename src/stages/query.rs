@@ -99,8 +99,9 @@ impl Query {
     ) -> Option<usize> {
         let label = format!("{}#{}", query.address, binder.name);
         let pattern = binder.keep(Pattern::new(&Pattern::escape(binder.name)))?;
-        // No output may then replace an SQLite file, and no reject file is more readable than it.
-        let path = PathBuf::from(if query.address.engine == Engine::Sqlite { &query.address.database } else { &label });
+        // No output may replace an input's path, and no reject file is more readable than it. A server has no path.
+        let path =
+            PathBuf::from(if query.address.engine == Engine::Sqlite { &query.address.database } else { "/dev/null" });
         let result = InputFile {
             label: label.clone(),
             name: binder.name.to_owned(),

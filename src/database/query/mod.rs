@@ -13,8 +13,9 @@ mod postgres_values;
 mod sqlite;
 mod statement;
 
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use self::statement::Statement;
 use super::{Address, Engine, connect};
@@ -24,9 +25,10 @@ use crate::format::RowWriter;
 
 /// How long a run that has failed waits for a server to stop its query.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Stops the statement that a client is running. It is called from another thread.
-type Cancel = Box<dyn FnOnce() + Send>;
+type Cancel = Box<dyn Fn() + Send>;
 
 /// A connection that can only read. It is used for one call of `describe` or `fetch`.
 trait Client: Send {
@@ -67,8 +69,13 @@ impl QueryError {
 pub struct Query {
     pub address: Address,
     statement: Statement,
-    /// This is set while rows are being fetched.
-    cancel: Mutex<Option<Cancel>>,
+    progress: Mutex<Progress>,
+}
+
+enum Progress {
+    Idle,
+    Fetching(Cancel),
+    Cancelled,
 }
 
 impl Query {
@@ -78,7 +85,11 @@ impl Query {
         sql: &str,
         value: impl Fn(&str) -> Result<String, ConfigError>,
     ) -> Result<Query, ConfigError> {
-        Ok(Query { statement: Statement::new(sql, address.engine, value)?, address, cancel: Mutex::default() })
+        Ok(Query {
+            statement: Statement::new(sql, address.engine, value)?,
+            address,
+            progress: Mutex::new(Progress::Idle),
+        })
     }
 
     /// Returns the name and the type of each column.
@@ -89,21 +100,31 @@ impl Query {
     /// Writes the header and then the rows. The connection is closed, and its locks are released, when this returns.
     pub fn fetch(&self, out: &mut RowWriter<'_>) -> Result<(), QueryError> {
         let mut client = self.connect()?;
-        *self.pending_cancel() = Some(client.canceller(&self.address));
+        match &mut *self.progress() {
+            Progress::Cancelled => return Err("the query was stopped".to_owned().into()),
+            progress => *progress = Progress::Fetching(client.canceller(&self.address)),
+        }
         let result = client.fetch(&self.statement, out);
-        self.pending_cancel().take();
+        *self.progress() = Progress::Idle;
         result
     }
 
-    /// Stops a [`fetch`](Self::fetch) on another thread, if there is one. A server would otherwise work on.
-    pub fn cancel(&self) {
-        let Some(cancel) = self.pending_cancel().take() else { return };
+    /// Stops a [`fetch`](Self::fetch) on another thread, or keeps it from starting. A server would otherwise work on.
+    pub fn cancel(self: &Arc<Self>) {
+        let Progress::Fetching(cancel) = std::mem::replace(&mut *self.progress(), Progress::Cancelled) else { return };
         let (done, has_ended) = mpsc::channel();
-        let work = move || {
-            cancel();
+        let deadline = Instant::now() + CANCEL_TIMEOUT;
+        let query = self.clone();
+        // A request that comes between two steps of a fetch has no effect, so it is repeated.
+        let insist = move || {
+            while matches!(*query.progress(), Progress::Cancelled) && Instant::now() < deadline {
+                cancel();
+                thread::sleep(CANCEL_INTERVAL);
+            }
             _ = done.send(());
         };
-        if std::thread::Builder::new().name("cancel".to_owned()).spawn(work).is_ok() {
+        // The server may not answer, so the requests are made on a thread that can be left behind.
+        if thread::Builder::new().name("cancel".to_owned()).spawn(insist).is_ok() {
             _ = has_ended.recv_timeout(CANCEL_TIMEOUT);
         }
     }
@@ -113,8 +134,8 @@ impl Query {
         self.statement.is_plain_selection
     }
 
-    fn pending_cancel(&self) -> MutexGuard<'_, Option<Cancel>> {
-        self.cancel.lock().unwrap_or_else(PoisonError::into_inner)
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn connect(&self) -> Result<Box<dyn Client>, String> {

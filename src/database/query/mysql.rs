@@ -81,7 +81,7 @@ impl Client for Mysql {
     fn canceller(&self, address: &Address) -> Cancel {
         let address = address.clone();
         let kill = format!("KILL QUERY {}", self.0.connection_id());
-        Box::new(move || _ = open(&address).map(|mut connection| connection.query_drop(kill)))
+        Box::new(move || _ = open(&address).map(|mut connection| connection.query_drop(&kill)))
     }
 }
 

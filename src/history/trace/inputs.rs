@@ -120,7 +120,9 @@ impl RecordedFiles {
         let mut unchanged = Vec::new();
         let mut servers = Servers::default();
         for recorded in &self.inputs {
-            let stamp = if is_remote(&recorded.path) {
+            let stamp = if recorded.input.is_query {
+                Ok(None)
+            } else if is_remote(&recorded.path) {
                 servers.stamp(&recorded.path, &database.run(recorded.read_by)?)
             } else {
                 Ok(FileStamp::of(&recorded.path))
