@@ -345,3 +345,31 @@ fn a_reject_file_with_an_open_quote_is_refused_and_kept() {
     assert!(db.sandbox.write("out/bad", damaged).expect(1, "replay job.toml").contains("line 2 has a quote"));
     assert_eq!(db.sandbox.read("out/bad"), damaged);
 }
+
+#[test]
+fn a_second_pass_has_the_same_result_and_a_killed_writer_does_not_block_the_first() {
+    let db = Database::fresh(Kind::Sqlite);
+    db.run("CREATE TABLE parts (part TEXT);\nINSERT INTO parts VALUES ('a')");
+    // Copying the files in the middle of a transaction leaves them as a kill would.
+    let writer = rusqlite::Connection::open(db.sandbox.path("test.db")).unwrap();
+    writer
+        .execute_batch("PRAGMA cache_size = 1; BEGIN; INSERT INTO parts VALUES ('z'), (hex(zeroblob(500000)))")
+        .unwrap();
+    db.sandbox.shell(0, "cp test.db killed.db; cp test.db-journal killed.db-journal");
+    let job = "stage = [
+      { name = 'master', type = 'query', url = 'sqlite:killed.db', sql = 'select part from parts' },
+      { name = 'input', type = 'read', path = 'in.txt', record = [
+        { name = 'order', tag = 'H', whole = true, fields = ['id'] },
+        { name = 'item', tag = 'L', parent = 'order', fields = ['part'] },
+      ] },
+      { name = 'known', type = 'lookup', reference = 'master', on = ['part'] },
+      { name = 'table', type = 'load', url = 'sqlite:killed.db', table = 'parts', mode = 'append', columns = ['part'] },
+      { name = 'output', type = 'write', path = 'clean.csv' },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'bad' },
+    ]";
+    let sandbox = db.sandbox.write("job.toml", job).write("in.txt", "H,1\nL,a\nL,z\nH,2\nL,a\n");
+    assert!(sandbox.expect(0, "run job.toml --dry-run").contains("runs again"));
+    assert_eq!(sandbox.list("."), ["in.txt", "job.toml", "killed.db", "test.db", "test.db-journal"]);
+    assert!(sandbox.expect(0, RUN).contains("runs again"));
+    assert_eq!([sandbox.read("clean.csv"), sandbox.read("bad")], ["id,part\n2,a\n", "H,1\nL,a\nL,z\n"]);
+}

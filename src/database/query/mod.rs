@@ -59,7 +59,6 @@ impl QueryError {
     }
 
     /// `cast` is the SQL that turns the column into a type that can be held.
-    #[cfg(any(feature = "sqlite", feature = "mysql", feature = "postgres"))]
     fn unsupported_type(column: &str, kind: &str, cast: &str) -> QueryError {
         format!("the column `{column}` has the type {kind}, which stagerun cannot hold; select {cast} in its place")
             .into()

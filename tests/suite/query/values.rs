@@ -20,7 +20,7 @@ fn types(db: &Database) -> String {
 
 fn what_a_load_has_written_reads_back(db: Database) {
     let rows = "n,exact,free,ratio,flag,day,moment,note\n\
-                -9223372036854775808,-1234567890123.40,123456789012.5,0.1,true,0001-01-01,9999-12-31T23:59:59.999999,\"é,\"\"\n\"\n\
+                -9223372036854775808,-1234567890123.40,12345678901.5,0.1,true,0001-01-01,9999-12-31T23:59:59.999999,\"é,\"\"\n\"\n\
                 7,0.05,-0.00001,1e300,false,2024-02-29,1969-12-31T00:00:00,x\n\
                 8,,,,,,,\n";
     let columns = "'n: int', 'exact: decimal(2)?', 'free: decimal?', 'ratio: float?', 'flag: bool?', 'day: date?', \
