@@ -13,6 +13,7 @@ mod join;
 mod load;
 mod lookup;
 mod pivot;
+mod query;
 mod read;
 mod rebuild;
 mod restore;
@@ -37,6 +38,7 @@ use crate::operator::StageConfig;
 pub const STAGE_TYPES: &[StageType] = &[
     StageType { name: "read", load: read::load, schema: read::schema },
     StageType { name: "write", load: write::load, schema: write::schema },
+    StageType::of::<query::Query>("query"),
     StageType::of::<load::Load>("load"),
     StageType::of::<carry_forward::CarryForward>("carry_forward"),
     StageType::of::<column_import::ColumnImport>("column_import"),

@@ -40,6 +40,7 @@ mod apply;
 mod cascades;
 mod change_model;
 mod connecting;
+mod dry_runs;
 mod encrypted;
 mod history;
 mod late_replays;

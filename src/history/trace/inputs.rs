@@ -88,7 +88,7 @@ impl RecordedFiles {
             if position == self.inputs.len() {
                 self.inputs.push(RecordedInput {
                     version,
-                    path: run.locate(&input.path),
+                    path: if input.is_query { input.path.clone().into() } else { run.locate(&input.path) },
                     input: input.clone(),
                     read_by: run.number,
                     is_passed_over: false,
@@ -120,7 +120,9 @@ impl RecordedFiles {
         let mut unchanged = Vec::new();
         let mut servers = Servers::default();
         for recorded in &self.inputs {
-            let stamp = if is_remote(&recorded.path) {
+            let stamp = if recorded.input.is_query {
+                Ok(None)
+            } else if is_remote(&recorded.path) {
                 servers.stamp(&recorded.path, &database.run(recorded.read_by)?)
             } else {
                 Ok(FileStamp::of(&recorded.path))
@@ -188,6 +190,7 @@ impl RecordedInput {
             digest.is_some() && *digest == self.input.digest
         };
         let state = match (self.input.stamp, stamp) {
+            (None, _) if self.input.is_query => "was a query of",
             (None, _) => "was a pipe for",
             (_, None) => "has gone since",
             (Some(then), Some(now))

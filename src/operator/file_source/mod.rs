@@ -1,10 +1,16 @@
 //! The source that reads a stage's files, one after another. Each chunk of a file is a split.
 
+mod discover;
+mod file;
+mod splitter;
+mod waiting;
+
 use std::io;
 
-use super::discover::{OpenPipe, require_files};
-use super::file::{ChunkSplit, DecodedSplit, FileEmitter};
-use super::splitter::FileSplitter;
+pub use self::discover::discover_columns;
+use self::discover::{OpenPipe, require_files};
+use self::file::{ChunkSplit, DecodedSplit, FileEmitter};
+use self::splitter::FileSplitter;
 use crate::diagnostic::{IoContext, Result, RunError};
 use crate::operator::{Emitter, Source, StageContext};
 use crate::workers::run_ahead;
@@ -27,7 +33,7 @@ impl FileSource {
         let source = &context.sources[source];
         require_files(source)?;
         for file in &context.files[source.files.clone()] {
-            if file.stamp.is_none() && !source.pattern.is_standard_input() {
+            if file.stamp.is_none() && !source.pattern.is_standard_input() && source.query_of(file).is_none() {
                 let found = if source.pattern.is_remote() && file.excerpt.is_none() {
                     Err(io::Error::other("the server has no such file"))
                 } else {
