@@ -122,3 +122,17 @@ fn shards_give_the_same_windows_and_changes() {
         assert!(compare(&sandbox, "job.toml", 5).unwrap() > 1);
     }
 }
+
+#[test]
+fn a_later_snapshot_supersedes_a_reject_though_it_changed_nothing() {
+    let sandbox = Sandbox::new().with_project();
+    let night = |day: u32| format!("stages/star/dimensions.toml -p day=2024-01-0{day}");
+    sandbox.shell(0, "cp sample_data/star/2024-01-01/customers.csv sample_data/star/2024-01-03");
+    for day in 1..=3 {
+        sandbox.expect(0, &format!("run {} --now 2024-01-0{day}", night(day)));
+    }
+    sandbox.shell(0, "sed -i s/8OO/800/ out/rejects/2024-01-02/customers.csv");
+    sandbox.expect(0, &format!("replay {}", night(2)));
+    assert!(sandbox.read("out/rejects/2024-01-02/customers.csv.reasons.csv").contains("applied a whole snapshot"));
+    assert!(!sandbox.expect(0, "peek stages/star/dimensions.toml -p day=2024-01-03 --link stored_customers").contains("Pisa"));
+}
