@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from chart import draw
+from cores import CORES, TOTAL_TARGET, measure_spread
 from history import LONG_HISTORY, TRACE, cost
 from loads import LOADS
 from measure import Result, Settings, Workload, measure
@@ -81,6 +82,16 @@ def print_growth(workloads: list[Workload], settings: Settings) -> None:
             print_row(small.contender.name, size, *times, f"{after.seconds / before.seconds:.1f}", *peaks)
 
 
+def print_cores(workloads: list[Workload], settings: Settings) -> None:
+    print_heading("Workload", "CPU seconds", "Busiest of 16 threads", "Its share", "Target", "CPU with 16", "Target")
+    for workload in workloads:
+        for contender, spread in measure_spread(workload, settings):
+            share = round(spread.busiest / spread.default, 2)
+            total = round(spread.total / spread.default, 2)
+            shares = (f"{share:.2f}", verdict(share, contender.target), f"{total:.2f}", verdict(total, TOTAL_TARGET))
+            print_row(contender.name, f"{spread.default:.2f}", spread.busiest_name, *shares)
+
+
 def print_shards(workloads: list[Workload], settings: Settings) -> None:
     print_heading("Job", "CPU seconds: one run", "All shards", "Merge", "Merge's share", "Merge's seconds", "One run's")
     for workload in workloads:
@@ -129,6 +140,7 @@ def main() -> None:
         [*LOADS, *QUERIES, TRACE, *(cost(job, arguments.baseline) for job in ("orders_short", "orders"))],
         RATES,
         [*GROWTH, MANY_INPUTS, *REPLAYS],
+        CORES,
         SHARDS,
         [*OTHERS, START, LONG_HISTORY],
         SIGNALS,
@@ -144,7 +156,16 @@ def main() -> None:
         results = print_comparisons(chosen[0], settings)
         if arguments.chart:
             arguments.chart.write_text(draw([result for result in results if result.contender.target]))
-    printers = (print_comparisons, print_rates, print_growth, print_shards, print_others, print_stops, print_pages)
+    printers = (
+        print_comparisons,
+        print_rates,
+        print_growth,
+        print_cores,
+        print_shards,
+        print_others,
+        print_stops,
+        print_pages,
+    )
     for print_table, workloads in zip(printers, chosen[1:], strict=True):
         if workloads:
             print_table(workloads, settings)

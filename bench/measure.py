@@ -7,6 +7,8 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -78,6 +80,18 @@ def make_data(generator: str, size: int, folder: Path) -> None:
     subprocess.run([shutil.which("mawk") or "awk", *flags], cwd=folder, env={**os.environ, "LC_ALL": "C"}, check=True)
 
 
+@contextmanager
+def data_folder(workload: Workload, settings: Settings) -> Iterator[tuple[Path, int]]:
+    """Gives a temporary folder with the workload's data, and the size of the files that the generator made."""
+    with tempfile.TemporaryDirectory(prefix="stagerun-bench-", dir=workload.folder or settings.folder) as name:
+        folder = Path(name)
+        make_data(workload.generator, max(1, round(workload.size * settings.scale)), folder)
+        input_bytes = sum(path.stat().st_size for path in folder.iterdir())
+        if workload.prepare:
+            subprocess.run(workload.prepare, cwd=folder, check=True)
+        yield folder, input_bytes
+
+
 def prepare(contender: Contender, folder: Path) -> None:
     shutil.rmtree(folder / "out", ignore_errors=True)
     (folder / "out").mkdir()
@@ -112,12 +126,7 @@ def measure(workload: Workload, settings: Settings) -> list[Result]:
     A first round is not timed. It warms the caches and compares the outputs.
     """
     contenders = workload.ours + workload.peers
-    with tempfile.TemporaryDirectory(prefix="stagerun-bench-", dir=workload.folder or settings.folder) as name:
-        folder = Path(name)
-        make_data(workload.generator, max(1, round(workload.size * settings.scale)), folder)
-        input_bytes = sum(path.stat().st_size for path in folder.iterdir())
-        if workload.prepare:
-            subprocess.run(workload.prepare, cwd=folder, check=True)
+    with data_folder(workload, settings) as (folder, input_bytes):
         expected = digests(contenders[0], folder, workload.compared)
         for contender in contenders[1:]:
             if digests(contender, folder, workload.compared) != expected:

@@ -34,7 +34,7 @@ def peers(task: str) -> list[Contender]:
 
 
 ORDER_FILES = ["orders.csv", "orders.rej"]
-KEYED_TASKS = ["sort", "dedupe", "aggregate"]
+KEYED_TASKS = {"sort": 0.6, "dedupe": 1.0, "aggregate": 0.6}
 SNAPSHOT_TASKS = ["join", "change_capture"]
 WINDOW = keyed("window", "a total over each order", target=0.4)
 
@@ -57,7 +57,7 @@ COMPARISONS = [
         "orders",
         "orders.awk",
         20_000_000,
-        [orders("orders_short.toml", target=0.25), orders("orders.toml", "orders", 0.33)],
+        [orders("orders_short.toml", target=0.2), orders("orders.toml", "orders", 0.25)],
         peers("orders"),
         ORDER_FILES,
     ),
@@ -73,7 +73,7 @@ COMPARISONS = [
         "sales",
         "sales.awk",
         10_000_000,
-        [keyed("sales", "typed rows", target=0.4)],
+        [keyed("sales", "typed rows", target=0.35)],
         peers("sales"),
         ["sales.csv", "rejects.csv"],
     ),
@@ -81,17 +81,20 @@ COMPARISONS = [
         "lookup",
         "accounts.awk",
         10_000_000,
-        [keyed("lookup", flags="--memory 1GiB", target=0.7), keyed("lookup", "lookup, spilling")],
+        [keyed("lookup", flags="--memory 1GiB", target=0.6), keyed("lookup", "lookup, spilling")],
         peers("lookup"),
         ["result.csv"],
     ),
     *(
-        Workload(task, "keyed.awk", 16_000_000, [keyed(task, target=1)], peers(task), ["result.csv"])
-        for task in KEYED_TASKS
+        Workload(task, "keyed.awk", 16_000_000, [keyed(task, target=target)], peers(task), ["result.csv"])
+        for task, target in KEYED_TASKS.items()
     ),
     *(
         Workload(task, "snapshots.awk", 10_000_000, [keyed(task, target=1)], peers(task), ["result.csv"])
         for task in SNAPSHOT_TASKS
+    ),
+    Workload(
+        "nacha", "payroll.awk", 10_000_000, [keyed("payroll", "NACHA", target=0.33)], peers("payroll"), ["result.csv"]
     ),
     Workload("window", "orders.awk", 20_000_000, [WINDOW], peers("window"), ["result.csv"]),
     Workload(

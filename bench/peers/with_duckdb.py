@@ -77,6 +77,25 @@ SELECT cust_no, key AS part_no, qty, sum(qty) OVER (PARTITION BY header_n) AS to
 WHERE kind = 'L' ORDER BY n
 """
 
+PAYROLL = """
+CREATE TABLE lines AS
+SELECT line, last_value(CASE WHEN line[1] = '5' THEN line END IGNORE NULLS) OVER (ROWS UNBOUNDED PRECEDING) AS header
+FROM read_csv('payroll.ach', header = false, auto_detect = false, quote = '', columns = {'line': 'VARCHAR'});
+
+CREATE VIEW entries AS
+SELECT rtrim(header[5:20]) AS company, header[88:94] AS batch_number, line[2:3]::BIGINT AS transaction_code,
+       line[4:11]::BIGINT AS bank, rtrim(line[13:29]) AS account, line[30:39]::BIGINT AS cents,
+       rtrim(line[55:76]) AS name, line[80:94] AS trace_number
+FROM lines WHERE line[1] = '6';
+
+COPY (SELECT header[88:94], line[5:10]::BIGINT, line[11:20]::BIGINT, line[21:32]::BIGINT, line[33:44]::BIGINT
+      FROM lines WHERE line[1] = '8'
+      EXCEPT
+      SELECT batch_number, count(*), sum(bank) % 10000000000, sum(if(transaction_code % 10 >= 5, cents, 0)),
+             sum(if(transaction_code % 10 < 5, cents, 0))
+      FROM entries GROUP BY batch_number) TO 'out/wrong.csv';
+"""
+
 KEYED = "read_csv('keyed.csv', header = true, columns = {'id': 'BIGINT', 'key': 'VARCHAR', 'qty': 'BIGINT'})"
 
 
@@ -95,6 +114,7 @@ TASKS = {
     "lookup": result(LOOKUP),
     "join": SNAPSHOTS + result(JOIN),
     "change_capture": SNAPSHOTS + result(CHANGES),
+    "payroll": PAYROLL + result("FROM entries"),
     "window": result(WINDOW),
     "sort": result(f"FROM {KEYED} ORDER BY key, id"),
     "dedupe": result(f"SELECT min(id) AS id, key, arg_min(qty, id) AS qty FROM {KEYED} GROUP BY key ORDER BY 1"),

@@ -90,6 +90,44 @@ def window() -> pl.LazyFrame:
     )
 
 
+def payroll() -> list[pl.LazyFrame]:
+    """Writes the entries, and beside them the batches whose controls are wrong."""
+
+    def field(first: int, last: int) -> pl.Expr:
+        return pl.col("line").str.slice(first - 1, last - first + 1).str.strip_chars_end()
+
+    def number(first: int, last: int) -> pl.Expr:
+        return pl.col("line").str.slice(first - 1, last - first + 1).cast(pl.Int64)
+
+    tag = pl.col("line").str.head(1)
+    lines = pl.scan_csv("payroll.ach", has_header=False, quote_char=None, schema={"line": pl.String}).with_columns(
+        company=pl.when(tag == "5").then(field(5, 20)).forward_fill(),
+        batch_number=pl.when(tag == "5").then(field(88, 94)).forward_fill(),
+    )
+    entries = lines.filter(tag == "6").select(
+        "company",
+        "batch_number",
+        transaction_code=number(2, 3),
+        bank=number(4, 11),
+        account=field(13, 29),
+        cents=number(30, 39),
+        name=field(55, 76),
+        trace_number=field(80, 94),
+    )
+    is_debit = pl.col("transaction_code") % 10 >= 5
+    computed = entries.group_by("batch_number").agg(
+        count=pl.len().cast(pl.Int64),
+        hash=pl.sum("bank") % 10**10,
+        debits=(pl.col("cents") * is_debit).sum(),
+        credits=(pl.col("cents") * ~is_debit).sum(),
+    )
+    stated = lines.filter(tag == "8").select(
+        "batch_number", count=number(5, 10), hash=number(11, 20), debits=number(21, 32), credits=number(33, 44)
+    )
+    wrong = stated.join(computed, on=["batch_number", "count", "hash", "debits", "credits"], how="anti")
+    return [*result(entries), wrong.sink_csv("out/wrong.csv", lazy=True)]
+
+
 def sheet() -> pl.LazyFrame:
     types = {"id": pl.Int64(), "day": pl.Date(), "sku": pl.String(), "qty": pl.Int64(), "price": pl.Float64()}
     return pl.read_excel("sales.xlsx", schema_overrides=types).lazy()
@@ -108,6 +146,7 @@ TASKS: dict[str, Callable[[], list[pl.LazyFrame]]] = {
     "lookup": lambda: result(lookup()),
     "join": lambda: result(join()),
     "change_capture": lambda: result(change_capture()),
+    "payroll": payroll,
     "window": lambda: result(window()),
     "sheet": lambda: result(sheet()),
     "sort": lambda: result(keyed().sort("key", maintain_order=True)),
