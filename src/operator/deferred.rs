@@ -24,6 +24,13 @@ impl Deferred {
         deferred
     }
 
+    /// Returns each batch that was sent, with its port.
+    pub fn sent(&self) -> impl Iterator<Item = (usize, &Batch)> {
+        self.events
+            .iter()
+            .filter_map(|event| if let Event::Rows(port, batch) = event { Some((*port, batch)) } else { None })
+    }
+
     /// Gives `out` all that was recorded, and then returns what the work did.
     pub fn play(self, out: &mut dyn Emitter) -> Result {
         for event in self.events {

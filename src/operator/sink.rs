@@ -18,6 +18,12 @@ pub trait Sink: Send {
     /// appended to, and returns what is to encode it.
     fn prepare(&mut self, batch: &Batch) -> Result<Arc<dyn BatchEncoder>>;
 
+    /// Whether [`prepare`](Self::prepare) does nothing but return the same encoder each time, so that it need be called
+    /// only once.
+    fn has_fixed_encoder(&self) -> bool {
+        false
+    }
+
     /// Writes a block that the encoder gave.
     fn append(&mut self, block: &[u8]) -> Result;
 

@@ -1,16 +1,18 @@
 //! The loop of one stage's thread, which receives messages and has the stage process them, on this thread or on the
 //! workers.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::counters;
+use super::fusion::{FusedOutlet, FusedStage, Outcome, RowWork};
 use super::gate::{Gate, GatedRows};
 use super::inlet::Inlet;
 use super::message::Message;
 use super::outlet::Outlet;
 use crate::batch::{Batch, Watermark};
 use crate::diagnostic::Result;
-use crate::operator::{Count, Deferred, Emitter, Encoded, Fate, NextInput, Stage, StageContext};
+use crate::operator::{Count, Emitter, Encoded, Fate, NextInput, Stage, StageContext};
 use crate::workers::{Pipeline, Workers};
 
 pub struct Driver {
@@ -21,21 +23,22 @@ pub struct Driver {
     /// This is set for a stage that some rows may not enter.
     gate: Option<Gate>,
     workers: Workers,
+    fused: Arc<FusedStage>,
     /// The batches that are with the workers, and the watermarks between them.
     pending: Pipeline<Outcome>,
 }
 
-/// What is left to do in order, once a worker has done its part.
-enum Outcome {
-    Applied(Deferred),
-    Encoded(Batch, Result<Encoded>),
-    Watermark(Watermark),
-}
-
 impl Driver {
-    pub fn new(stage: Stage, inlet: Inlet, outlet: Outlet, context: StageContext, gate: Option<Gate>) -> Driver {
+    pub fn new(
+        stage: Stage,
+        inlet: Inlet,
+        outlet: Outlet,
+        context: StageContext,
+        gate: Option<Gate>,
+        fused: Arc<FusedStage>,
+    ) -> Driver {
         let workers = context.workers.for_streaming();
-        Driver { stage, inlet, outlet, context, gate, pending: Pipeline::new(&workers), workers }
+        Driver { stage, inlet, outlet, context, gate, pending: Pipeline::new(&workers), workers, fused }
     }
 
     pub fn run(mut self) -> Result {
@@ -67,6 +70,7 @@ impl Driver {
                 }
                 None => self.push(port, batch)?,
             },
+            Message::Outcome(outcome) => self.pending.push_done(*outcome),
             Message::Watermark(watermark) => {
                 if self.advance_watermark(port, watermark)? && self.is_last_port(port) {
                     self.pending.push_done(Outcome::Watermark(watermark));
@@ -111,20 +115,19 @@ impl Driver {
     /// Gives a batch to the stage at once, or to a worker.
     fn push(&mut self, port: usize, batch: Batch) -> Result {
         let may_use_workers = self.is_last_port(port) && self.workers.count() > 1;
-        match &mut self.stage {
+        let (work, is_fixed) = match &mut self.stage {
             Stage::Operator(operator) if may_use_workers && let Some(rows) = operator.as_row_operator() => {
-                self.pending.submit(move || Outcome::Applied(Deferred::record(|out| rows.apply(batch, out))));
+                (RowWork::Apply(rows), true)
             }
-            Stage::Operator(operator) => operator.push(port, batch, &mut self.outlet)?,
-            Stage::Sink(sink) => {
-                let encoder = sink.prepare(&batch)?;
-                self.pending.submit(move || {
-                    let encoded = encoder.encode(&batch);
-                    Outcome::Encoded(batch, encoded)
-                });
-            }
-            Stage::Source(_) => {}
+            Stage::Operator(operator) => return operator.push(port, batch, &mut self.outlet),
+            Stage::Sink(sink) => (RowWork::Encode(sink.prepare(&batch)?), sink.has_fixed_encoder()),
+            Stage::Source(_) => return Ok(()),
+        };
+        if is_fixed && self.gate.is_none() {
+            self.fused.work.get_or_init(|| work.clone());
         }
+        let fused = self.fused.clone();
+        self.pending.submit(move || fused.run(&work, batch));
         Ok(())
     }
 
@@ -132,7 +135,9 @@ impl Driver {
     fn send_outcomes(&mut self, pop: fn(&mut Pipeline<Outcome>) -> Option<Outcome>) -> Result {
         while let Some(outcome) = pop(&mut self.pending) {
             match outcome {
-                Outcome::Applied(deferred) => deferred.play(&mut self.outlet)?,
+                Outcome::Applied(deferred, outcomes) => {
+                    deferred.play(&mut FusedOutlet { outlet: &mut self.outlet, outcomes })?
+                }
                 Outcome::Encoded(batch, encoded) => self.append(&batch, encoded?)?,
                 Outcome::Watermark(watermark) => self.outlet.send_watermark(watermark)?,
             }

@@ -74,6 +74,8 @@ impl Inlet {
                 }
                 _ if is_wanted(from) => return Ok(Some((from, message))),
                 Message::Rows(batch) => self.ports[from].waiting.push(&batch)?,
+                // A stage takes outcomes only once it reads no other port.
+                Message::Outcome(_) => return Ok(Some((from, message))),
                 Message::Watermark(_) | Message::End => {}
             }
         }

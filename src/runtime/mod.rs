@@ -10,6 +10,7 @@ mod counters;
 mod driver;
 mod empty_input;
 mod files;
+mod fusion;
 mod gate;
 mod inlet;
 mod message;

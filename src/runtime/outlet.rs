@@ -1,6 +1,7 @@
 //! Takes what a stage gives: counts it, records where rows end, sends the rest to every reader, and lets no reject
 //! vanish.
 
+use std::iter::{once, repeat_n, repeat_with};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -9,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::balance::{Recorder, Tally};
 use super::counters::{self, Counters, RejectCounting, StageCounters};
+use super::fusion::Outcome;
 use super::message::Message;
 use crate::batch::{Batch, Watermark, reasons_in};
 use crate::diagnostic::{Result, RunError, shown_reason};
@@ -120,15 +122,20 @@ impl Outlet {
 
     pub fn end(mut self) -> Result {
         self.recorder.as_mut().map_or(Ok(()), Recorder::flush)?;
-        self.ports.iter().try_for_each(|port| self.broadcast(port, Message::End))
+        self.ports.iter().try_for_each(|port| self.broadcast(port, repeat_with(|| Message::End)))
     }
 
-    fn broadcast(&self, port: &OutputPort, message: Message) -> Result {
+    fn broadcast(&self, port: &OutputPort, copies: impl Iterator<Item = Message>) -> Result {
         let mut since = Instant::now();
-        let copies = std::iter::repeat_n(message, port.senders.len());
         let sent = port.senders.iter().zip(copies).all(|(sender, message)| sender.send(message).is_ok());
         counters::lap(&self.counts().blocked, &mut since);
         if sent { Ok(()) } else { Err(RunError::Aborted) }
+    }
+
+    /// Sends, in place of a batch, what the one stage that reads the port has made of it.
+    pub fn send_outcome(&mut self, port: usize, batch: &Batch, outcome: Outcome) -> Result {
+        self.counts().sent[port].fetch_add(batch.rows.len() as u64, Relaxed);
+        self.broadcast(&self.ports[port], once(Message::Outcome(Box::new(outcome))))
     }
 
     fn record(&mut self, fate: Fate, batch: &Batch, rows: &[u32]) -> Result {
@@ -198,7 +205,8 @@ impl Emitter for Outlet {
         if let Some(fate) = self.ports[port].fate_if_unread.filter(|_| self.ports[port].senders.is_empty()) {
             return self.settle(fate, &batch, &batch.rows);
         }
-        if rows == 0 { Ok(()) } else { self.broadcast(&self.ports[port], Message::Rows(batch)) }
+        let port = &self.ports[port];
+        if rows == 0 { Ok(()) } else { self.broadcast(port, repeat_n(batch, port.senders.len()).map(Message::Rows)) }
     }
 
     fn reject(&mut self, batch: Batch) -> Result {
@@ -220,6 +228,6 @@ impl Emitter for Outlet {
     }
 
     fn send_watermark(&mut self, watermark: Watermark) -> Result {
-        self.ports.iter().try_for_each(|port| self.broadcast(port, Message::Watermark(watermark)))
+        self.ports.iter().try_for_each(|port| self.broadcast(port, repeat_with(|| Message::Watermark(watermark))))
     }
 }

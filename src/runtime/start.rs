@@ -1,6 +1,9 @@
 //! Starts a pass: recovers killed runs, connects the links, asks for receipts, and starts the stages.
 
+use std::sync::Arc;
+
 use super::driver::Driver;
+use super::fusion::FusedStage;
 use super::gate::Gate;
 use super::inlet::Inlet;
 use super::outlet::Outlet;
@@ -35,6 +38,7 @@ impl Execution {
                 stage.inputs.iter().map(|input| outlets[input.stage].connect(input.port, self.channel_capacity));
             inlets.push(Inlet::new(&plan, index, receivers.collect(), &contexts[index]));
         }
+        let fused = FusedStage::for_each_stage(&plan);
         let stages = plan.stages.into_iter().zip(contexts).zip(inlets).zip(outlets).enumerate();
         let wired = stages.map(|(index, (((stage, context), inlet), outlet))| WiredStage {
             index,
@@ -42,6 +46,7 @@ impl Execution {
             context,
             inlet,
             outlet,
+            fused: fused[index].clone(),
         });
         // A database must know its tables before it is asked for receipts. The other stages need the answer.
         let (loads, others): (Vec<_>, Vec<_>) = wired.partition(|wired| wired.stage.bound.takes_turns);
@@ -65,13 +70,14 @@ struct WiredStage {
     context: StageContext,
     inlet: Inlet,
     outlet: Outlet,
+    fused: Arc<FusedStage>,
 }
 
 impl WiredStage {
     fn start(self) -> Result<Driver> {
-        let WiredStage { index, stage, context, inlet, mut outlet } = self;
+        let WiredStage { index, stage, context, inlet, mut outlet, fused } = self;
         let gate = Gate::new(index, &stage, &context);
         outlet.refusal_codec = gate.as_ref().and_then(Gate::refusal_codec);
-        Ok(Driver::new((stage.bound.start)(context.clone())?, inlet, outlet, context, gate))
+        Ok(Driver::new((stage.bound.start)(context.clone())?, inlet, outlet, context, gate, fused))
     }
 }

@@ -43,6 +43,7 @@ mod sql;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod stops;
 mod stored;
+mod threads;
 mod trace;
 mod units;
 mod warehouse;

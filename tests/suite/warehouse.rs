@@ -134,5 +134,9 @@ fn a_later_snapshot_supersedes_a_reject_though_it_changed_nothing() {
     sandbox.shell(0, "sed -i s/8OO/800/ out/rejects/2024-01-02/customers.csv");
     sandbox.expect(0, &format!("replay {}", night(2)));
     assert!(sandbox.read("out/rejects/2024-01-02/customers.csv.reasons.csv").contains("applied a whole snapshot"));
-    assert!(!sandbox.expect(0, "peek stages/star/dimensions.toml -p day=2024-01-03 --link stored_customers").contains("Pisa"));
+    assert!(
+        !sandbox
+            .expect(0, "peek stages/star/dimensions.toml -p day=2024-01-03 --link stored_customers")
+            .contains("Pisa")
+    );
 }

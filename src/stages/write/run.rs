@@ -99,6 +99,10 @@ impl Sink for FileSink {
         Ok(self.encoder.clone())
     }
 
+    fn has_fixed_encoder(&self) -> bool {
+        !self.plan.append
+    }
+
     fn append(&mut self, mut block: &[u8]) -> Result {
         let path = Path::new(OsStr::from_bytes(varint::take_bytes(&mut block)));
         let destination = self.open(path)?;
