@@ -13,13 +13,13 @@ CREATE TABLE sales
 SUMS = "SELECT count(*), sum(qty), max(day), max(sku) FROM sales WHERE id % 100 <> 0"
 
 
-def load(name: str, url: str, client: str, bulk: str) -> Workload:
+def load(name: str, url: str, client: str, bulk: str, refused_target: float = 10) -> Workload:
     def client_command(sql: str) -> str:
         return f"{client} {shlex.quote(sql)}"
 
     ours = [
         stagerun(name + suffix, "bench/jobs/load.toml", f"-p url={url} -p input={file}", target)
-        for suffix, file, target in (("", "clean.csv", 1.5), (", 1% refused", "dirty.csv", 10))
+        for suffix, file, target in (("", "clean.csv", 1.5), (", 1% refused", "dirty.csv", refused_target))
     ]
     *ours, peer = (
         replace(contender, before=client_command(TABLE), after=f"{client_command(SUMS)} >out/sums")
@@ -41,6 +41,7 @@ if "TEST_SERVERS" in os.environ:
             f"mysql://tester@127.0.0.1:{MYSQL_PORT}/test",
             f"mariadb --no-defaults --local-infile --skip-ssl -h 127.0.0.1 -P {MYSQL_PORT} -u tester test -e",
             "LOAD DATA LOCAL INFILE 'clean.csv' INTO TABLE sales FIELDS TERMINATED BY ',' IGNORE 1 LINES",
+            refused_target=2.5,
         ),
         load("PostgreSQL", POSTGRES_URL, f"psql -qX '{POSTGRES_URL}' -c", r"\copy sales FROM clean.csv CSV HEADER"),
     ]

@@ -39,6 +39,17 @@ pub trait Driver: Send {
         rows: &[u32],
     ) -> Result<Option<Refusal>, String>;
 
+    /// Inserts `rows` in one statement that skips those which `insert` would refuse one by one, and returns these. It returns
+    /// `None`, with nothing inserted, if it cannot be sure of that result.
+    fn insert_skipping(
+        &mut self,
+        _insertion: &Insertion,
+        _columns: &[Arc<Column>],
+        _rows: &[u32],
+    ) -> Result<Option<Vec<(u32, Refusal)>>, String> {
+        Ok(None)
+    }
+
     /// Runs a statement that sets, releases or goes back to a savepoint, around which `insert` may be called.
     fn control_savepoint(&mut self, sql: &str) -> Result<(), String> {
         self.execute(sql)

@@ -32,6 +32,7 @@ mod postgres_tls;
 pub mod receipts;
 mod relation;
 mod session;
+mod skipping;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod sqlite_view;

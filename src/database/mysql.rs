@@ -1,19 +1,22 @@
 //! MySQL and MariaDB.
 //!
-//! `LOAD DATA LOCAL` turns errors into warnings and goes on, so a statement with a warning is undone. Short batches
-//! go by `INSERT`, whose errors can be trusted. So do rows for which `LOAD DATA` would store something else, and
-//! everything if the server has `local_infile` off.
+//! `LOAD DATA LOCAL` turns errors into warnings and goes on, so a statement with a warning is undone, unless
+//! [`ignoring`] can account for each. Short batches go by `INSERT`, whose errors can be trusted. So do rows for which
+//! `LOAD DATA` would store something else, and everything if the server has `local_infile` off.
+
+mod ignoring;
 
 use std::io::Write;
 use std::sync::Arc;
 
 use mysql::prelude::Queryable;
-use mysql::{ClientIdentity, Conn, DriverError, Error, LocalInfileHandler, OptsBuilder, Row, SslOpts};
+use mysql::{ClientIdentity, Conn, DriverError, Error, LocalInfileHandler, MySqlError, OptsBuilder, Row, SslOpts};
 
 use super::Address;
 use super::driver::{Driver, Refusal, TIMEOUT, row_after};
 use super::engine::write_bulk_rows;
 use super::insertion::{Field, Insertion};
+use super::skipping::MAX_PIECE_ROWS;
 use super::tls::Verification;
 use crate::batch::Column;
 use crate::diagnostic::shown_database_error;
@@ -40,6 +43,10 @@ const INCOMPLETE_ROLLBACK_WARNING: u16 = 1196;
 struct Mysql {
     connection: Conn,
     may_bulk_load: bool,
+    /// Whether the server can say which row an error or a warning is about.
+    numbers_rows: bool,
+    /// Whether a bulk load may be left to skip rows. It is cleared if their numbers could not be confirmed.
+    may_bulk_skip: bool,
     /// The server closes the connection on a longer statement.
     max_packet: usize,
     /// Whether the savepoint is where the transaction now stands.
@@ -57,12 +64,18 @@ fn error_message(error: Error) -> String {
     }
 }
 
+/// Whether an error is about the values of a row.
+fn is_about_data(error: &MySqlError) -> bool {
+    ["22", "23", "44", "45"].iter().any(|class| error.state.starts_with(class)) || DATA_ERRORS.contains(&error.code)
+}
+
 pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
     // From version 11.6.2, MariaDB would otherwise fail a locking read of receipts that another run has just written.
     let settings = format!(
         "SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', sql_notes = 1, \
          autocommit = 1, time_zone = '+00:00', foreign_key_checks = 1, unique_checks = 1, \
-         lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0} /*M!110602 , innodb_snapshot_isolation = 0 */",
+         lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0} /*M!110602 , innodb_snapshot_isolation = 0 */ \
+         /*M!100700 , max_error_count = {MAX_PIECE_ROWS} */",
         TIMEOUT.as_secs()
     );
     let options = OptsBuilder::new()
@@ -88,10 +101,17 @@ pub fn connect(address: &Address) -> Result<Box<dyn Driver>, String> {
     };
     let mut connection = connected.map_err(error_message)?;
     // A bulk load is judged by its warnings, and MySQL lets only an administrator change how many are kept.
-    let limits = "SELECT @@local_infile AND @@max_error_count >= 64, @@max_allowed_packet";
+    let limits = "SELECT @@local_infile AND @@max_error_count >= 64, @@max_allowed_packet, FALSE /*M!100700 OR TRUE */";
     let limits = connection.query_first(limits).map_err(error_message)?;
-    let (may_bulk_load, max_packet) = limits.ok_or("the server does not give its settings")?;
-    Ok(Box::new(Mysql { connection, may_bulk_load, max_packet, is_at_savepoint: false }))
+    let (may_bulk_load, max_packet, numbers_rows) = limits.ok_or("the server does not give its settings")?;
+    Ok(Box::new(Mysql {
+        connection,
+        may_bulk_load,
+        numbers_rows,
+        may_bulk_skip: true,
+        max_packet,
+        is_at_savepoint: false,
+    }))
 }
 
 impl Mysql {
@@ -131,6 +151,15 @@ impl Mysql {
         }
         let without_level = |(_, code, message): (String, u16, String)| (code, message);
         self.connection.query_map("SHOW WARNINGS", without_level).map_err(error_message)
+    }
+
+    /// A packet starts with a byte for its command.
+    fn fits_packet(&self, statement: &str) -> bool {
+        statement.len() + 1 < self.max_packet
+    }
+
+    fn set_savepoint(&mut self) -> Result<(), String> {
+        if self.is_at_savepoint { Ok(()) } else { self.execute("SAVEPOINT rows_") }
     }
 
     /// Goes back to the savepoint. It is an error if some changes remain, since they would be made again.
@@ -178,17 +207,14 @@ impl Driver for Mysql {
         columns: &[Arc<Column>],
         rows: &[u32],
     ) -> Result<Option<Refusal>, String> {
-        if !self.is_at_savepoint {
-            self.execute("SAVEPOINT rows_")?;
-        }
+        self.set_savepoint()?;
         let lines = self.bulk_lines(insertion, columns, rows);
         let is_bulk = lines.is_some();
         let result = match lines {
             Some(lines) => self.bulk_load(insertion, lines),
             None => {
                 let statement = insertion.with_values(columns, rows);
-                // A packet starts with a byte for its command.
-                if statement.len() + 1 >= self.max_packet {
+                if !self.fits_packet(&statement) {
                     let limit = self.max_packet;
                     return Ok(Some(Refusal::new(format!(
                         "it is over the server's max_allowed_packet of {limit} bytes"
@@ -210,14 +236,12 @@ impl Driver for Mysql {
             Err(Error::MySqlError(error)) if error.code == OTHER_KEY_ERROR => {
                 "a row with another key has the same value in a unique column".to_owned()
             }
-            Err(Error::MySqlError(error))
-                if ["22", "23", "44", "45"].iter().any(|class| error.state.starts_with(class))
-                    || DATA_ERRORS.contains(&error.code) =>
-            {
-                error.message
-            }
+            Err(Error::MySqlError(error)) if is_about_data(&error) => error.message,
             Err(error) => return Err(error_message(error)),
         };
+        // The number would be that of a trigger's own statement, and for a few rows it saves nothing.
+        let asks_for_row = has_failed && self.numbers_rows && !insertion.relation.requires_insert && rows.len() > 4;
+        let failed_row = if asks_for_row { self.rows_of_conditions(&[1])?.pop().flatten() } else { None };
         // A statement that fails undoes itself, but only a rollback tells whether that holds for its triggers too.
         if !has_failed || insertion.relation.requires_insert {
             self.undo()?;
@@ -226,11 +250,20 @@ impl Driver for Mysql {
         let place = message.rsplit_once(" at row ").filter(|(_, number)| number.parse::<usize>().is_ok());
         Ok(Some(Refusal {
             // A bulk load only warns, so its row number is ignored. The rows are retried until an `INSERT` fails.
-            row: place.and_then(|_| row_after(&message, " at row ")).filter(|_| !is_bulk),
+            row: place.and_then(|_| row_after(&message, " at row ")).or(failed_row).filter(|_| !is_bulk),
             message: place.map_or(message.as_str(), |(before, _)| before).to_owned(),
             is_conflict,
             ..Refusal::default()
         }))
+    }
+
+    fn insert_skipping(
+        &mut self,
+        insertion: &Insertion,
+        columns: &[Arc<Column>],
+        rows: &[u32],
+    ) -> Result<Option<Vec<(u32, Refusal)>>, String> {
+        self.insert_ignoring(insertion, columns, rows)
     }
 
     fn check_reversible(&mut self) -> Result<(), String> {

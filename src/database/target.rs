@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::driver::{Driver, Refusal};
 use super::insertion::{Field, Insertion};
-use super::isolate::Isolator;
 use super::relation::Relation;
+use super::skipping::PieceLoader;
 use super::{Clearing, Engine, Table};
 use crate::batch::{Column, Rejects, Type, code};
 use crate::diagnostic::{listed, quoted};
@@ -22,7 +22,7 @@ pub struct Target {
     pub accepted_rows: u64,
     /// MySQL: the collation in which only identical texts are equal.
     pub exact_collation: String,
-    isolator: Isolator,
+    loader: PieceLoader,
     /// The last value given to the `id` column, or `None` if the database numbers the rows. The load numbers them where
     /// it can, because the database would leave a gap for each refused row.
     last_id: Option<i64>,
@@ -64,7 +64,7 @@ impl Target {
         let key = if table.upserts { table.key.clone() } else { Vec::new() };
         let insertion = Insertion::new(engine, relation, fields, key);
         Ok(Target {
-            isolator: Isolator::new(table.batch_rows),
+            loader: PieceLoader::new(table.batch_rows),
             table,
             insertion,
             accepted_rows: 0,
@@ -92,9 +92,8 @@ impl Target {
             *last_id += rows.len() as i64;
             fitted.push(Arc::new(Column::from_ints(Type::Int, numbers)));
         }
-        let mut refused = Vec::new();
-        let loaded = self.isolator.load(&rows, &mut |rows| driver.insert(&self.insertion, &fitted, rows), &mut refused);
-        loaded.map_err(|why| format!("cannot load `{}`: {why}", self.table.name))?;
+        let loaded = self.loader.load(driver, &self.insertion, &fitted, &rows);
+        let refused = loaded.map_err(|why| format!("cannot load `{}`: {why}", self.table.name))?;
         self.accepted_rows += (rows.len() - refused.len()) as u64;
         Ok(refused)
     }

@@ -41,6 +41,7 @@ mod connecting;
 mod encrypted;
 mod late_replays;
 mod receipts;
+mod skipping;
 mod tables;
 mod triggers;
 mod two_databases;
