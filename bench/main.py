@@ -9,7 +9,7 @@ from chart import draw
 from history import LONG_HISTORY, TRACE, cost
 from loads import LOADS
 from measure import Result, Settings, Workload, measure
-from receipts import MANY_INPUTS, START
+from receipts import APPENDS, MANY_INPUTS, START
 from replays import REPLAYS
 from review_page import REVIEW_PAGE, measure_page
 from signals import SIGNALS, STOP_TARGET, measure_stops
@@ -125,7 +125,7 @@ def main() -> None:
     arguments = parser.parse_args()
     groups = [
         [*COMPARISONS, on_disk(arguments.disk.resolve())],
-        [*LOADS, TRACE, *(cost(job, arguments.baseline) for job in ("orders_short", "orders"))],
+        [*LOADS, *APPENDS, TRACE, *(cost(job, arguments.baseline) for job in ("orders_short", "orders"))],
         RATES,
         [*GROWTH, MANY_INPUTS, *REPLAYS],
         SHARDS,

@@ -1,4 +1,7 @@
-"""What receipts and the history cost: the start of a run that has many of both, and a run with many inputs."""
+"""What receipts and the history cost: the start of a run that has many of both, and a run with many inputs.
+
+Also what the size of a file costs a run that appends to it.
+"""
 
 import json
 import shlex
@@ -13,6 +16,7 @@ from measure import Contender, Workload
 from workloads import stagerun
 
 START_TARGET = 0.05
+APPEND_TARGET = 1.5
 
 
 def spread_over_runs(side_file: Path) -> None:
@@ -45,6 +49,20 @@ def tonight(target: str) -> list[Contender]:
     ]
 
 
+def small_append(name: str) -> Workload:
+    """Appends one small file to a large one, and to one with no rows. A run makes each, since a copy has a new stamp."""
+
+    def after(first: str, title: str, target: float | None = None) -> Contender:
+        job = "bench/jobs/append_file.toml"
+        earlier = stagerun("", job, f"-p input={first} -p output=out/{name}")
+        run = stagerun(title, job, f"-p input=tonight.csv -p output=out/{name}", target)
+        return replace(run, before=shlex.join(earlier.command))
+
+    large = after("large.csv", f"a small append to a large {name}", APPEND_TARGET)
+    return Workload(f"append-{name}", "appends.awk", 10_000_000, [large], [after("empty.csv", "to an empty one")])
+
+
+APPENDS = [small_append("all.csv"), small_append("all.csv.gz")]
 START = Workload("receipts", "nights.awk", 100_000, [*tonight("file"), *tonight("table")])
 MANY_INPUTS = Workload(
     "growth-inputs",
