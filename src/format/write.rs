@@ -95,6 +95,12 @@ pub trait Encoder: Send + Sync {
         Err(RunError::new(format!("cannot append to {}: its format does not allow that", older.path.display())))
     }
 
+    /// Works like [`resume`](Self::resume) for a file of so many bytes that is still as a run left it. It therefore ends with
+    /// a whole record, and must not be read to its end.
+    fn resume_untouched(&self, older: ByteStream, _bytes: u64) -> Result<Option<Resumed>> {
+        self.resume(older)
+    }
+
     /// What must follow an older file, whose last bytes are `tail`, before more rows can.
     fn joint(&self, _tail: &[u8]) -> Vec<u8> {
         Vec::new()

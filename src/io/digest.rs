@@ -19,7 +19,7 @@ const BLOCK_BYTES: u64 = 128 << 10;
 
 /// Its text is 32 hexadecimal digits, as `xxh128sum` prints them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ContentHash(u128);
+pub struct ContentHash(pub(super) u128);
 
 impl ContentHash {
     pub const DIGITS: usize = 32;

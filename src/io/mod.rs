@@ -5,6 +5,7 @@ mod archive;
 mod atomic;
 mod byte_stream;
 pub mod charset;
+pub mod checkpoint;
 pub mod compression;
 mod control_numbers;
 mod digest;
@@ -25,6 +26,7 @@ mod publish;
 mod random_access;
 pub mod raw;
 pub mod remote;
+mod resumable_hash;
 mod stream_copy;
 mod sync_batch;
 pub mod template;
@@ -40,6 +42,7 @@ pub use digest::{ContentHash, Digest, Hasher};
 pub use draft::{Draft, Part};
 pub use encoding::Encoding;
 pub use held_streams::HeldStreams;
+pub use journal::{can_extend_in_place, require_no_partial_append, require_no_unappended_rows};
 pub use output_writer::Out;
 pub use outputs::{OutputId, Outputs};
 pub use participant::{Loaded, Participant, Participants};
@@ -49,6 +52,7 @@ pub use publish::{
     with_suffix,
 };
 pub use random_access::RandomAccess;
+pub use resumable_hash::ResumableHasher;
 pub use stream_copy::StreamCopy;
 
 /// The path that stands for standard input or output.

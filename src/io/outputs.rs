@@ -3,6 +3,7 @@
 //! The first few are written as their bytes come. The bytes of the others wait in a spool, and those files are written
 //! one after another at the end.
 
+mod appending;
 mod zipped;
 
 use std::fs::File;
@@ -10,13 +11,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use self::appending::OutputHasher;
 use super::compression::Compressor;
 use super::held_streams::stream_name;
 use super::layers::{FileWriter, Packing, PgpName};
 use super::pgp::Encryption;
 use super::publish::Claim;
 use super::sync_batch::SyncBatch;
-use super::{Digest, Hasher, OutputRole, PublishMode, Publisher, is_stream};
+use super::{Digest, OutputRole, PublishMode, Publisher, is_stream};
 use crate::diagnostic::{IoContext, Result, RunError};
 use crate::store::{Block, Spool, Store};
 
@@ -32,6 +34,8 @@ struct Output {
     claim: Option<Claim>,
     encryption: Option<Arc<Encryption>>,
     file: Option<Box<OpenOutput>>,
+    /// The hash that the file is to start with once it is open, if it is appended to.
+    hasher: Option<OutputHasher>,
     buffer: Vec<u8>,
     spooled: Vec<Block>,
     rows: u64,
@@ -41,7 +45,7 @@ struct Output {
 /// A file that is being written, and the hash of its bytes so far.
 struct OpenOutput {
     file: Compressor<FileWriter>,
-    hasher: Hasher,
+    hasher: OutputHasher,
 }
 
 pub struct Outputs {
@@ -108,6 +112,7 @@ impl Outputs {
             claim,
             encryption,
             file: None,
+            hasher: None,
             buffer: Vec::new(),
             spooled: Vec::new(),
             rows: 0,
@@ -201,11 +206,12 @@ impl Outputs {
                 file.write_all(&self.spool.take(block)?).cannot("write", output.shown())?;
             }
             let finished = file.write_all(&output.buffer).and_then(|()| file.finish());
-            let (file, digest) = finished.cannot("write", output.shown())?;
+            let (file, hasher) = finished.cannot("write", output.shown())?;
             if let Some(claim) = output.claim {
                 if let Some(file) = file {
                     synced.add(file, output.shown())?;
                 }
+                let digest = hasher.finish(claim, &self.publisher)?;
                 note(&output.path, digest);
                 self.publisher.note_digest(claim, digest)?;
                 self.publisher.complete(claim, output.rows)?;
@@ -228,7 +234,7 @@ impl Output {
         };
         let file = file.and_then(|file| file.encrypted(self.encryption.as_ref(), &self.path));
         let file = file.and_then(|file| Compressor::new(&self.path, file)).cannot("write", self.shown())?;
-        Ok(Box::new(OpenOutput { file, hasher: Hasher::default() }))
+        Ok(Box::new(OpenOutput { file, hasher: self.hasher.take().unwrap_or_default() }))
     }
 }
 
@@ -238,7 +244,7 @@ impl OpenOutput {
         self.file.write_all(bytes)
     }
 
-    fn finish(self) -> io::Result<(Option<File>, Digest)> {
-        Ok((self.file.finish()?.finish()?, self.hasher.digest()))
+    fn finish(self) -> io::Result<(Option<File>, OutputHasher)> {
+        Ok((self.file.finish()?.finish()?, self.hasher))
     }
 }

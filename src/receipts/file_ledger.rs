@@ -14,7 +14,7 @@ use super::side_file::{FilesLine, Line, SideFile};
 use super::{Ledger, Marker, Receipt};
 use crate::diagnostic::{IoContext, Result};
 use crate::io::template::Template;
-use crate::io::{ContentHash, Digest, Hasher, OutputRole, Publisher, identity};
+use crate::io::{ContentHash, Digest, Hasher, OutputRole, Publisher, checkpoint, identity, require_no_unappended_rows};
 
 /// A marker says all by its name, so it holds only its version.
 const MARKER: &[u8] = b"{\"version\":1}\n";
@@ -68,6 +68,10 @@ impl AppendedFiles {
 
     fn present_digest(&self, name: &Path) -> Result<Option<Digest>> {
         let path = self.template.fixed().unwrap_or_else(|| self.template.folder().join(name));
+        require_no_unappended_rows(&path)?;
+        if let Some(hasher) = checkpoint::load(&path) {
+            return Ok(Some(hasher.digest()));
+        }
         // A compressed file that has been emptied cannot be unpacked.
         let has_bytes = path.try_exists().cannot("read", &path)? && path.metadata().cannot("read", &path)?.len() > 0;
         has_bytes.then(|| Digest::of_file(&path)).transpose()

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::Receipt;
 use super::lineage::Append;
 use crate::diagnostic::{IoContext, Result, RunError};
-use crate::io::{Claim, ContentHash, Hasher, OutputRole, Publisher};
+use crate::io::{Claim, ContentHash, Hasher, OutputRole, Publisher, can_extend_in_place};
 
 const VERSION: u32 = 1;
 const BLOCK_BYTES: u64 = 128 << 10;
@@ -128,8 +128,7 @@ impl SideFile {
         publisher: &Publisher,
     ) -> Result {
         let kept_bytes = hasher.digest().bytes;
-        // A user who may replace the file, but not write to it, must copy it.
-        let is_extended = kept_bytes > 0 && File::options().write(true).open(&self.path).is_ok();
+        let is_extended = kept_bytes > 0 && can_extend_in_place(&self.path);
         let mut staged = BufWriter::new(publisher.create(self.claim)?);
         let write = || {
             if kept_bytes == 0 {

@@ -1,6 +1,7 @@
 //! One run after another: an append target takes each input once.
 
 mod afresh;
+mod in_place;
 
 use crate::sandbox::Sandbox;
 

@@ -1,5 +1,7 @@
 //! A run that is killed, or whose disk is full, at each call that changes a file.
 
+mod in_place;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
@@ -57,8 +59,8 @@ fn after_one_run(output: &str, rows: usize) -> Sandbox {
 /// Returns the content of the output files and of the table.
 fn state(sandbox: &Sandbox) -> BTreeMap<String, String> {
     let mut state = sandbox.tree("out");
-    // Receipts hold the time of their run.
-    state.retain(|name, _| !name.ends_with(".receipts"));
+    // Receipts hold the time of their run, and a checkpoint that of its file.
+    state.retain(|name, _| !name.ends_with(".receipts") && !name.ends_with("-checkpoint"));
     if sandbox.path("test.db").exists() {
         let database = rusqlite::Connection::open(sandbox.path("test.db")).unwrap();
         let sql = "SELECT (SELECT count(*) || ' ' || sum(n) FROM t)";
@@ -121,7 +123,10 @@ impl Scenario {
 }
 
 fn stop_at_every_step(output: &str, command: &str) {
-    let scenario = Scenario::new(output, command, 1);
+    finish_or_undo_after_every_step(&Scenario::new(output, command, 1), command);
+}
+
+fn finish_or_undo_after_every_step(scenario: &Scenario, command: &str) {
     for error in [KILL, NO_SPACE] {
         let mut outcomes = BTreeSet::new();
         for step in 1.. {

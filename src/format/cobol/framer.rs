@@ -149,6 +149,11 @@ impl CobolFramer {
             }
         }
     }
+
+    /// Fails unless the file starts with records that are framed as the layout says.
+    pub fn check_first_records(&mut self) -> Result {
+        self.frame(SAMPLE_BYTES, false).map(drop)
+    }
 }
 
 impl Framer for CobolFramer {

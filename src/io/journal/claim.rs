@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub const CLAIM_SUFFIX: &str = ".stagerun-claim";
 const STAGED_SUFFIX: &str = ".stagerun-new";
+const COPY_SUFFIX: &str = ".stagerun-copy";
+const CHECKPOINT_SUFFIX: &str = ".stagerun-checkpoint";
 const UPLOAD_SUFFIX: &str = ".stagerun-upload";
 
 /// The first line of a claim, which names the journal of the run that owns it.
@@ -31,6 +33,14 @@ pub fn upload_path(target: &Path) -> PathBuf {
     hidden_sibling(target, UPLOAD_SUFFIX)
 }
 
+pub fn copy_path(target: &Path) -> PathBuf {
+    hidden_sibling(target, COPY_SUFFIX)
+}
+
+pub fn checkpoint_path(target: &Path) -> PathBuf {
+    hidden_sibling(target, CHECKPOINT_SUFFIX)
+}
+
 pub fn claim_path(target: &Path) -> PathBuf {
     hidden_sibling(target, CLAIM_SUFFIX)
 }
@@ -40,7 +50,7 @@ pub fn is_claimed(target: &Path) -> bool {
 }
 
 pub fn is_reserved(target: &Path) -> bool {
-    [CLAIM_SUFFIX, STAGED_SUFFIX, UPLOAD_SUFFIX]
+    [CLAIM_SUFFIX, STAGED_SUFFIX, COPY_SUFFIX, CHECKPOINT_SUFFIX, UPLOAD_SUFFIX]
         .iter()
         .any(|suffix| target.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()))
 }

@@ -8,7 +8,9 @@
 //! renames. With that line the run has happened, and anyone may repeat the renames; without it, it has not. If the
 //! run loads a database, a line before it lists them too, and is what the database [decides](super::participant) on.
 
+mod append;
 mod claim;
+mod extend;
 mod recovery;
 mod step;
 #[cfg(test)]
@@ -23,8 +25,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::append::{OlderVersion, require_no_partial_append, require_no_unappended_rows};
 use self::claim::{Lock, Owner, claim_path, is_same_file, journal_of, lock, owner_of, upload_path};
-pub use self::claim::{is_claimed, is_reserved, staged_path};
+pub use self::claim::{checkpoint_path, is_claimed, is_reserved, staged_path};
+pub use self::extend::can_extend_in_place;
 pub use self::step::Step;
 pub use self::upload::Upload;
 use super::Participants;
@@ -32,8 +36,8 @@ use super::sync_batch::sync_folders;
 use crate::diagnostic::{IoContext, Result, RunError};
 use crate::interrupt;
 
-/// Version 2 adds [`Step::Extend`], and version 3 the steps on servers.
-const VERSION: u32 = 3;
+/// Version 2 adds [`Step::Extend`], version 3 the steps on servers, and version 4 [`Step::Append`].
+const VERSION: u32 = 4;
 /// How many times, a millisecond apart, a claim that is locked but has no owner is tried again.
 const MAX_LOCK_RETRIES: u32 = 100;
 
@@ -204,7 +208,7 @@ impl Journal {
                         .and_then(|()| tempfile::tempfile_in(folder))
                         .cannot("archive rejects in", folder)?;
                 }
-                Step::Replace { target } | Step::Extend { target, .. }
+                Step::Replace { target } | Step::Extend { target, .. } | Step::Append { target, .. }
                     if !self.owns(target) || !staged_path(target).exists() =>
                 {
                     return Err(RunError::new(format!(

@@ -1,13 +1,15 @@
 //! The changes that a committed run makes to its targets.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::Upload;
+use super::append::{OlderVersion, append};
 use super::claim::staged_path;
+use super::extend::extend;
 use crate::batch::FileStamp;
 use crate::io::{remote, with_suffix};
 
@@ -35,6 +37,11 @@ pub enum Step {
         target: PathBuf,
         kept_bytes: u64,
     },
+    /// Adds the new content to the end of a target that other programs may change too.
+    Append {
+        target: PathBuf,
+        older: OlderVersion,
+    },
     Remove {
         target: PathBuf,
     },
@@ -56,6 +63,7 @@ impl Step {
         | Step::Rescue { target, .. }
         | Step::Replace { target }
         | Step::Extend { target, .. }
+        | Step::Append { target, .. }
         | Step::Remove { target }
         | Step::Upload { target }
         | Step::Move { target, .. }) = self;
@@ -68,6 +76,7 @@ impl Step {
             Step::Rescue { target, .. }
             | Step::Replace { target }
             | Step::Extend { target, .. }
+            | Step::Append { target, .. }
             | Step::Remove { target }
             | Step::Upload { target }
             | Step::Move { target, .. } => vec![target],
@@ -86,6 +95,7 @@ impl Step {
             Step::Rescue { target, expected, .. } => rescue(target, *expected),
             Step::Replace { target } => fs::rename(staged_path(target), target),
             Step::Extend { target, kept_bytes } => extend(target, *kept_bytes),
+            Step::Append { target, older } => append(target, older),
             Step::Remove { target } => fs::remove_file(target),
             // No error of a server may be taken to say that the step has been done.
             Step::Upload { target } => Upload::complete(target).map_err(io::Error::other),
@@ -101,21 +111,18 @@ fn rescue(target: &Path, expected: Option<FileStamp>) -> io::Result<()> {
     if found.is_none() || found == expected.map(content) {
         return Ok(());
     }
+    keep_changed(target, |aside| fs::rename(target, aside))
+}
+
+/// Has `keep` put a version that another program has written at a free name beside the target.
+pub(super) fn keep_changed(target: &Path, keep: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let mut names = (1..).map(|number| with_suffix(target, &format!(".changed-{number}")));
     let aside = names.find(|path| !path.exists()).unwrap_or_default();
-    fs::rename(target, &aside)?;
+    keep(&aside)?;
     tracing::warn!(
         "another program changed {} after the run was committed; that version is now {}",
         target.display(),
         aside.display()
     );
     Ok(())
-}
-
-fn extend(target: &Path, kept_bytes: u64) -> io::Result<()> {
-    let mut staged = File::open(staged_path(target))?;
-    let mut file = File::options().append(true).open(target)?;
-    file.set_len(kept_bytes)?;
-    io::copy(&mut staged, &mut file)?;
-    file.sync_all()
 }

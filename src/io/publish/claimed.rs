@@ -8,6 +8,7 @@ use std::sync::Arc;
 use ahash::{AHashMap, AHashSet};
 
 use super::OutputRole;
+use super::appends::Appends;
 use super::inputs::Inputs;
 use super::names::reject_file_of;
 use super::older_outputs::OlderOutputs;
@@ -67,6 +68,7 @@ pub struct PublisherState {
     /// For each source, a table whose older rows give way to those of the source.
     pub replaced_tables: AHashMap<usize, String>,
     pub uploads: Uploads,
+    pub appends: Appends,
     pub leaves_databases: bool,
     pub closed: bool,
 }

@@ -79,6 +79,7 @@ impl Publisher {
         for entry in &entries {
             entry.check_unchanged()?;
         }
+        let steps = state.appends.revise(steps);
         let has_databases = !self.participants.is_empty() && !state.leaves_databases;
         let loaded = if with_data && self.publish_mode != PublishMode::Nothing && has_databases {
             self.commit_databases(&mut state.journal, steps)?
@@ -89,7 +90,8 @@ impl Publisher {
             }
             Vec::new()
         };
-        state.close().map(|()| (published, loaded))
+        state.close()?;
+        state.appends.finish().map(|()| (published, loaded))
     }
 
     /// Commits the databases. The last one's commit decides for the files too, so that no reject file says that a row

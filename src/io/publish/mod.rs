@@ -1,5 +1,6 @@
 //! A run's output files: written beside their targets, and put in place together or not at all.
 
+mod appends;
 mod claimed;
 mod commit;
 mod inputs;

@@ -7,10 +7,11 @@ pub use self::left_over::LeftOver;
 pub use self::peers::Peers;
 use crate::batch::SourceFile;
 use crate::diagnostic::{Result, RunError};
-use crate::io::raw;
+use crate::io::{raw, require_no_partial_append};
 use crate::operator::Target;
 
-/// Fails if an input has changed since the run began. One that was only moved away has been read whole.
+/// Fails if an input has changed since the run began, or is in the middle of an append. One that was only moved away has
+/// been read whole.
 pub fn check_unchanged(inputs: &[SourceFile]) -> Result {
     for file in inputs {
         if file.stamp.zip(raw::stamp(&file.path)?).is_some_and(|(then, now)| then != now) {
@@ -19,6 +20,7 @@ pub fn check_unchanged(inputs: &[SourceFile]) -> Result {
                 file.path.display()
             )));
         }
+        require_no_partial_append(&file.path)?;
     }
     Ok(())
 }

@@ -1,18 +1,16 @@
-//! Appending. The older file is copied into the new one, so that an append is all or nothing like any other output.
+//! Appending: how a stage goes on with an older file, and what the file's receipts are told.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::diagnostic::{IoContext, Result};
 use crate::format::{Encoder, Resumed};
-use crate::interrupt;
-use crate::io::{ByteStream, Digest, Hasher, OutputId, OutputRole, Outputs, Publisher, is_stream};
+use crate::io::{
+    ByteStream, Digest, OutputId, OutputRole, Outputs, Publisher, checkpoint, is_stream, require_no_unappended_rows,
+};
 use crate::receipts::{AppendedFiles, FileLedger, Ledger};
 
-const BLOCK_BYTES: u64 = 64 << 10;
-
-/// Copies the file at `path` to `output`, and says how to go on with it and what its digest is.
+/// Has `output` continue the file at `path`, and says how to go on with it and what its digest is.
 /// Returns `None` if there is nothing to go on from.
 pub fn resume(
     path: &Path,
@@ -20,23 +18,24 @@ pub fn resume(
     outputs: &mut Outputs,
     output: OutputId,
 ) -> Result<Option<(Resumed, Digest)>> {
-    outputs.require_unchanged(output)?;
-    if is_stream(path) || !path.try_exists().cannot("read", path)? {
+    if is_stream(path) {
         return Ok(None);
     }
-    let Some(resumed) = encoder.resume(ByteStream::open(path)?)? else { return Ok(None) };
-    let mut older = ByteStream::open(path)?.reader;
-    let mut block = Vec::new();
-    let mut hasher = Hasher::default();
-    let mut joint = Vec::new();
-    while older.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).cannot("read", path)? > 0 {
-        interrupt::check()?;
-        hasher.update(&block);
-        joint = resumed.encoder.joint(&block);
-        outputs.put(output, &block)?;
-        block.clear();
+    require_no_unappended_rows(path)?;
+    outputs.require_unchanged(output)?;
+    outputs.expect_appends(output);
+    if !path.try_exists().cannot("read", path)? {
+        return Ok(None);
     }
-    outputs.put(output, &joint)?;
+    let checkpoint = checkpoint::load(path);
+    let older = ByteStream::open(path)?;
+    let resumed = match &checkpoint {
+        Some(hasher) => encoder.resume_untouched(older, hasher.digest().bytes)?,
+        None => encoder.resume(older)?,
+    };
+    let Some(resumed) = resumed else { return Ok(None) };
+    let hasher = outputs.continue_older(output, checkpoint)?;
+    outputs.put(output, &resumed.encoder.joint(hasher.tail()))?;
     Ok(Some((resumed, hasher.digest())))
 }
 

@@ -94,6 +94,22 @@ fn trailers_are_computed_in_packed_and_binary() {
 }
 
 #[test]
+fn a_large_file_is_appended_to_only_in_the_layout_that_it_has() {
+    let sandbox = Sandbox::new();
+    let append = |copybook: &str, keys: &str, name: &str, exit: i32| {
+        sandbox
+            .writing(copybook, &format!("mode = \"append\"\n{keys}"))
+            .write("in.bin", format!("name\n{}", format!("{name}\n").repeat(100)));
+        sandbox.expect(exit, "run job.toml");
+        sandbox.bytes("out.bin").len()
+    };
+    assert_eq!(append("01 R. 05 NAME PIC X(700).", "", "A", 0), 70_000);
+    assert_eq!(append("01 R. 05 NAME PIC X(700).", "", "B", 0), 140_000);
+    assert_eq!(append("01 R. 05 NAME PIC X(701).", "", "C", 1), 140_000);
+    assert_eq!(append("01 R. 05 NAME PIC X(700).", "framing = \"rdw\"", "C", 1), 140_000);
+}
+
+#[test]
 fn a_row_that_does_not_fit_is_rejected_and_the_others_are_appended() {
     let copybook = "01 R. 05 NAME PIC XX JUSTIFIED. 05 SUM PIC S9V9 COMP-3. 05 RATE COMP-1. 05 KIND PIC X VALUE 'K'.";
     let sandbox = Sandbox::new();

@@ -18,9 +18,10 @@ fn an_append_fails_and_leaves_its_target_if_that_changes_meanwhile() {
         (":", "rm out/clean.csv"),
         ("rm out/clean.csv", "printf 'n\\n4\\n' >out/clean.csv"),
     ];
-    for (before, meanwhile) in changes {
+    // The larger file would be appended to in place.
+    for ((before, meanwhile), rows) in changes.into_iter().flat_map(|change| [(change, 1), (change, 40_000)]) {
         let sandbox = appending();
-        sandbox.write("out/clean.csv", "n\n1\n").shell(0, before);
+        sandbox.write("out/clean.csv", format!("n\n{}", "1\n".repeat(rows))).shell(0, before);
         let child = waiting_run(&sandbox);
         sandbox.shell(0, meanwhile);
         let mut expected = sandbox.tree("out");
@@ -28,6 +29,17 @@ fn an_append_fails_and_leaves_its_target_if_that_changes_meanwhile() {
         assert!(checked(1, &child.wait_with_output().unwrap()).contains("changed out/clean.csv"), "{meanwhile}");
         assert_eq!(sandbox.tree("out"), expected, "{meanwhile}");
     }
+}
+
+#[test]
+fn a_backup_that_links_to_a_large_file_during_the_run_stays_as_it_was() {
+    let sandbox = appending();
+    let older = format!("n\n{}", "1\n".repeat(40_000));
+    sandbox.write("out/clean.csv", &older);
+    let child = waiting_run(&sandbox);
+    sandbox.shell(0, "ln out/clean.csv backup.csv");
+    checked(0, &child.wait_with_output().unwrap());
+    assert!(sandbox.read("backup.csv") == older && sandbox.read("out/clean.csv") == older + "7\n");
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub struct Stop {
 
 impl Site {
     pub fn new(database: Database, mode: Mode) -> Site {
-        let mode = match mode {
+        let keys = match mode {
             Mode::Append => "mode = 'append'",
             Mode::Upsert => "mode = 'upsert', key = ['shelf']",
         };
@@ -42,13 +42,18 @@ impl Site {
               {{ name = 'some', type = 'transform', where = 'qty > 0', select = [
                 'id', 'customer', 'shelf', 'part', 'qty', 'current_date AS loaded',
               ] }},
-              {{ name = 'table', type = 'load', {}, table = 'items', {mode} }},
+              {{ name = 'table', type = 'load', {}, table = 'items', {keys} }},
               {{ name = 'file', type = 'write', path = 'out/items.csv', mode = 'append' }},
               {{ name = 'rejects', type = 'rebuild', rejects_of = 'input', path = '{CURRENT_REJECTS}' }},
             ]",
             database.keys()
         );
         database.sandbox.write("job.toml", job);
+        if mode == Mode::Append {
+            // Blank lines make the file large enough to be appended to in place. In the other mode it is copied at first.
+            let header = "id,customer,shelf,part,qty,loaded\n";
+            database.sandbox.write("out/items.csv", format!("{header}{}", format!("{:999}\n", "").repeat(70)));
+        }
         Site { database }
     }
 
@@ -112,7 +117,12 @@ impl Site {
         let names =
             self.sandbox().list("out").into_iter().filter(|name| name.starts_with(prefix) && name.ends_with(".csv"));
         let texts: Vec<String> = names.map(|name| self.sandbox().read(&format!("out/{name}"))).collect();
-        texts.iter().flat_map(|text| text.lines().skip(1)).map(str::to_owned).collect()
+        texts
+            .iter()
+            .flat_map(|text| text.lines().skip(1))
+            .filter(|line| !line.trim().is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The paths of the reject files, tonight's first. A file that a later run has superseded says so in its name.

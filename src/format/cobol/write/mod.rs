@@ -118,6 +118,11 @@ impl CobolEncoder {
             }
         }
     }
+
+    fn resumed(&self) -> Resumed {
+        let order = (0..self.fields.len()).map(Some).collect();
+        Resumed { encoder: Arc::new(self.clone()), order, style: String::new() }
+    }
 }
 
 impl Encoder for CobolEncoder {
@@ -154,8 +159,17 @@ impl Encoder for CobolEncoder {
                 path.display()
             )));
         }
-        let order = (0..self.fields.len()).map(Some).collect();
-        Ok((records > 0).then(|| Resumed { encoder: Arc::new(self.clone()), order, style: String::new() }))
+        Ok((records > 0).then(|| self.resumed()))
+    }
+
+    /// The job may have had another layout when it wrote the file. That shows in the file's length or its first records.
+    fn resume_untouched(&self, older: ByteStream, bytes: u64) -> Result<Option<Resumed>> {
+        let layout = &self.output.layout;
+        if layout.framing == Framing::Fixed && !bytes.is_multiple_of(layout.record_length as u64) {
+            return self.resume(older);
+        }
+        CobolFramer::new(CobolCodec::new(layout, None), older, 0).check_first_records()?;
+        Ok(Some(self.resumed()))
     }
 
     fn joint(&self, tail: &[u8]) -> Vec<u8> {

@@ -1,0 +1,147 @@
+//! The step that adds a run's rows to the end of a file.
+//!
+//! A killed run may have added any part of its rows, and hours may pass before the next run finishes the step. Unless the
+//! file's stamp is still the one that the run saw, the file is therefore read to learn what has happened to it.
+//!
+//! | The file has | The step |
+//! |---|---|
+//! | its older bytes, and then all the new ones | has been done |
+//! | its older bytes, and then some of the new ones | is done again |
+//! | its older bytes, and then others | is done again, and the version that was found is kept under another name |
+//! | lost its older bytes | cannot be done. The new bytes become `NAME.unappended`, which stops appends until it is removed |
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::claim::{claim_path, copy_path, journal_of, staged_path};
+use super::extend::extend;
+use super::step::keep_changed;
+use super::{JournalLine, Step};
+use crate::batch::FileStamp;
+use crate::diagnostic::{Result, RunError};
+use crate::interrupt;
+use crate::io::{Digest, Hasher, compression, identity, with_suffix};
+
+const BLOCK_BYTES: u64 = 128 << 10;
+
+/// The version of a file that a run's rows are to follow.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct OlderVersion {
+    pub stamp: FileStamp,
+    pub digest: Digest,
+}
+
+/// What follows the older bytes of a file.
+enum Rest {
+    AllNewBytes,
+    SomeNewBytes,
+    OtherBytes,
+}
+
+/// The staged file is removed last, so once the step has been done it fails with [`io::ErrorKind::NotFound`].
+pub(super) fn append(target: &Path, older: &OlderVersion) -> io::Result<()> {
+    let staged = staged_path(target);
+    let new_bytes = File::open(&staged)?;
+    // A killed run may have left a part of a copy.
+    let _ = fs::remove_file(copy_path(target));
+    let rest = match FileStamp::of(target) {
+        Some(found) if found == older.stamp => Rest::SomeNewBytes,
+        Some(found) if found.bytes >= older.stamp.bytes && starts_with(target, older)? => {
+            compare_rest(target, older, new_bytes)?
+        }
+        _ => {
+            fs::rename(staged, unappended_path(target))?;
+            tracing::warn!("{}", unappended_error(target));
+            return Ok(());
+        }
+    };
+    match rest {
+        Rest::AllNewBytes => File::open(target)?.sync_all()?,
+        Rest::SomeNewBytes => extend(target, older.stamp.bytes)?,
+        Rest::OtherBytes => {
+            // Not every file system has hard links.
+            keep_changed(target, |aside| fs::hard_link(target, aside).or_else(|_| fs::copy(target, aside).map(drop)))?;
+            extend(target, older.stamp.bytes)?;
+        }
+    }
+    fs::remove_file(staged)
+}
+
+/// Whether the target still starts with all the bytes of its older version.
+fn starts_with(target: &Path, older: &OlderVersion) -> io::Result<bool> {
+    let mut unpacked = compression::decompress(target, File::open(target)?.take(older.stamp.bytes))?;
+    let mut hasher = Hasher::default();
+    let mut block = Vec::new();
+    loop {
+        interrupt::check_after_grace().map_err(|error| io::Error::other(error.to_string()))?;
+        match unpacked.by_ref().take(BLOCK_BYTES).read_to_end(&mut block) {
+            Ok(0) => return Ok(hasher.digest() == older.digest),
+            Ok(_) => hasher.update(&block),
+            // The older version could be unpacked, so an error that is not the system's shows that this is another.
+            Err(error) => return if error.raw_os_error().is_some() { Err(error) } else { Ok(false) },
+        }
+        block.clear();
+    }
+}
+
+fn compare_rest(target: &Path, older: &OlderVersion, new_bytes: File) -> io::Result<Rest> {
+    let mut file = File::open(target)?;
+    file.seek(SeekFrom::Start(older.stamp.bytes))?;
+    let mut found = BufReader::new(file).bytes();
+    for expected in BufReader::new(new_bytes).bytes() {
+        let Some(byte) = found.next() else { return Ok(Rest::SomeNewBytes) };
+        if byte? != expected? {
+            return Ok(Rest::OtherBytes);
+        }
+    }
+    Ok(Rest::AllNewBytes)
+}
+
+fn unappended_path(target: &Path) -> PathBuf {
+    with_suffix(target, ".unappended")
+}
+
+fn unappended_error(target: &Path) -> RunError {
+    RunError::new(format!(
+        "another program changed {} after a run was committed, so it may lack rows that its receipts say it has; \
+         the run's rows are in {}, so add those that it lacks, and then remove that file",
+        target.display(),
+        unappended_path(target).display()
+    ))
+}
+
+/// Fails if the rows of a committed run could not be added to the file at `path`, and nobody has seen to that yet.
+pub fn require_no_unappended_rows(path: &Path) -> Result {
+    let target = identity(path);
+    if unappended_path(&target).exists() { Err(unappended_error(&target)) } else { Ok(()) }
+}
+
+/// Fails if the file at `path` ends in a part of a run's rows, since its last record may be cut short.
+pub fn require_no_partial_append(path: &Path) -> Result {
+    if has_partial_append(&identity(path)) != Some(true) {
+        return Ok(());
+    }
+    Err(RunError::new(format!(
+        "{} has only a part of the rows that another run was appending to it; run that job again, which finishes it",
+        path.display()
+    )))
+}
+
+/// Returns `None` if no run is committed to append to the target.
+fn has_partial_append(target: &Path) -> Option<bool> {
+    let new_bytes = FileStamp::of(&staged_path(target))?.bytes;
+    let journal = BufReader::new(File::open(journal_of(&claim_path(target))?).ok()?);
+    let steps =
+        journal.split(b'\n').map_while(io::Result::ok).find_map(|line| match serde_json::from_slice(&line) {
+            Ok(JournalLine::Commit(steps)) => Some(steps.into_owned()),
+            _ => None,
+        })?;
+    let older_bytes = steps.iter().find_map(|step| match step {
+        Step::Append { target: appended, older } if appended == target => Some(older.stamp.bytes),
+        _ => None,
+    })?;
+    Some((1..new_bytes).contains(&FileStamp::of(target)?.bytes.checked_sub(older_bytes)?))
+}

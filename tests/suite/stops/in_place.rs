@@ -1,0 +1,126 @@
+//! A run that is stopped while it appends to a large file in place, and what other programs then do to that file.
+
+use super::{KILL, NO_SPACE, Scenario, finish_or_undo_after_every_step, retry_after_every_step, state};
+use crate::sandbox::Sandbox;
+
+const RUN: &str = "run job.toml";
+const PLAIN: &str = "out/all.csv";
+const PACKED: &str = "out/all.csv.gz";
+
+/// Makes rows of 100 bytes that do not compress well.
+fn rows(count: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(count as u64);
+    let mut row = || std::iter::repeat_with(|| random.alphanumeric()).take(99).chain(['\n']).collect::<String>();
+    (0..count).map(|_| row()).collect()
+}
+
+/// A run that adds so many rows to a large file. Two thousand take more than one call to write.
+fn appending(out: &str, new_rows: usize) -> Scenario {
+    let sandbox = Sandbox::new();
+    let job = format!(
+        "params = {{ input = 'in.csv', out = '{out}' }}
+        stage = [
+          {{ name = 'input', type = 'read', path = '${{input}}', columns = ['text'] }},
+          {{ name = 'output', type = 'write', path = '${{out}}', mode = 'append' }},
+        ]"
+    );
+    sandbox.write("job.toml", job).write("in.csv", format!("text\n{}", rows(700))).expect(0, RUN);
+    sandbox.write("in.csv", format!("text\n{}", rows(new_rows))).shell(0, "mkdir older; cp -pR out older");
+    Scenario::of(sandbox, RUN)
+}
+
+/// Kills the run when the file has some of its new bytes, but not all.
+fn killed_halfway(out: &str) -> Scenario {
+    let scenario = appending(out, 2000);
+    let length = |path: &str| scenario.sandbox.bytes(path).len();
+    let partial = length(&format!("older/{out}")) + 1..length(out);
+    for step in 1.. {
+        scenario.reset();
+        scenario.stop(RUN, step, KILL).expect("no kill has left a part of the rows");
+        if partial.contains(&length(out)) {
+            break;
+        }
+    }
+    scenario
+}
+
+#[test]
+fn an_append_in_place_is_finished_or_undone() {
+    for out in [PLAIN, PACKED] {
+        finish_or_undo_after_every_step(&appending(out, 3), RUN);
+    }
+}
+
+#[test]
+fn the_retry_of_an_append_in_place_delivers_once() {
+    for out in [PLAIN, "out/all.csv.zst"] {
+        retry_after_every_step(&appending(out, 2000), RUN);
+    }
+}
+
+#[test]
+fn a_full_disk_leaves_no_part_of_the_rows() {
+    let scenario = appending(PLAIN, 2000);
+    let versions = [format!("older/{PLAIN}"), PLAIN.to_owned()].map(|path| scenario.sandbox.bytes(&path));
+    for step in 1.. {
+        scenario.reset();
+        if scenario.stop(RUN, step, NO_SPACE).is_none() {
+            return assert!(step > 10);
+        }
+        assert!(versions.contains(&scenario.sandbox.bytes(PLAIN)), "step {step}");
+    }
+}
+
+#[test]
+fn a_job_does_not_read_a_file_that_has_a_part_of_its_rows() {
+    let scenario = killed_halfway(PLAIN);
+    let reader = "run job.toml -p input=out/all.csv -p out=elsewhere/copy.csv";
+    assert!(scenario.sandbox.expect(1, reader).contains("only a part of the rows"));
+    scenario.sandbox.expect(0, RUN);
+    scenario.sandbox.expect(0, reader);
+    assert!(scenario.sandbox.bytes("elsewhere/copy.csv") == scenario.sandbox.bytes(PLAIN));
+}
+
+#[test]
+fn a_backup_that_links_to_the_file_after_the_kill_stays_as_it_was_however_recovery_is_stopped() {
+    let scenario = killed_halfway(PACKED);
+    let sandbox = &scenario.sandbox;
+    sandbox.shell(0, "cp -pR out killed");
+    for step in 1.. {
+        sandbox.shell(0, &format!("rm -rf out stopped backup; cp -pR killed out; ln {PACKED} backup"));
+        let was_stopped = scenario.stop(RUN, step, KILL).is_some();
+        sandbox.expect(0, RUN);
+        sandbox.shell(0, "cmp backup killed/all.csv.gz");
+        assert!(state(sandbox) == scenario.newer, "step {step}");
+        if !was_stopped {
+            break;
+        }
+    }
+}
+
+#[test]
+fn what_another_program_adds_after_the_kill_is_kept_aside() {
+    let scenario = killed_halfway(PLAIN);
+    scenario.sandbox.shell(0, "echo more >>out/all.csv; cp out/all.csv theirs");
+    assert!(scenario.sandbox.expect(0, RUN).contains("all.csv.changed-1"));
+    scenario.sandbox.shell(0, "cmp theirs out/all.csv.changed-1; rm out/all.csv.changed-1");
+    assert!(state(&scenario.sandbox) == scenario.newer);
+}
+
+#[test]
+fn a_file_that_loses_its_older_bytes_after_the_kill_is_left_alone_and_stops_appends() {
+    let changes = ["sed -i 2d out/all.csv", "printf 'text\\nother\\n' >out/all.csv", "mv out/all.csv rotated"];
+    for change in changes {
+        let scenario = killed_halfway(PLAIN);
+        let sandbox = &scenario.sandbox;
+        sandbox.write("next.csv", "text\nnext\n").shell(0, change);
+        let theirs = std::fs::read(sandbox.path(PLAIN)).ok();
+        for command in [RUN, RUN, "run job.toml -p input=next.csv"] {
+            assert!(sandbox.expect(1, command).contains("all.csv.unappended"), "{change}");
+        }
+        assert!(std::fs::read(sandbox.path(PLAIN)).ok() == theirs, "{change}");
+        assert!(sandbox.read("out/all.csv.unappended") == rows(2000), "{change}");
+        sandbox.shell(0, "rm out/all.csv.unappended; stagerun job.toml -p input=next.csv");
+        assert!(sandbox.read(PLAIN).ends_with("\nnext\n"), "{change}");
+    }
+}
