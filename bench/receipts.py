@@ -50,7 +50,7 @@ def tonight(target: str) -> list[Contender]:
 
 
 def small_append(name: str) -> Workload:
-    """Appends one small file to a large one, and to one with no rows. A run makes each, since a copy has a new stamp."""
+    """Appends one small file to a large one, and to one with no rows. Runs make both, as a copy has a new stamp."""
 
     def after(first: str, title: str, target: float | None = None) -> Contender:
         job = "bench/jobs/append_file.toml"

@@ -36,9 +36,9 @@ pub struct OlderVersion {
 
 /// What follows the older bytes of a file.
 enum Rest {
-    AllNewBytes,
-    SomeNewBytes,
-    OtherBytes,
+    AllNew,
+    SomeNew,
+    Foreign,
 }
 
 /// The staged file is removed last, so once the step has been done it fails with [`io::ErrorKind::NotFound`].
@@ -48,7 +48,7 @@ pub(super) fn append(target: &Path, older: &OlderVersion) -> io::Result<()> {
     // A killed run may have left a part of a copy.
     let _ = fs::remove_file(copy_path(target));
     let rest = match FileStamp::of(target) {
-        Some(found) if found == older.stamp => Rest::SomeNewBytes,
+        Some(found) if found == older.stamp => Rest::SomeNew,
         Some(found) if found.bytes >= older.stamp.bytes && starts_with(target, older)? => {
             compare_rest(target, older, new_bytes)?
         }
@@ -59,9 +59,9 @@ pub(super) fn append(target: &Path, older: &OlderVersion) -> io::Result<()> {
         }
     };
     match rest {
-        Rest::AllNewBytes => File::open(target)?.sync_all()?,
-        Rest::SomeNewBytes => extend(target, older.stamp.bytes)?,
-        Rest::OtherBytes => {
+        Rest::AllNew => File::open(target)?.sync_all()?,
+        Rest::SomeNew => extend(target, older.stamp.bytes)?,
+        Rest::Foreign => {
             // Not every file system has hard links.
             keep_changed(target, |aside| fs::hard_link(target, aside).or_else(|_| fs::copy(target, aside).map(drop)))?;
             extend(target, older.stamp.bytes)?;
@@ -92,12 +92,12 @@ fn compare_rest(target: &Path, older: &OlderVersion, new_bytes: File) -> io::Res
     file.seek(SeekFrom::Start(older.stamp.bytes))?;
     let mut found = BufReader::new(file).bytes();
     for expected in BufReader::new(new_bytes).bytes() {
-        let Some(byte) = found.next() else { return Ok(Rest::SomeNewBytes) };
+        let Some(byte) = found.next() else { return Ok(Rest::SomeNew) };
         if byte? != expected? {
-            return Ok(Rest::OtherBytes);
+            return Ok(Rest::Foreign);
         }
     }
-    Ok(Rest::AllNewBytes)
+    Ok(Rest::AllNew)
 }
 
 fn unappended_path(target: &Path) -> PathBuf {
