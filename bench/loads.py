@@ -20,6 +20,7 @@ class Database:
     client: str
     """A command that runs the SQL which follows it."""
     bulk: str
+    refused_target: float = 10
 
 
 def load(database: Database) -> Workload:
@@ -30,7 +31,7 @@ def load(database: Database) -> Workload:
 
     ours = [
         stagerun(name + suffix, "bench/jobs/load.toml", f"-p url={database.url} -p input={file}", target)
-        for suffix, file, target in (("", "clean.csv", 1.5), (", 1% refused", "dirty.csv", 10))
+        for suffix, file, target in (("", "clean.csv", 1.5), (", 1% refused", "dirty.csv", database.refused_target))
     ]
     *ours, peer = (
         replace(contender, before=client_command(TABLE), after=f"{client_command(SUMS)} >out/sums")
@@ -52,6 +53,7 @@ if "TEST_SERVERS" in os.environ:
             f"mysql://tester@127.0.0.1:{MYSQL_PORT}/test",
             f"mariadb --no-defaults --local-infile --skip-ssl -h 127.0.0.1 -P {MYSQL_PORT} -u tester test -e",
             "LOAD DATA LOCAL INFILE 'clean.csv' INTO TABLE sales FIELDS TERMINATED BY ',' IGNORE 1 LINES",
+            refused_target=2.5,
         ),
         Database("PostgreSQL", POSTGRES_URL, f"psql -qX '{POSTGRES_URL}' -c", r"\copy sales FROM clean.csv CSV HEADER"),
     ]

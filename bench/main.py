@@ -11,7 +11,7 @@ from history import LONG_HISTORY, TRACE, cost
 from loads import LOADS
 from measure import Result, Settings, Workload, measure
 from queries import QUERIES
-from receipts import MANY_INPUTS, START
+from receipts import APPENDS, MANY_INPUTS, START
 from replays import REPLAYS
 from review_page import REVIEW_PAGE, measure_page
 from signals import SIGNALS, STOP_TARGET, measure_stops
@@ -137,7 +137,7 @@ def main() -> None:
     arguments = parser.parse_args()
     groups = [
         [*COMPARISONS, on_disk(arguments.disk.resolve())],
-        [*LOADS, *QUERIES, TRACE, *(cost(job, arguments.baseline) for job in ("orders_short", "orders"))],
+        [*LOADS, *QUERIES, *APPENDS, TRACE, *(cost(job, arguments.baseline) for job in ("orders_short", "orders"))],
         RATES,
         [*GROWTH, MANY_INPUTS, *REPLAYS],
         CORES,

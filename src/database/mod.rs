@@ -35,6 +35,7 @@ mod query;
 pub mod receipts;
 mod relation;
 mod session;
+mod skipping;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod sqlite_view;

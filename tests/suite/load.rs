@@ -45,6 +45,7 @@ mod encrypted;
 mod history;
 mod late_replays;
 mod receipts;
+mod skipping;
 mod tables;
 mod triggers;
 mod two_databases;
