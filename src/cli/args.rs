@@ -66,6 +66,9 @@ pub enum Command {
         /// Where the shards leave their results
         #[arg(long, value_name = "DIR", requires = "shard", value_parser = local_folder())]
         work_dir: Option<PathBuf>,
+        /// Write this shard's outputs as finished files, which `merge --parts` publishes without copying them
+        #[arg(long, requires = "shard")]
+        parts: bool,
     },
     /// Finish a job whose shards have run, and publish as a single run would
     Merge {
@@ -74,6 +77,9 @@ pub enum Command {
         /// Where the shards have left their results
         #[arg(long, value_name = "DIR", value_parser = local_folder())]
         work_dir: PathBuf,
+        /// Publish each shard's rows as a numbered file, such as orders.part-00000.csv
+        #[arg(long)]
+        parts: bool,
     },
     /// Report every fault in a job and its parameters, without running it
     Check(JobArgs),

@@ -46,11 +46,11 @@ pub fn main() -> ExitCode {
         resources.apply();
     }
     let exit = match cli.command {
-        Command::Run { run, shard: Some(shard), work_dir: Some(folder) } => {
-            shards::shard(&run, shard, &folder, &console)
+        Command::Run { run, shard: Some(shard), work_dir: Some(folder), parts } => {
+            shards::shard(&run, shard, &folder, parts, &console)
         }
         Command::Run { run, .. } => run::run(&run, &console),
-        Command::Merge { run, work_dir } => shards::merge(&run, &work_dir, &console),
+        Command::Merge { run, work_dir, parts } => shards::merge(&run, &work_dir, parts, &console),
         Command::Check(args) => inspect::check(&args, &console),
         Command::Peek(args) => peek::peek(&args, &console),
         Command::Graph { job, format } => inspect::graph(&job, format, &console),

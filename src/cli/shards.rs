@@ -10,16 +10,16 @@ use crate::diagnostic::{counted, grouped};
 use crate::history::Command;
 use crate::job::Plan;
 use crate::runtime::Status;
-use crate::shard::{self, Shard};
+use crate::shard::{self, OutputLayout, Shard};
 
 /// A shard may be tried again, so it notifies nobody and applies no reject limit. The merge does both.
-pub fn shard(args: &RunArgs, shard: Shard, work_dir: &Path, console: &Console) -> Exit {
+pub fn shard(args: &RunArgs, shard: Shard, work_dir: &Path, in_parts: bool, console: &Console) -> Exit {
     let plan = match inspect::prepare(&args.request(), console).and_then(|plan| require_fixed_time(plan, args)) {
         Ok(plan) => plan,
         Err(exit) => return exit,
     };
-    let report =
-        shard::run(plan, shard, work_dir, &args.resources.options(), &mut Progress::new(console.is_interactive()));
+    let mut progress = Progress::new(console.is_interactive());
+    let report = shard::run(plan, shard, work_dir, layout(in_parts), &args.resources.options(), &mut progress);
     run::write_report(&report, args);
     if report.status != Status::Finished {
         tracing::error!("shard {shard}: {}", report.error.unwrap_or_default());
@@ -35,7 +35,7 @@ pub fn shard(args: &RunArgs, shard: Shard, work_dir: &Path, console: &Console) -
     Exit::Finished
 }
 
-pub fn merge(args: &RunArgs, work_dir: &Path, console: &Console) -> Exit {
+pub fn merge(args: &RunArgs, work_dir: &Path, in_parts: bool, console: &Console) -> Exit {
     let args = &RunArgs { command: Command::Merge, ..args.clone() };
     let (plan, notifier) = match run::prepare(&args.request(), args, console) {
         Ok(prepared) => prepared,
@@ -46,10 +46,14 @@ pub fn merge(args: &RunArgs, work_dir: &Path, console: &Console) -> Exit {
         Ok(plan) => plan,
         Err(exit) => return exit,
     };
-    let mut report = shard::merge(plan, work_dir, &args.resources.options(), &mut progress);
+    let mut report = shard::merge(plan, work_dir, layout(in_parts), &args.resources.options(), &mut progress);
     let exit = run::report_outcome(&report, &notifier, args, console);
     report.remove_marker();
     exit
+}
+
+fn layout(in_parts: bool) -> OutputLayout {
+    if in_parts { OutputLayout::Parts } else { OutputLayout::WholeFiles }
 }
 
 /// Refuses a job that reads the clock unless `--now` is given, because each process would see a different time.

@@ -11,7 +11,7 @@ pub type Result<T = (), E = RunError> = std::result::Result<T, E>;
 pub enum RunError {
     /// The message tells the person who runs the job what went wrong and what to do about it.
     Cause(String),
-    /// A bad row ended the run, because the job says that such a row must.
+    /// A bad row ended the run, because the job says that such a row must, or because the file cannot be read past it.
     Row(String),
     /// Another stage failed first, and its error has the cause.
     Aborted,

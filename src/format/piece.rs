@@ -15,6 +15,7 @@ use super::Divisible;
 use super::reader::{CarriedHeader, ReadChunk, Reader};
 use crate::batch::{Files, NO_PARENT, Placement, RecordTypeId};
 use crate::diagnostic::Result;
+use crate::hierarchy::MAX_RECORD;
 use crate::hierarchy::builder::GroupBuilder;
 use crate::hierarchy::chunk::RecordChunk;
 use crate::hierarchy::stack::Cut;
@@ -22,6 +23,9 @@ use crate::hierarchy::totals::Sums;
 use crate::hierarchy::tree::{Hierarchy, SKIPPED};
 use crate::hierarchy::validator::{GroupValidator, SharedGroups};
 use crate::io::{ByteStream, Meter};
+
+/// How many of a file's bytes a value may have. In UTF-16 they may be twice as many as its text has.
+const MAX_VALUE_BYTES: usize = 2 * MAX_RECORD;
 
 /// What one shard reads.
 #[derive(Debug, Default)]
@@ -53,6 +57,8 @@ pub struct Piece {
     pub start: Option<RecordTypeId>,
     /// The type of the next piece's first record, unless the file ends there.
     pub end: Option<RecordTypeId>,
+    /// Whether a cut may be inside a record, as [`Divisible::guesses_records`] explains.
+    pub is_guessed: bool,
 }
 
 impl Piece {
@@ -96,6 +102,12 @@ pub struct PieceSummary {
     pub counts: Vec<u64>,
     /// For each type, the totals of the [`GroupValidator`] at the end of the piece.
     pub sums: Vec<Sums>,
+    /// An offset above which the records are the same whatever follows the piece. A record or a blank line starts there.
+    #[serde(skip)]
+    pub settled: u64,
+    /// Whether a value that opens below `settled` might close in a later piece.
+    #[serde(skip)]
+    has_open_value: bool,
     /// The type that the next record must have.
     #[serde(skip)]
     expected: Option<RecordTypeId>,
@@ -103,7 +115,13 @@ pub struct PieceSummary {
 
 impl PieceSummary {
     pub fn of(piece: &Piece) -> PieceSummary {
-        PieceSummary { file: piece.file, bytes: piece.bytes.clone(), expected: piece.start, ..PieceSummary::default() }
+        PieceSummary {
+            file: piece.file,
+            bytes: piece.bytes.clone(),
+            settled: piece.bytes.start,
+            expected: piece.start,
+            ..PieceSummary::default()
+        }
     }
 
     fn doubt(&mut self, line: u64, what: &str) {
@@ -113,6 +131,11 @@ impl PieceSummary {
     /// Takes note of the next chunk of a piece.
     pub fn observe(&mut self, piece: &Piece, chunk: &ReadChunk, hierarchy: Option<&Hierarchy>) {
         self.records += chunk.records.new.len() as u64 - chunk.skipped_records;
+        if !self.has_open_value && !chunk.records.new.is_empty() {
+            let reach = chunk.offset + (chunk.records.chunk.bytes.len() + MAX_VALUE_BYTES) as u64;
+            self.settled = chunk.offset;
+            self.has_open_value = reach >= piece.bytes.end && chunk.records.decoder.has_unclosed_value();
+        }
         if let Some(hierarchy) = hierarchy {
             self.observe_groups(piece, &chunk.records, chunk.offset, hierarchy);
         }

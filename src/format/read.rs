@@ -351,7 +351,8 @@ pub trait RecordWriter: Send {
     }
 }
 
-/// Lets shards read a file in pieces. A framer that starts anywhere must have found the true records by its third.
+/// Lets shards read a file in pieces. A framer that starts anywhere must have found the true records by its third,
+/// unless it [guesses](Self::guesses_records) them.
 pub trait Divisible: Send + Sync {
     /// A piece starts at a multiple of this many bytes from the first record.
     fn alignment(&self) -> usize;
@@ -360,6 +361,18 @@ pub trait Divisible: Send + Sync {
     /// one. A format overrides this if its framer must start at a record.
     fn find_start(&self, _bytes: &[u8]) -> Option<usize> {
         Some(0)
+    }
+
+    /// Whether a line end may stand inside a record, so that a framer which starts in the middle of the file only guesses
+    /// where the records are. The shard above each cut then confirms it.
+    fn guesses_records(&self) -> bool {
+        false
+    }
+
+    /// Whether two framers, of which one ends with the record `above` and one starts with the record `below`, would
+    /// judge those as one framer does. Both are given as text.
+    fn may_cut_between(&self, _above: &[u8], _below: &[u8]) -> bool {
+        true
     }
 
     /// How many lines a piece has that starts and ends between two records.

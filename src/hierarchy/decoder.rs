@@ -74,6 +74,11 @@ pub trait Decoder: Send + Sync {
         false
     }
 
+    /// Whether some record opens a value that does not close, so that the framer may have looked far below it.
+    fn has_unclosed_value(&self) -> bool {
+        false
+    }
+
     /// What a record adds to the `lines()` of a control.
     fn line_count(&self, _record: u32) -> u64 {
         1

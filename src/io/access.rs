@@ -109,6 +109,31 @@ pub fn restrict(path: &Path, peers: &[PathBuf]) -> io::Result<()> {
     wanted.apply(&File::open(path)?).map(drop)
 }
 
+/// Returns the first of `paths` for each access that they have, which as peers set the same limit as all of them.
+pub fn distinct<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let mut seen = ahash::AHashSet::new();
+    paths.filter(|path| Access::of(path).is_some_and(|access| seen.insert(access))).map(Path::to_owned).collect()
+}
+
+/// Gives the file at `path` the access of `model`, and returns whether it has exactly that.
+pub fn copy(model: &Path, path: &Path) -> io::Result<bool> {
+    let wanted = Access::of(model).ok_or(io::ErrorKind::NotFound)?;
+    if Access::of(path).as_ref() != Some(&wanted) {
+        let file = File::open(path)?;
+        wanted.apply(&file).and_then(|_| file.sync_all())?;
+    }
+    Ok(Access::of(path) == Some(wanted))
+}
+
+/// Lets those look into a private folder who can read all of `peers`. It then guards its files, whatever their own access.
+pub fn share_folder(folder: &Path, peers: &[PathBuf]) -> io::Result<()> {
+    let folder = File::open(folder)?;
+    let public = Access { mode: READ, group: folder.metadata()?.gid(), acl: None };
+    let limit = Access::within(&access_of(peers)).filter(Access::is_private).unwrap_or(public);
+    let readers = READ & if limit.acl.is_some() { limit.public_mode() } else { limit.mode };
+    Access { mode: OWNER | readers | readers >> 2, group: limit.group, acl: None }.apply(&folder).map(drop)
+}
+
 /// Makes a folder for `file` to move to, unless it exists. It is no more open than that file or the folder above.
 pub fn create_folder(folder: &Path, file: &Path) -> io::Result<()> {
     match fs::create_dir(folder) {

@@ -32,6 +32,7 @@ pub mod unpacking;
 #[cfg_attr(not(feature = "zip"), path = "zip_disabled.rs")]
 mod zip;
 
+pub use access::share_folder;
 pub use archive::{ARCHIVE_FOLDER, ArchivedName, is_superseded};
 pub use atomic::{stage_beside, stage_with_peers, stream_with_peers, write_atomically, write_with_peers};
 pub use byte_stream::{ByteStream, Meter};
@@ -44,9 +45,9 @@ pub use output_writer::Out;
 pub use outputs::{OutputId, Outputs};
 pub use participant::{Loaded, Participant, Participants};
 pub use publish::{
-    AUDIT_SUFFIX, Claim, Inputs, OutputRole, PublishMode, Published, Publisher, REASONS_SUFFIX, SIDE_SUFFIXES,
-    STATE_SUFFIX, Watched, identity, is_replay_output, is_stream, matches_as_written, reject_file_of, replay_path,
-    with_suffix,
+    AUDIT_SUFFIX, Claim, Inputs, OutputRole, Parts, PublishMode, Published, Publisher, REASONS_SUFFIX, SIDE_SUFFIXES,
+    STATE_SUFFIX, Watched, identity, is_replay_output, is_stream, matches_as_written, parts_pattern, reject_file_of,
+    replay_path, whole_of, with_suffix,
 };
 pub use random_access::RandomAccess;
 pub use stream_copy::StreamCopy;

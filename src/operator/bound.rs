@@ -1,6 +1,6 @@
 //! What binding says about a stage: its links, how far it must see, and how to start it.
 
-use super::{Operator, Sink, Source, Stage, StageContext};
+use super::{Operator, Sink, Source, Stage, StageContext, StartPart};
 use crate::batch::{ColumnRef, Field, Schema};
 use crate::diagnostic::{Diagnostics, Result, RunError, Spanned};
 use crate::receipts::Ledger;
@@ -178,6 +178,8 @@ pub struct BoundStage {
     /// Whether it updates rows by their keys. Its ledger then counts only if its inputs are also appended somewhere.
     pub upserts: bool,
     pub start: StartFn,
+    /// Set for a sink whose files can be published in parts.
+    pub start_part: Option<StartPart>,
 }
 
 impl BoundStage {
@@ -223,6 +225,7 @@ impl BoundStage {
             ledger: None,
             upserts: false,
             start,
+            start_part: None,
         }
     }
 

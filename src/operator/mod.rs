@@ -36,7 +36,7 @@ pub use fate::Fate;
 pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
 pub use shuffled::ShuffledInput;
-pub use sink::{Encoded, Sink};
+pub use sink::{Encoded, PartPath, Sink, StartPart};
 pub use source::{AnySource, Preview, Source, Split};
 pub use source_spec::{FileState, ReadSettings, SourceSpec};
 pub use steps::Steps;

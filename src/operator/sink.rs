@@ -1,5 +1,9 @@
 //! Stages that write rows to files.
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::StageContext;
 use crate::batch::Batch;
 use crate::diagnostic::Result;
 
@@ -26,6 +30,13 @@ pub trait Sink: Send + Sync {
     /// Writes what ends each file, such as a trailer or filler, and waits until the disk has it.
     fn finish(&mut self) -> Result;
 }
+
+/// Starts a sink that writes one part of each of its files. It may be called any number of times, and each sink makes
+/// files that are valid by themselves.
+pub type StartPart = Arc<dyn Fn(StageContext, PartPath) -> Result<Box<dyn Sink>> + Send + Sync>;
+
+/// Gives the path at which a sink writes its part of the file that the job names. The sink asks once for each file.
+pub type PartPath = Box<dyn Fn(&Path) -> Result<PathBuf> + Send + Sync>;
 
 /// What a sink makes of one batch.
 pub struct Encoded {

@@ -64,7 +64,18 @@ impl Observer for Unobserved {
 }
 
 /// Runs a job to its end. That takes more than one pass only where a unit was broken, as [`Units`] explains.
-pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Report {
+pub fn run(plan: Plan, options: &Options, observer: &mut dyn Observer) -> Report {
+    run_adapted(plan, &|_| {}, options, observer)
+}
+
+/// Works like [`run`], and lets `adapt` replace stages in the plan of each pass.
+pub fn run_adapted(
+    mut plan: Plan,
+    adapt: &dyn Fn(&mut Plan),
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Report {
+    adapt(&mut plan);
     // This copies the list of inputs, so only a job that may need it has one.
     let rerun = hazards::may_break_units(&plan.stages, &plan.sources).then(|| Rerun::of(&plan));
     let audit = plan.audit.take();
@@ -89,6 +100,7 @@ pub fn run(mut plan: Plan, options: &Options, observer: &mut dyn Observer) -> Re
         tracing::info!("A part of a unit was rejected, so the job runs again without the rest of such units.");
         passes += 1;
         result = rerun.plan().and_then(|mut plan| {
+            adapt(&mut plan);
             execution =
                 Execution { started: execution.started, ..Execution::with_units(&mut plan, options, Some(units)) };
             execution.drive(plan, observer)
@@ -227,6 +239,7 @@ impl Execution {
             if !is_partial {
                 report.balance(&tally, &shared)?;
             }
+            files::remove_older_parts(&outline.targets, &shared.publisher)?;
             empty_input::check(&outline.targets, &shared, &report)?;
             if let Some(held_streams) = &shared.publisher.held_streams {
                 held_streams.release()?;

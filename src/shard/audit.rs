@@ -5,13 +5,33 @@ use std::sync::Arc;
 use super::cut::Cutter;
 use crate::batch::Rejects;
 use crate::diagnostic::Result;
-use crate::format::piece::{Piece, PieceSummary};
+use crate::format::piece::{Piece, PieceSummary, Share};
 use crate::format::reader::ReadChunk;
 use crate::hierarchy::decoded::DecodedChunk;
 use crate::hierarchy::record_types::RecordTypes;
 use crate::hierarchy::validator::GroupValidator;
-use crate::operator::SourceSpec;
+use crate::operator::{SourceSpec, StageContext};
 use crate::workers::Workers;
+
+/// Returns what a shard has found in its pieces, once it has read them.
+///
+/// Where a cut is a guess, the shard reads across the end of its piece. If the piece starts between two records, that
+/// shows whether it also ends between two. The first piece does start so, and so all cuts are right unless some summary
+/// has a doubt.
+pub fn summaries(share: &Share, context: &StageContext) -> Result<Vec<PieceSummary>> {
+    let mut summaries = share.take_summaries();
+    for summary in summaries.iter_mut().filter(|summary| summary.doubt.is_none()) {
+        let index = summary.file as usize;
+        let Some(Some(piece @ Piece { is_guessed: true, end: Some(_), .. })) = share.pieces.get(&index) else {
+            continue;
+        };
+        let cutter = Cutter::open(&context.sources[context.files[index].source], &context.files, index)?;
+        if !cutter.confirms_end(piece, summary.settled) {
+            summary.doubt = Some(format!("the cut at byte {} may be inside a value that spans lines", piece.bytes.end));
+        }
+    }
+    Ok(summaries)
+}
 
 /// Returns the reason why the pieces cannot be used, if there is one. They must be in the order of the file.
 pub fn doubt(source: &SourceSpec, cutter: Cutter<'_>, pieces: &[&PieceSummary]) -> Result<Option<String>> {

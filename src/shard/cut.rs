@@ -49,8 +49,16 @@ impl<'a> Cutter<'a> {
         let input = source.open(files, index)?;
         let top = input.framer.offset();
         let bytes = top..file.stamp.map_or(top, |stamp| stamp.bytes.max(top));
-        let whole =
-            Piece { file: index as u32, bytes, lines: input.lines_above, headers: Vec::new(), start: None, end: None };
+        let is_guessed = input.profile.codec.clone().divisible().is_ok_and(|format| format.guesses_records());
+        let whole = Piece {
+            file: index as u32,
+            bytes,
+            lines: input.lines_above,
+            headers: Vec::new(),
+            start: None,
+            end: None,
+            is_guessed,
+        };
         Ok(Cutter { source, files, profile: input.profile, whole, level: None })
     }
 
@@ -132,13 +140,15 @@ impl<'a> Cutter<'a> {
     /// The first cut in a range of offsets.
     pub fn find(&self, range: Range<u64>) -> Option<Cut> {
         let all = &self.whole.bytes;
-        let unit = self.format().ok()?.alignment() as u64;
+        let format = self.format().ok()?;
+        let unit = format.alignment() as u64;
         let from = all.start
             + range.start.saturating_sub(LOOK_BACK_BYTES).clamp(all.start, all.end).saturating_sub(all.start) / unit
                 * unit;
         let from = if from > all.start { self.start_near(from)? } else { from };
         let piece = Piece { bytes: from..all.end, start: (from > all.start).then_some(0), ..self.whole.clone() };
         let mut previous = None;
+        let mut text_above = Vec::new();
         let mut seen = 0;
         self.search(&piece, range.end, |records, index, (reader, offset)| {
             let record = records.chunk.record(index);
@@ -146,13 +156,22 @@ impl<'a> Cutter<'a> {
             seen += 1;
             // The first record may be only the end of one.
             let is_known = seen > if from > all.start { 2 } else { 1 };
-            is_known
-                && offset >= range.start
+            let text = records.decoder.text(index);
+            let is_candidate = is_known && offset >= range.start && format.may_cut_between(&text_above, text);
+            text.clone_into(&mut text_above);
+            is_candidate
                 && reader.groups.as_ref().is_none_or(|groups| {
                     self.may_cut(&groups.stack.hierarchy, before, record)
                         && groups.classifier.is_certain(&*records.decoder, index, record.kind)
                 })
         })
+    }
+
+    /// Whether a record starts where a piece ends, if the file is read on from the offset `from` in that piece.
+    pub fn confirms_end(&self, piece: &Piece, from: u64) -> bool {
+        let end = piece.bytes.end;
+        let rest = Piece { bytes: from..self.whole.bytes.end, start: Some(0), end: None, ..piece.clone() };
+        self.search(&rest, end + 1, |_, _, (_, offset)| offset == end).is_some()
     }
 
     /// The first offset from `from` on at which the format's framer may start.

@@ -17,10 +17,10 @@ use super::identity::Identity;
 use crate::batch::{RecordId, varint};
 use crate::diagnostic::{IoContext, Result, RunError};
 use crate::format::piece::PieceSummary;
-use crate::io::{identity, stage_with_peers};
+use crate::io::{Digest, identity, stage_with_peers};
 use crate::runtime::StageCounts;
 
-const RELEASE: &str = concat!("stagerun shard 2 ", env!("CARGO_PKG_VERSION"), " ");
+const RELEASE: &str = concat!("stagerun shard 3 ", env!("CARGO_PKG_VERSION"), " ");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FrameKind {
@@ -30,6 +30,8 @@ pub enum FrameKind {
     Watermark(usize, usize),
     /// A block for the merging phase of this stage.
     Block(usize),
+    /// The list of the part files that this stage has written, in place of its blocks.
+    Parts(usize),
     /// The companion records of this source.
     Companions(usize),
     /// Rejected records that the merge may reject again.
@@ -52,6 +54,7 @@ impl FrameKind {
             FrameKind::Units => [5, 0, 0],
             FrameKind::Fates => [6, 0, 0],
             FrameKind::Manifest => [7, 0, 0],
+            FrameKind::Parts(stage) => [8, stage, 0],
         }
     }
 
@@ -65,6 +68,7 @@ impl FrameKind {
             FrameKind::Units,
             FrameKind::Fates,
             FrameKind::Manifest,
+            FrameKind::Parts(owner),
         ];
         all.get(kind).copied()
     }
@@ -79,6 +83,8 @@ pub struct Manifest {
     pub rejected: Vec<u64>,
     /// What the shard found in each piece of a file that it read, for the merge to audit.
     pub seams: Vec<PieceSummary>,
+    /// The digests of the files that start in the shard, each with its position among the run's files.
+    pub digests: Vec<(usize, Digest)>,
     /// The error that ended the shard, if a single run might not have met it. When it is set, the counts and pieces are
     /// empty.
     pub failure: Option<String>,

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::cut::Cutter;
 use super::file::{FrameKind, Manifest, ShardReader, take_record};
 use super::identity::Identity;
+use super::part_files::{OutputLayout, PartsOperator, write_single_parts};
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
 use super::{Shard, audit};
 use crate::batch::{Batch, RecordId, Watermark};
@@ -20,32 +21,35 @@ use crate::runtime::{self, Execution, Observer, Options, Report};
 
 const FALLBACK_WARNING: &str = "the shards cannot be used, so the merge runs the whole job alone";
 
-/// A merge reads its inputs only to hash them, and does so up to this size unless receipts need more.
-const MAX_HASHED_BYTES: u64 = 4 << 30;
-
 /// The files of all shards, in order.
-struct ShardFiles {
-    paths: Vec<PathBuf>,
+pub struct ShardFiles {
+    pub paths: Vec<PathBuf>,
     digest: String,
 }
 
-pub fn merge(mut plan: Plan, folder: &Path, options: &Options, observer: &mut dyn Observer) -> Report {
+pub fn merge(
+    mut plan: Plan,
+    folder: &Path,
+    layout: OutputLayout,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Report {
     let rerun = Rerun::of(&plan);
     let mut execution = Execution::new(&mut plan, options);
-    let result = load_shards(&mut plan, folder, &mut execution).and_then(|()| execution.drive(plan, observer));
+    let result = load_shards(&mut plan, folder, layout, &mut execution).and_then(|()| execution.drive(plan, observer));
     if result.is_err() || execution.next_pass().is_none() {
         return execution.conclude(result);
     }
     tracing::warn!("{FALLBACK_WARNING}: a part of a unit was rejected, and its other records must be left out");
     match execution.discard().and_then(|()| rerun.plan()) {
-        Ok(plan) => runtime::run(plan, options, observer),
+        Ok(plan) => runtime::run_adapted(plan, &|plan| write_single_parts(plan, layout), options, observer),
         Err(error) => execution.conclude(Err(error)),
     }
 }
 
-/// Loads what the shards have done. If their results cannot be trusted, the plan stays as it is, and so runs the whole
+/// Loads what the shards have done. If their results cannot be trusted, the plan keeps its stages, and so runs the whole
 /// job.
-fn load_shards(plan: &mut Plan, folder: &Path, execution: &mut Execution) -> Result {
+fn load_shards(plan: &mut Plan, folder: &Path, layout: OutputLayout, execution: &mut Execution) -> Result {
     let identity = Identity::of(plan)?;
     let sides = sides(&plan.stages);
     let shards = Arc::new(ShardFiles { paths: find_shard_files(folder)?, digest: identity.digest() });
@@ -53,6 +57,7 @@ fn load_shards(plan: &mut Plan, folder: &Path, execution: &mut Execution) -> Res
         shards.paths.iter().map(|path| read_manifest(path, &identity)).collect::<Result<_>>()?;
     if let Some(reason) = audit_shards(plan, &sides, &manifests)? {
         tracing::warn!("{FALLBACK_WARNING}: {reason}");
+        write_single_parts(plan, layout);
         return Ok(());
     }
     let counters = &execution.counters;
@@ -88,13 +93,11 @@ fn load_shards(plan: &mut Plan, folder: &Path, execution: &mut Execution) -> Res
             },
         )?;
     }
-    if execution.input_bytes.is_some_and(|bytes| bytes <= MAX_HASHED_BYTES) {
-        for source in divided_sources(&plan.stages, &sides).map(|source| &plan.sources[source]) {
-            source.files.clone().try_for_each(|index| source.digest(&plan.files, index).map(drop))?;
-        }
+    for &(index, digest) in manifests.iter().flat_map(|manifest| &manifest.digests) {
+        plan.sources[plan.files[index].source].note_digest(index, digest);
     }
     execution.input_bytes = None;
-    replace_stages(plan, &sides, &shards);
+    replace_stages(plan, &sides, layout, &shards);
     Ok(())
 }
 
@@ -156,8 +159,9 @@ fn audit_shards(plan: &Plan, sides: &[Side], manifests: &[Manifest]) -> Result<O
     Ok(None)
 }
 
-fn replace_stages(plan: &mut Plan, sides: &[Side], shards: &Arc<ShardFiles>) {
+fn replace_stages(plan: &mut Plan, sides: &[Side], layout: OutputLayout, shards: &Arc<ShardFiles>) {
     let crossings = crossings(plan, sides);
+    let mut parted_stages = layout.parted_stages(plan, sides);
     for (index, (stage, &side)) in plan.stages.iter_mut().zip(sides).enumerate() {
         if !side.is_in_shards() {
             continue;
@@ -166,7 +170,12 @@ fn replace_stages(plan: &mut Plan, sides: &[Side], shards: &Arc<ShardFiles>) {
         stage.inputs.retain(|input| !sides[input.stage].is_in_shards());
         let links = crossings.iter().filter(|link| link.stage == index).map(|link| (link.clone(), (0, 0))).collect();
         let shards = shards.clone();
+        let parted = parted_stages[index].take();
         stage.bound.replace_with(move |start, context| {
+            if let Some(parted) = parted {
+                let playback = Box::new(PlaybackOperator { index, links, second_phase: None, shards: shards.clone() });
+                return Ok(Stage::Operator(Box::new(PartsOperator::start(index, parted, playback, shards, context)?)));
+            }
             let second_phase = if side == Side::Both { Some(start(context)?) } else { None };
             Ok(Stage::Operator(Box::new(PlaybackOperator { index, links, second_phase, shards })))
         });
@@ -179,17 +188,19 @@ impl ShardFiles {
         wanted: impl Fn(FrameKind) -> bool,
         mut take: impl FnMut(FrameKind, &[u8]) -> Result,
     ) -> Result {
-        for path in &self.paths {
-            let reader = ShardReader::open(path)?;
-            if reader.digest != self.digest {
-                return Err(RunError::new(format!(
-                    "another run has replaced {}; give each a work folder of its own",
-                    path.display()
-                )));
-            }
-            reader.for_each_frame(&wanted, &mut take)?;
+        self.paths.iter().try_for_each(|path| self.open(path)?.for_each_frame(&wanted, &mut take))
+    }
+
+    /// Opens one of the files.
+    pub fn open(&self, path: &Path) -> Result<ShardReader> {
+        let reader = ShardReader::open(path)?;
+        if reader.digest != self.digest {
+            return Err(RunError::new(format!(
+                "another run has replaced {}; give each a work folder of its own",
+                path.display()
+            )));
         }
-        Ok(())
+        Ok(reader)
     }
 }
 
@@ -212,8 +223,10 @@ impl Operator for PlaybackOperator {
         if links.is_empty() && second_phase.is_none() {
             return Ok(());
         }
+        let has_second_phase = second_phase.is_some();
         let is_for_this_stage = |frame_kind| match frame_kind {
-            FrameKind::Rows(stage, _) | FrameKind::Watermark(stage, _) | FrameKind::Block(stage) => stage == *index,
+            FrameKind::Rows(stage, _) | FrameKind::Watermark(stage, _) => stage == *index,
+            FrameKind::Block(stage) | FrameKind::Parts(stage) => stage == *index && has_second_phase,
             _ => false,
         };
         shards.for_each_frame(is_for_this_stage, |frame_kind, mut bytes| match frame_kind {
@@ -229,6 +242,9 @@ impl Operator for PlaybackOperator {
                 let record = links.iter().map(|&(_, watermark)| watermark).min().unwrap_or_default();
                 out.send_watermark(Watermark { record, ancestor: (record.0, 0) })
             }
+            FrameKind::Parts(_) => Err(RunError::new(
+                "a shard was run with --parts; give the merge --parts too, or run the shards again without it",
+            )),
             _ => match second_phase {
                 Some(Stage::Operator(operator)) => {
                     operator.as_two_phase().map_or(Ok(()), |operator| operator.merge_partial(bytes))

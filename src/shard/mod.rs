@@ -10,6 +10,7 @@ mod file;
 mod identity;
 mod merge;
 mod part;
+mod part_files;
 mod placement;
 mod share;
 
@@ -18,6 +19,7 @@ use std::str::FromStr;
 
 pub use self::merge::merge;
 pub use self::part::run;
+pub use self::part_files::OutputLayout;
 pub use self::placement::{Side, sides};
 
 const MAX_SHARDS: u64 = 100_000;

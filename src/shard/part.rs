@@ -4,27 +4,38 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Shard;
 use super::file::{FrameKind, Manifest, ShardWriter, put_record};
 use super::identity::Identity;
+use super::part_files::{OutputLayout, PartWriter};
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
 use super::share::share;
+use super::{Shard, audit};
 use crate::batch::{Batch, LAST_RECORD, Watermark};
 use crate::diagnostic::{Result, RunError};
 use crate::format::piece::{Piece, Share};
-use crate::io::PublishMode;
+use crate::io::{Digest, PublishMode};
 use crate::job::Plan;
 use crate::operator::{Emitter, Encoded, NextInput, Operator, Sink, Stage, StageContext};
 use crate::runtime::{Execution, Observer, Options, Peers, Report, StageCounts};
 
+/// A file that is cut is read once more to hash it, unless it is larger than this.
+const MAX_HASHED_BYTES: u64 = 4 << 30;
+
 /// Runs one shard, and leaves its file in `folder`. The report has the counts of this shard alone, and nothing is
 /// published.
-pub fn run(mut plan: Plan, shard: Shard, folder: &Path, options: &Options, observer: &mut dyn Observer) -> Report {
+pub fn run(
+    mut plan: Plan,
+    shard: Shard,
+    folder: &Path,
+    layout: OutputLayout,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Report {
     plan.publish_mode = PublishMode::Nothing;
     plan.max_rejects = None;
     let mut execution = Execution::new(&mut plan, options);
     execution.is_partial = true;
-    let result = drive(plan, shard, folder, &mut execution, observer);
+    let result = drive(plan, shard, folder, layout, &mut execution, observer);
     execution.conclude(result)
 }
 
@@ -32,6 +43,7 @@ fn drive(
     mut plan: Plan,
     shard: Shard,
     folder: &Path,
+    layout: OutputLayout,
     execution: &mut Execution,
     observer: &mut dyn Observer,
 ) -> Result {
@@ -42,18 +54,31 @@ fn drive(
     let line_counts_path = folder.join(format!(".lines-{}-{}", identity.digest(), shard.of));
     let share = Arc::new(share(&plan, sources.iter().copied(), shard, &line_counts_path)?);
     execution.input_bytes = execution.input_bytes.map(|total| total / shard.of);
-    let file = Arc::new(ShardWriter::create(&shard.path_in(folder), &identity.digest(), &Peers::of_shard(&plan))?);
+    let peers = Peers::of_shard(&plan);
+    let file = Arc::new(ShardWriter::create(&shard.path_in(folder), &identity.digest(), &peers)?);
     replace_stages(&mut plan, &sides, &crossings, &share, &file);
-    let manifest = Manifest { identity, stages: Vec::new(), rejected: Vec::new(), seams: Vec::new(), failure: None };
+    let parts = PartWriter::start(&mut plan, layout, folder, shard, &identity.digest(), &peers)?;
+    let manifest = Manifest {
+        identity,
+        stages: Vec::new(),
+        rejected: Vec::new(),
+        seams: Vec::new(),
+        digests: Vec::new(),
+        failure: None,
+    };
     let is_provisional = share.pieces.values().flatten().any(|piece| depends_on_others(piece, &plan));
     let result = match execution.drive(plan, observer) {
         Ok(()) => write_records(execution, &sources, &file).and_then(|rejected| {
+            parts.iter().try_for_each(|parts| parts.finish(&file))?;
             file.finish(&Manifest {
                 stages: counts(execution, &sides, &crossings),
                 rejected,
-                seams: share.take_summaries(),
+                seams: audit::summaries(&share, &execution.shared)?,
+                digests: digests(&share, &execution.shared)?,
                 ..manifest
-            })
+            })?;
+            parts.into_iter().for_each(PartWriter::keep);
+            Ok(())
         }),
         Err(RunError::Row(message)) if is_provisional => {
             tracing::warn!(
@@ -67,13 +92,28 @@ fn drive(
     result
 }
 
-/// Whether records in other pieces can reject those of this one, or give them other parents.
+/// Whether records in other pieces can reject those of this one, or give them other bounds or parents.
 fn depends_on_others(piece: &Piece, plan: &Plan) -> bool {
     let hierarchy = plan.sources[plan.files[piece.file as usize].source].hierarchy.as_ref();
-    !piece.headers.is_empty()
+    piece.is_guessed
+        || !piece.headers.is_empty()
         || hierarchy.is_some_and(|hierarchy| {
             hierarchy.validates_groups(None) || hierarchy.types.iter().any(|record_type| record_type.is_optional)
         })
+}
+
+/// Returns the digests of the files that start in the share, so that the merge need not read any input.
+fn digests(share: &Share, context: &StageContext) -> Result<Vec<(usize, Digest)>> {
+    let mut digests = Vec::new();
+    for (&index, _) in share.pieces.iter().filter(|(_, piece)| piece.as_ref().is_none_or(|piece| piece.start.is_none()))
+    {
+        let file = &context.files[index];
+        let source = &context.sources[file.source];
+        if source.known_digest(index).is_some() || file.stamp.is_some_and(|stamp| stamp.bytes <= MAX_HASHED_BYTES) {
+            digests.push((index, source.digest(&context.files, index)?));
+        }
+    }
+    Ok(digests)
 }
 
 /// Returns the counts of the stages that ran on the share. The rows that cross to the merge are left out, since it

@@ -28,6 +28,7 @@ mod notify;
 mod operating;
 mod orders;
 mod parquet;
+mod parts;
 mod peek;
 mod remote;
 mod replay;

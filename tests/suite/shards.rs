@@ -10,7 +10,7 @@ use proptest::test_runner::TestRunner;
 use serde_json::Value;
 
 use crate::damage::{self, damaged, damages, sound_file};
-use crate::sandbox::{PROJECT, Sandbox, checked, seeded, tunings};
+use crate::sandbox::{PROJECT, Sandbox, TUNINGS, checked, seeded, tunings};
 
 const FALLBACK: &str = "the merge runs the whole job alone";
 
@@ -109,7 +109,7 @@ fn every_shipped_job_gives_the_bytes_of_one_run_on_dirty_input() {
             sandbox.write(&path, encoded(&damaged(&text, &damages), encoding));
             compare(&sandbox, &format!("stages/{job}.toml"), count)
         });
-        // The others have a header row, and so quoted fields that may span lines, or only one group.
+        // The others may have too few records or groups to be cut.
         let is_cut =
             ["orders", "orders_short", "layout_sheet", "nacha", "nem12", "suppliers", "merge_by_day"].contains(&job);
         assert!(divided > 0 || !is_cut, "{job} was never divided");
@@ -209,11 +209,11 @@ fn stages_that_hold_or_remember_rows_give_the_bytes_of_one_run() {
 }
 
 #[test]
-fn a_flat_file_is_cut_only_if_its_values_cannot_span_lines_and_it_is_not_packed() {
+fn a_flat_file_is_cut_unless_it_is_packed() {
     let sandbox = Sandbox::new();
     sandbox.write("in.csv", format!("title\nn,m\n{}", "1,2\nx,3\n".repeat(5000))).shell(0, "gzip -k in.csv");
     for (keys, busy) in
-        [(r#""in.csv", multiline = false"#, 5), (r#""in.csv""#, 1), (r#""in.csv.gz", multiline = false"#, 1)]
+        [(r#""in.csv", multiline = false"#, 5), (r#""in.csv""#, 5), (r#""in.csv.gz", multiline = false"#, 1)]
     {
         let job = format!(
             r#"stage = [
@@ -223,6 +223,70 @@ fn a_flat_file_is_cut_only_if_its_values_cannot_span_lines_and_it_is_not_packed(
             ]"#
         );
         assert_eq!(compare(sandbox.write("job.toml", job), "job.toml", 5).unwrap(), busy, "{keys}");
+    }
+}
+
+/// Makes a job for a file with a header row. Without `keeps_rejects`, a bad record ends the run.
+fn below_a_header_row(sandbox: &Sandbox, keys: &str, keeps_rejects: bool, text: impl AsRef<[u8]>) {
+    let rejects = "{ name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.csv' }";
+    let job = format!(
+        "stage = [
+          {{ name = 'input', type = 'read', path = 'in.csv'{keys} }},
+          {{ name = 'output', type = 'write', path = 'out/clean.csv', columns = ['@line', '*'] }},
+          {}
+        ]",
+        if keeps_rejects { rejects } else { "" }
+    );
+    sandbox.write("job.toml", job).write("in.csv", text);
+}
+
+#[test]
+fn values_that_span_lines_and_stray_quotes_give_the_bytes_of_one_run() {
+    let odd_lines = prop::sample::select(vec![
+        "2,\"two\nlines\"\n",
+        "3,\"a\n4,b\n5,c\n6,\"\"d\"\"\n\"\n",
+        "7,\"opens\n",
+        "8,closes\"\n",
+        "\"\n",
+        "9,escaped\\\n",
+        "n,m\n",
+        "one field\n",
+        "\0\0\0\n",
+    ]);
+    let lines = prop::collection::vec(prop_oneof![Just("1,plain\n"), odd_lines], 1..30);
+    let keys = prop::sample::select(vec!["", ", multiline = true", ", escape = '\\'"]);
+    let values = (lines, keys, any::<bool>(), 2..=5_usize, any::<Index>(), tunings());
+    let divided = divided_cases(80, values, |(lines, keys, keeps_rejects, count, encoding, tuning)| {
+        // Long lines keep the search for a cut from starting at the top of the file, where it could not go wrong.
+        let text = format!("n,m\n{}", lines.concat().replace("plain", &"p".repeat(5000)));
+        let sandbox = Sandbox::tuned(tuning);
+        below_a_header_row(&sandbox, keys, keeps_rejects, encoded(&text, encoding));
+        compare(&sandbox, "job.toml", count)
+    });
+    assert!(divided > 20, "{divided}");
+}
+
+#[test]
+fn the_merge_runs_alone_only_if_a_cut_is_inside_a_value() {
+    let rows = "1,plain\n".repeat(3000);
+    for (text, busy) in [
+        ("2,\"two\nlines, \"\"quoted\"\"\"\n".repeat(3000), 2),
+        (format!("7,\"never closes\n{rows}"), 2),
+        (format!("{rows}7,\"opens\n{rows}8,closes\"\n{rows}"), 0),
+        (format!("7,\"opens\n{rows}\"\"x\"\"\n{rows}n,other\n{rows}8,closes\"\n"), 0),
+    ] {
+        let sandbox = Sandbox::tuned(TUNINGS[2]);
+        below_a_header_row(&sandbox, ", multiline = true", true, format!("n,m\n{text}"));
+        assert_eq!(compare(&sandbox, "job.toml", 2).unwrap(), busy, "{}", &text[..20]);
+    }
+}
+
+#[test]
+fn no_cut_hides_a_footer_or_a_hole() {
+    for text in ["n,m\n1,a\n2,b\n3,c\nthe end of it\nand of all\n", "n,m\n1,a\n2,b\n3,c\n\0\0\0\0\0\n4,d\n5,e\n6,f\n"] {
+        let sandbox = Sandbox::new();
+        below_a_header_row(&sandbox, "", true, text);
+        compare(&sandbox, "job.toml", 8).unwrap();
     }
 }
 

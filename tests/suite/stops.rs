@@ -121,7 +121,10 @@ impl Scenario {
 }
 
 fn stop_at_every_step(output: &str, command: &str) {
-    let scenario = Scenario::new(output, command, 1);
+    finish_or_undo_every_step(&Scenario::new(output, command, 1), command);
+}
+
+fn finish_or_undo_every_step(scenario: &Scenario, command: &str) {
     for error in [KILL, NO_SPACE] {
         let mut outcomes = BTreeSet::new();
         for step in 1.. {
@@ -180,6 +183,20 @@ fn the_retry_of_a_merge_delivers_once() {
         sandbox.expect(0, &format!("{RUN} --work-dir work --shard {shard}"));
     }
     retry_after_every_step(&Scenario::of(sandbox, merge), merge);
+}
+
+#[test]
+fn a_change_to_parts_or_back_is_finished_or_undone() {
+    let merge = "merge job.toml --now 2024-01-01 --work-dir work --parts";
+    let sandbox = after_one_run(REPLACE, 20);
+    for shard in ["1/2", "2/2"] {
+        sandbox.expect(0, &format!("{RUN} --work-dir work --parts --shard {shard}"));
+    }
+    let scenario = Scenario::of(sandbox, merge);
+    assert!(scenario.newer.contains_key("out/clean.part-00001.csv"));
+    finish_or_undo_every_step(&scenario, merge);
+    scenario.sandbox.shell(0, "rm -r older/out; cp -pR out older");
+    finish_or_undo_every_step(&Scenario::of(scenario.sandbox, RUN), RUN);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::header_rows::HeaderCheck;
 use super::split::Splitter;
 use super::syntax::DelimitedSyntax;
 use super::{ambiguous, footers, hidden_headers};
-use crate::batch::{Column, RecordTypeId, Rejects, code};
+use crate::batch::{Column, Extent, RecordTypeId, Rejects, code};
 use crate::format::text::{Excess, Frame, FrameCheck, FrameIndex, Syntax, TextChunk, TextDecoder, holes, line_ends};
 use crate::hierarchy::decoder::{Decoded, Decoder, OnBadValue, RepeatDecoder, Suspicion};
 use crate::hierarchy::editor::Editor;
@@ -61,10 +61,18 @@ impl Syntax for DelimitedSyntax {
     }
 
     fn obstacle_to_cutting(&self) -> Option<&'static str> {
-        if self.dialect.multiline && (self.dialect.quote.is_some() || self.dialect.escape.is_some()) {
-            return Some("its quoted values may span lines; if none does, set multiline = false");
-        }
         (self.expected.overlong_width > 0).then_some("its records have more fields than its header row")
+    }
+
+    fn may_span_lines(&self) -> bool {
+        self.dialect.multiline && (self.dialect.quote.is_some() || self.dialect.escape.is_some())
+    }
+
+    /// Below a header row, lines of one field may be a footer, which must be seen whole and below a full record.
+    fn may_start_piece(&self, record: &[u8]) -> bool {
+        let mut index = FrameIndex::default();
+        self.split_one(record, Extent::new(0, record.len()), &mut index);
+        self.expected.names.len() < 2 || index.frames.iter().all(|frame| frame.width() > 1)
     }
 }
 
@@ -211,6 +219,10 @@ impl Decoder for DelimitedDecoder {
 
     fn hidden_header(&self, record: u32, kind: RecordTypeId) -> Option<Suspicion> {
         hidden_headers::suspect(&self.split_fields(), &self.syntax, self.chunk.frame(record), kind)
+    }
+
+    fn has_unclosed_value(&self) -> bool {
+        self.chunk.index.has_bad_quote
     }
 
     fn line_count(&self, record: u32) -> u64 {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::chunk::TextChunk;
 use super::framer::TextFramer;
 use super::index::FrameIndex;
+use super::line_ends;
 use super::syntax::{Syntax, TextFile};
 use super::top::Top;
 use super::window::TextWindow;
@@ -124,6 +125,15 @@ impl<S: Syntax> FileCodec for TextCodec<S> {
 impl<S: Syntax> Divisible for TextCodec<S> {
     fn alignment(&self) -> usize {
         unit_width(self.file.encoding)
+    }
+
+    fn guesses_records(&self) -> bool {
+        self.syntax.may_span_lines()
+    }
+
+    /// A line of NULs is a record only if data follows it.
+    fn may_cut_between(&self, above: &[u8], below: &[u8]) -> bool {
+        !line_ends::is_blank(above) && self.syntax.may_start_piece(below)
     }
 
     fn count_lines(self: Arc<Self>, mut piece: ByteStream) -> Result<u64> {

@@ -111,7 +111,7 @@ impl<S: Syntax> TextFramer<S> {
 
     fn error(&self, conflict: Conflict) -> RunError {
         let path = self.window.path().display();
-        RunError::new(match conflict {
+        RunError::of_row(match conflict {
             Conflict::AtLine { lines_above, message } => {
                 format!("{path} line {}: {message}", self.lines + u64::from(lines_above) + 1)
             }

@@ -56,9 +56,19 @@ pub trait Syntax: Sized + Send + Sync + 'static {
         false
     }
 
-    /// Why a line end in the middle of the file cannot be taken for the end of a record, if it cannot.
+    /// Why the file cannot be read in pieces, if it cannot.
     fn obstacle_to_cutting(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Whether a line end may be a part of a value.
+    fn may_span_lines(&self) -> bool {
+        false
+    }
+
+    /// Whether the [`FrameCheck`] can judge a record, and those below it, without having seen the one above.
+    fn may_start_piece(&self, _record: &[u8]) -> bool {
+        true
     }
 
     /// Adds to `index` bytes that are known to be one record.

@@ -11,6 +11,7 @@ use super::OutputRole;
 use super::inputs::Inputs;
 use super::names::reject_file_of;
 use super::older_outputs::OlderOutputs;
+use super::parts::Parts;
 use super::paths::{have_same_content, identity};
 use super::uploads::Uploads;
 use crate::batch::FileStamp;
@@ -61,6 +62,7 @@ pub struct PublisherState {
     /// For each folder, the first data output in it that has an older file.
     pub older_data: AHashMap<PathBuf, PathBuf>,
     pub older_outputs: OlderOutputs,
+    pub parts: Parts,
     /// The hashes of the targets in lower case, to catch clashes on file systems that ignore case.
     lowercase: AHashSet<u64>,
     pub new_folders: Vec<PathBuf>,
@@ -100,10 +102,13 @@ impl PublisherState {
     }
 
     /// Returns the peers of a file that the job calls `named`. In a replay, its peer is the output beside it.
-    pub fn peers(&self, named: &Path, shown: &Path, target: &Path, role: OutputRole) -> Peers {
+    pub fn peers(&mut self, named: &Path, shown: &Path, target: &Path, role: OutputRole) -> Peers {
         let mut peers = Peers::default();
         if named != shown {
             peers.files.push(named.to_owned());
+        }
+        if role == OutputRole::Data {
+            peers.files.extend(self.parts.peers_of(named));
         }
         if matches!(role, OutputRole::Data | OutputRole::Receipt) {
             // An audit log repeats the records of its reject file.

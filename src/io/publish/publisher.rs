@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::claimed::{ClaimedFile, PublisherState};
 use super::inputs::Inputs;
-use super::names::{SIDE_SUFFIXES, replay_path, with_suffix};
+use super::names::{SIDE_SUFFIXES, replay_path, whole_of, with_suffix};
 use super::paths::identity;
 use super::{OutputRole, PublishMode};
 use crate::batch::FileStamp;
@@ -212,6 +212,7 @@ impl Publisher {
     /// whose paths, as the job spells them, are accepted by `is_wanted`.
     pub fn find_overwritten(&self, is_wanted: impl Fn(&Path) -> bool) -> Result<Option<PathBuf>> {
         let state = self.state()?;
+        let is_wanted = |path: &Path| is_wanted(path) || whole_of(path).is_some_and(|whole| is_wanted(&whole));
         let overwritten = state.entries.iter().find(|entry| is_wanted(&entry.shown) && entry.overwrites_data());
         Ok(overwritten.map(|entry| entry.shown.clone()))
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use ahash::AHashSet;
@@ -9,7 +10,7 @@ use ahash::AHashSet;
 use super::inputs_of;
 use crate::batch::{FileStamp, SourceFile};
 use crate::io::pattern::Pattern;
-use crate::io::{Published, SIDE_SUFFIXES, identity, is_replay_output, matches_as_written};
+use crate::io::{Published, SIDE_SUFFIXES, identity, is_replay_output, matches_as_written, parts_pattern, whole_of};
 use crate::operator::Target;
 
 /// Older files that fit an output's path, and for which this run had no rows.
@@ -41,12 +42,18 @@ impl LeftOver {
         }
         let written = published.iter().map(|output| Path::new(&output.path));
         let mut known: AHashSet<PathBuf> = written.chain(inputs.iter().map(|file| &*file.path)).map(identity).collect();
+        let has_parts = published.iter().any(|output| whole_of(output.path.as_ref()).is_some());
         for target in targets.iter().filter(is_split) {
             let whole = target.template.as_pattern();
             let Ok(pattern) = Pattern::new(&whole) else { continue };
-            let found = pattern.matches().unwrap_or_default().into_iter().map(|found| found.path);
-            let mut paths: Vec<PathBuf> =
-                found.filter(|path| is_data_file(path) && !known.contains(&identity(path))).collect();
+            let of_parts = has_parts.then(|| Pattern::new(&parts_pattern(&whole)).ok()).flatten();
+            let found = of_parts.iter().chain([&pattern]).flat_map(|pattern| pattern.matches().unwrap_or_default());
+            let found: BTreeSet<OsString> = found.map(|found| found.path.into()).collect();
+            let mut paths: Vec<PathBuf> = found
+                .into_iter()
+                .map(PathBuf::from)
+                .filter(|path| is_data_file(path) && !known.contains(&identity(path)))
+                .collect();
 
             // A file that is named after another input belongs to the run of that input.
             let mut narrowed: BTreeSet<String> =
@@ -58,11 +65,11 @@ impl LeftOver {
                     narrowed.remove(&target.template.pattern_for(file));
                 }
                 let patterns: Vec<Pattern> = narrowed.iter().filter_map(|text| Pattern::new(text).ok()).collect();
-                paths.retain(|path| patterns.iter().any(|pattern| matches_as_written(pattern, path)));
+                paths.retain(|path| patterns.iter().any(|pattern| fits(pattern, path)));
             }
 
             let outputs: Vec<&Published> =
-                published.iter().filter(|output| matches_as_written(&pattern, output.path.as_ref())).collect();
+                published.iter().filter(|output| fits(&pattern, output.path.as_ref())).collect();
             let is_rerun = is_per_input || outputs.is_empty() || outputs.iter().any(|output| output.has_replaced);
             left_over.seems_stale |= is_rerun && !paths.is_empty();
             paths.sort_by_cached_key(|path| Reverse(FileStamp::of(path).map(|stamp| stamp.modified)));
@@ -71,6 +78,11 @@ impl LeftOver {
         }
         left_over
     }
+}
+
+/// Whether a pattern matches a file, or the output that the file is a part of.
+fn fits(pattern: &Pattern, path: &Path) -> bool {
+    matches_as_written(pattern, path) || whole_of(path).is_some_and(|whole| matches_as_written(pattern, &whole))
 }
 
 fn is_data_file(path: &Path) -> bool {

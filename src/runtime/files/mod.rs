@@ -7,7 +7,8 @@ pub use self::left_over::LeftOver;
 pub use self::peers::Peers;
 use crate::batch::SourceFile;
 use crate::diagnostic::{Result, RunError};
-use crate::io::raw;
+use crate::io::pattern::Pattern;
+use crate::io::{Publisher, matches_as_written, raw};
 use crate::operator::Target;
 
 /// Fails if an input has changed since the run began. One that was only moved away has been read whole.
@@ -21,6 +22,14 @@ pub fn check_unchanged(inputs: &[SourceFile]) -> Result {
         }
     }
     Ok(())
+}
+
+/// Has the publisher remove the older parts of the outputs that the run replaces. An append keeps all older rows.
+pub fn remove_older_parts(targets: &[Target], publisher: &Publisher) -> Result {
+    let appending = targets.iter().filter(|target| target.appends);
+    let appended: Vec<Pattern> =
+        appending.filter_map(|target| Pattern::new(&target.template.as_pattern()).ok()).collect();
+    publisher.remove_older_parts(|whole| !appended.iter().any(|pattern| matches_as_written(pattern, whole)))
 }
 
 fn inputs_of<'a>(target: &'a Target, inputs: &'a [SourceFile]) -> impl Iterator<Item = &'a SourceFile> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::inputs_of;
-use crate::io::{Published, identity};
+use crate::io::{Parts, Published, identity};
 use crate::job::Plan;
 
 /// The files of a job whose records its report or a shard's file may quote. That file is made no more readable than
@@ -34,7 +34,9 @@ impl Peers {
     /// Lists the peers of a shard's file, which holds records of the inputs on their way to any of the outputs.
     pub fn of_shard(plan: &Plan) -> Vec<PathBuf> {
         let Peers { rejects, data } = Peers::of(plan);
-        data.into_iter().chain(rejects).chain(plan.files.iter().map(|file| file.path.clone())).collect()
+        let mut known = Parts::default();
+        let parts: Vec<PathBuf> = data.iter().flat_map(|whole| known.peers_of(whole)).collect();
+        data.into_iter().chain(parts).chain(rejects).chain(plan.files.iter().map(|file| file.path.clone())).collect()
     }
 
     /// Lists the peers of a report, which are the job's files in its folder. For a new report they include the reject

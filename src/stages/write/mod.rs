@@ -219,7 +219,9 @@ impl Write {
         // How rows are appended depends on the older file, which only whoever publishes may look at.
         let is_two_phase = !plan.append;
         let granularity = if is_two_phase { Granularity::Row } else { Granularity::Everything };
-        let mut bound = BoundStage::sink(granularity, |context| FileSink::start(plan, context));
+        let start_part = (!plan.append && plan.role == OutputRole::Data).then(|| FileSink::in_parts(plan.clone()));
+        let mut bound = BoundStage::sink(granularity, |context| FileSink::start(plan, context, None));
+        bound.start_part = start_part;
         if keeps_receipts {
             bound = bound.appending(|context| Ok(Box::new(FileLedger::open(appended, &context.publisher)?)));
         }

@@ -15,10 +15,11 @@ use crate::diagnostic::Result;
 use crate::format::{Encoder, Resumed};
 use crate::io::template::Template;
 use crate::io::{Digest, OutputId, OutputRole, Outputs};
-use crate::operator::{self, Encoded, Sink, StageContext};
+use crate::operator::{self, Encoded, PartPath, Sink, StageContext, StartPart};
 use crate::receipts::AppendedFiles;
 use crate::store::{KeyTable, identity_keys};
 
+#[derive(Clone)]
 pub struct SinkPlan {
     pub template: Template,
     pub placeholders: Vec<ColumnRef>,
@@ -52,15 +53,22 @@ pub struct FileSink {
     by_path: AHashMap<PathBuf, Destination>,
     /// Set if the format packs its rows into a container.
     containers: Option<ContainerFiles>,
+    /// Set if the sink writes only a part of each file.
+    part_path: Option<PartPath>,
 }
 
 impl FileSink {
-    pub fn start(plan: SinkPlan, context: StageContext) -> Result<FileSink> {
+    pub fn in_parts(plan: SinkPlan) -> StartPart {
+        Arc::new(move |context, part_path| Ok(Box::new(FileSink::start(plan.clone(), context, Some(part_path))?)))
+    }
+
+    pub fn start(plan: SinkPlan, context: StageContext, part_path: Option<PartPath>) -> Result<FileSink> {
         let order = (0..plan.sources.len()).map(Some).collect();
         let arrangements = vec![Resumed { encoder: plan.encoder.clone(), order, style: String::new() }];
         let outputs = context.outputs();
         let containers = plan.encoder.container().map(|_| ContainerFiles::new(&context));
-        let mut sink = FileSink { plan, context, outputs, arrangements, by_path: AHashMap::new(), containers };
+        let mut sink =
+            FileSink { plan, context, outputs, arrangements, by_path: AHashMap::new(), containers, part_path };
         // A path without placeholders gets its file even if no row comes.
         if let Some(path) = sink.plan.template.fixed() {
             sink.open(&path)?;
@@ -72,7 +80,8 @@ impl FileSink {
         if let Some(&known) = self.by_path.get(path) {
             return Ok(known);
         }
-        let output = self.outputs.open(path, self.plan.role)?;
+        let part = self.part_path.as_ref().map(|part_path| part_path(path)).transpose()?;
+        let output = self.outputs.open(part.as_deref().unwrap_or(path), self.plan.role)?;
         if let Some((files, container)) = self.containers.as_mut().zip(self.plan.encoder.container()) {
             files.open(container, output, path)?;
         }
@@ -217,6 +226,10 @@ impl Sink for FileSink {
             if !ending.is_empty() {
                 self.outputs.put(destination.output, &ending)?;
             }
+        }
+        // No receipt knows of a part.
+        if self.part_path.is_some() {
+            return self.outputs.finish();
         }
         let SinkPlan { append, appended, role, .. } = &self.plan;
         let older = |path: &Path| self.by_path.get(path).and_then(|destination| destination.older);
