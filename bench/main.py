@@ -81,12 +81,18 @@ def print_growth(workloads: list[Workload], settings: Settings) -> None:
 
 
 def print_shards(workloads: list[Workload], settings: Settings) -> None:
-    print_heading("Job", "CPU seconds: one run", "All shards", "Merge", "Merge's share", "Merge's seconds", "One run's")
+    cpu_names = ("CPU seconds: one run", "All shards", "Merge")
+    print_heading("Job", *cpu_names, "Merge's share", "Target", "Merge's seconds", "One run's")
     for workload in workloads:
-        single, parts, merge = (result.figures for result in measure(workload, settings))
-        share = merge.cpu_seconds / (parts.cpu_seconds + merge.cpu_seconds)
-        figures = (single.cpu_seconds, parts.cpu_seconds, merge.cpu_seconds, share, merge.seconds, single.seconds)
-        print_row(workload.ours[0].name, *(f"{figure:.2f}" for figure in figures))
+        single, shards, merge = (result.figures for result in measure(workload, settings))
+        share = merge.cpu_seconds / (shards.cpu_seconds + merge.cpu_seconds)
+        print_row(
+            workload.ours[0].name,
+            *(f"{figures.cpu_seconds:.2f}" for figures in (single, shards, merge)),
+            f"{share:.2f}",
+            verdict(round(share, 2), workload.ours[-1].target),
+            *(f"{figures.seconds:.2f}" for figures in (merge, single)),
+        )
 
 
 def print_others(workloads: list[Workload], settings: Settings) -> None:

@@ -21,7 +21,10 @@ class Contender:
     name: str
     command: list[str]
     target: float | None = None
-    """The share of the faster peer's time that this command should take at most, or without peers the seconds."""
+    """The share of the faster peer's time that this command should take at most, or without peers the seconds.
+
+    For a merge, it is the share of the CPU of the shards and the merge.
+    """
     before: str = ""
     after: str = ""
     """Shell commands that are not timed."""

@@ -158,24 +158,37 @@ GROWTH = [
 ]
 
 SHARD_COUNT = 8
+# The share of the CPU that a merge may take if it publishes parts.
+MERGE_TARGET = 0.05
 
 
-def sharded(single: Contender, generator: str, size: int, compared: list[str]) -> Workload:
-    """Times a single run, then all its shards in turn, and then their merge."""
-    arguments = [*single.command[2:], "--work-dir=work"]
+def sharded(single: Contender, generator: str, size: int, compared: list[str], in_parts: bool = False) -> Workload:
+    """Times a single run, then all its shards in turn, and then their merge.
+
+    With `in_parts`, the first of the compared files is published in parts, which are joined to compare them.
+    """
+    arguments = [*single.command[2:], "--work-dir=work", *(["--parts"] if in_parts else [])]
     run_shard = f"{shlex.join([BINARY, 'run', *arguments])} --shard $k/{SHARD_COUNT}"
     shards = f"for k in $(seq {SHARD_COUNT}); do {run_shard}; done"
     merge = [BINARY, "merge", *arguments]
+    whole = Path("out", compared[0])
+    join = f"awk 'NR == 1 || FNR > 1' {whole.with_suffix('.part-*.csv')} >{whole}" if in_parts else "true"
     steps = [
-        Contender("shards", ["sh", "-ec", shards], before="rm -rf work", after=shlex.join(merge)),
-        Contender("merge", merge),
+        Contender("shards", ["sh", "-ec", shards], before="rm -rf work", after=f"{shlex.join(merge)} && {join}"),
+        Contender("merge", merge, MERGE_TARGET if in_parts else None, after=join),
     ]
+    if in_parts:
+        single = replace(single, name=f"{single.name}, in parts")
     return Workload(f"shards-{single.name}", generator, size, [single, *steps], compared=compared)
 
 
 SHARDS = [
-    *(sharded(job, "orders.awk", 20_000_000, [*ORDER_FILES, "orders.rej.reasons.csv"]) for job in both_orders_jobs("")),
-    sharded(keyed("sort"), "keyed.awk", 16_000_000, ["result.csv"]),
+    *(
+        sharded(job, "orders.awk", 20_000_000, [*ORDER_FILES, "orders.rej.reasons.csv"], in_parts)
+        for job in both_orders_jobs("")
+        for in_parts in (False, True)
+    ),
+    *(sharded(keyed(task), "keyed.awk", 16_000_000, ["result.csv"]) for task in ("sort", "aggregate")),
 ]
 
 SAMPLE = shlex.join(f"-p{name}_dir={PROJECT}/sample_data/orders" for name in ("input", "lookup"))

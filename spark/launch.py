@@ -1,6 +1,6 @@
 """Runs a stagerun job as shards on a Spark cluster, and merges them on the driver.
 
-    spark-submit launch.py JOB [--shards N] --work-dir DIR [--params FILE]... [any flags of `stagerun run`]
+    spark-submit launch.py JOB [--shards N] [--parts] --work-dir DIR [--params FILE]... [any flags of `stagerun run`]
 
 Spark carries the binary, the job and shard numbers, and never a record. The inputs, the work folder and the current
 folder must be at the same paths on every machine.
@@ -33,6 +33,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("job", type=Path, help="the job file")
     parser.add_argument("--shards", type=int, help="how many [default: one for each core of the cluster]")
     parser.add_argument("--work-dir", type=Path, required=True, help="a shared folder for the shards' results")
+    parser.add_argument("--parts", action="store_true", help="publish each shard's rows as a numbered part file")
     parser.add_argument("--params", type=Path, action="append", default=[], help="a parameter file")
     parser.add_argument("--binary", default="stagerun", help="the program to ship [default: the one on the PATH]")
     parser.add_argument("--report", help="where the merge writes its report")
@@ -123,6 +124,8 @@ def main() -> int:
         # Executors may run as another user, who may write wherever the given folder lets them.
         shutil.copymode(arguments.work_dir, work)
         flags += [f"--work-dir={work}", f"--now={arguments.now}"]
+        if arguments.parts:
+            flags.append("--parts")
         report = [f"--report={arguments.report}"] if arguments.report else []
         merge = command("merge", [str(path) for path in files], flags + report)
         failure = run_shards(files, flags, arguments.shards)
