@@ -156,7 +156,7 @@ pub struct StageContext {
     pub destinations: Option<Arc<Destinations>>,
     /// Whether the run is to deliver its input `--again`.
     pub is_repeated_on_purpose: bool,
-    /// In a shard, all that a source is to read.
+    /// In a shard, all that a source is to read. Each stage that runs on the shard's share has it.
     pub share: Option<Arc<Share>>,
 }
 

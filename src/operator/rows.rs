@@ -95,7 +95,8 @@ impl<R: RowOperator> Operator for ByRow<R> {
 /// Each partial instance gets a consecutive part of the rows through [`Operator::push`], and then
 /// [`emit_partial`](Self::emit_partial) in place of [`Operator::finish`]. One merging instance gets all their blocks
 /// through [`merge_partial`](Self::merge_partial), in the order of the parts, and then `finish`. The instances may run
-/// on different machines, but always in the same release.
+/// on different machines, but always in the same release. A partial instance gets watermarks only if the stage has no
+/// outputs.
 pub trait TwoPhase {
     fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result) -> Result;
 

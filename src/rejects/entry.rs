@@ -78,9 +78,22 @@ impl StateEntry {
 
     #[inline]
     pub(super) fn write(&self, text: &[u8], is_first: bool, out: &mut Vec<u8>) {
-        let mut digits = itoa::Buffer::new();
+        StateEntry::write_id(self.id, is_first, out);
+        self.write_rest(text, out);
+    }
+
+    #[inline]
+    pub(super) fn write_id(id: u64, is_first: bool, out: &mut Vec<u8>) {
         out.extend_from_slice(if is_first { b"\n[" } else { b",\n[" });
-        for number in [self.id, self.source_line, self.flags(), self.fingerprint] {
+        out.extend_from_slice(itoa::Buffer::new().format(id).as_bytes());
+    }
+
+    /// Writes all that follows the id.
+    #[inline]
+    pub(super) fn write_rest(&self, text: &[u8], out: &mut Vec<u8>) {
+        let mut digits = itoa::Buffer::new();
+        out.push(b',');
+        for number in [self.source_line, self.flags(), self.fingerprint] {
             out.extend_from_slice(digits.format(number).as_bytes());
             out.push(b',');
         }

@@ -1,8 +1,11 @@
 //! Puts records' bytes in their files, below the source's top lines. A reject file also gets its reasons and its state.
 
+mod encoded;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::encoded::RecordEncoder;
 use super::state::Closing;
 use super::units::RejectedUnits;
 use super::{RejectState, StateEntry, audit, reasons};
@@ -130,53 +133,52 @@ impl Files {
         let index = record.file as usize;
         let is_in_rejected_unit = self.units.take(record);
         self.note_last()?;
-        if self.paths[index].is_some() {
-            self.open(index)?;
-        }
-        let (Some(open), file) = (&mut self.open[index], &self.context.files[index]) else { return Ok(()) };
-        if open.writer.is_none() {
-            let unopened = || RunError::new(format!("a record of {} came before the file was opened", file.label));
-            let profile = self.context.profile(record.file).ok_or_else(unopened)?;
-            open.writer = Some((profile.clone(), profile.record_writer(&open.path, &self.context.store)));
-            if open.sides.is_some() {
-                self.context.sources[file.source].state_of(index).reject_file.get_or_init(|| open.path.clone());
-            }
-        }
-        let Some((profile, writer)) = &mut open.writer else { return Ok(()) };
-        let mut line = Ok(0);
-        self.outputs.write(open.records, |out| {
-            line = writer.write(bytes, out);
-            1
-        })?;
-        let line = line.map_err(|error| error.in_writing(&open.path))?;
-        open.count += 1;
+        let Some(line) = self.put(index, bytes)? else { return Ok(()) };
+        let Some(open @ Open { writer: Some((profile, _)), .. }) = &self.open[index] else { return Ok(()) };
         if self.role == OutputRole::Data {
             return self.context.note_record(record.id(), Destination::File(&open.path));
         }
+        let file = &self.context.files[index];
         self.last = open.sides.map(|sides| {
             let as_read = RecordMark { source_line: record.line, ..RecordMark::default() };
             let before = file.excerpt.as_ref().map_or(as_read, |excerpt| excerpt.mark(record.line));
             self.text.clear();
             self.text.extend_from_slice(&profile.codec.text(bytes));
-            let fingerprint = fingerprint(&self.text);
             let entry = StateEntry {
                 id: line,
                 source_line: before.source_line,
-                fingerprint,
-                original: fingerprint,
-                level: self.levels[file.source].get(usize::from(record.kind)).copied().unwrap_or(0),
                 is_context: before.is_context || !is_in_rejected_unit,
                 is_computed,
-                hides_header: matches!(record.place, Placement::HidesHeader | Placement::QuotesHeader),
-                follows_unknown: matches!(
-                    record.place,
-                    Placement::AfterUnknown | Placement::OrphanAfterUnknown | Placement::Unknown
-                ),
-                ..StateEntry::default()
+                ..entry_of(record, &self.text, &self.levels[file.source])
             };
             Last { record: record.id(), sides, is_first: open.count == 1, was_context: before.is_context, entry }
         });
         self.context.note_record(record.id(), Destination::Rejects(&[]))
+    }
+
+    /// Adds a record to the file of the input at `index`, if that has one, and returns the record's line there.
+    #[inline]
+    fn put(&mut self, index: usize, bytes: &[u8]) -> Result<Option<u64>> {
+        if self.paths[index].is_some() {
+            self.open(index)?;
+        }
+        let Some(open) = &mut self.open[index] else { return Ok(None) };
+        if open.writer.is_none() {
+            let profile = profile_of(&self.context, index)?;
+            open.writer = Some((profile.clone(), profile.record_writer(&open.path, &self.context.store)));
+            if open.sides.is_some() {
+                let source = &self.context.sources[self.context.files[index].source];
+                source.state_of(index).reject_file.get_or_init(|| open.path.clone());
+            }
+        }
+        let Some((_, writer)) = &mut open.writer else { return Ok(None) };
+        let mut line = Ok(0);
+        self.outputs.write(open.records, |out| {
+            line = writer.write(bytes, out);
+            1
+        })?;
+        open.count += 1;
+        line.map(Some).map_err(|error| error.in_writing(&open.path))
     }
 
     /// Writes the reasons of the last record.
@@ -266,5 +268,29 @@ impl Files {
             self.outputs.withdraw(open.records);
         }
         Ok(())
+    }
+}
+
+fn profile_of(context: &StageContext, index: usize) -> Result<Arc<FileProfile>> {
+    let unopened =
+        || RunError::new(format!("a record of {} came before the file was opened", context.files[index].label));
+    context.profile(index as u32).ok_or_else(unopened)
+}
+
+/// Returns as much of a record's entry as the record itself tells. `levels` are those of its source's record types.
+#[inline]
+fn entry_of(record: &Record, text: &[u8], levels: &[u8]) -> StateEntry {
+    let fingerprint = fingerprint(text);
+    StateEntry {
+        source_line: record.line,
+        fingerprint,
+        original: fingerprint,
+        level: levels.get(usize::from(record.kind)).copied().unwrap_or(0),
+        hides_header: matches!(record.place, Placement::HidesHeader | Placement::QuotesHeader),
+        follows_unknown: matches!(
+            record.place,
+            Placement::AfterUnknown | Placement::OrphanAfterUnknown | Placement::Unknown
+        ),
+        ..StateEntry::default()
     }
 }

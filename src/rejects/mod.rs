@@ -23,6 +23,7 @@ pub use self::archive::Archive;
 pub use self::entries::{Entries, Place};
 pub use self::entry::{StateEntry, shown_text};
 use self::files::Files;
+pub use self::files::RecordEncoder;
 pub use self::open::{OpenRejects, open_rejects, paths_with_side_file, reject_files};
 pub use self::reasons::{Reasons, RecordReason};
 pub use self::regroup::RecordFiles;
@@ -32,7 +33,7 @@ use crate::batch::SourceFile;
 use crate::diagnostic::{Result, RunError};
 use crate::io::OutputRole;
 use crate::io::template::Template;
-use crate::operator::{Binder, Link, StageContext, TargetKeys};
+use crate::operator::{Binder, Link, SourceSpec, StageContext, TargetKeys};
 
 pub struct RecordFilesPlan {
     template: Template,
@@ -50,6 +51,13 @@ impl RecordFilesPlan {
             (true, true) => OutputRole::ArchivedRejects,
         };
         Some(RecordFilesPlan { template, sources: link.sources.clone(), role })
+    }
+
+    /// Whether shards can [encode](RecordEncoder) the records. A trailer must add up the records of all shards.
+    pub fn is_two_phase(&self, sources: &[SourceSpec]) -> bool {
+        let has_companions =
+            |&source: &usize| sources[source].record_types().is_some_and(|types| types.hierarchy.has_companions());
+        self.role != OutputRole::Data && !self.sources.iter().any(has_companions)
     }
 
     pub fn start(self, context: &StageContext) -> Result<RecordFiles> {

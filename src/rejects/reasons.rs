@@ -116,24 +116,31 @@ impl Rows {
     /// Appends a row for each reason of one record, and gives their number.
     pub fn write(&mut self, reject_line: u64, source_line: u64, packed: &[u8], out: &mut Vec<u8>) -> u64 {
         let mut rows = 0;
-        for Reason { stage, code, field, value, message } in reasons_in(packed) {
-            if self.cause != [stage, code, field] {
-                self.cells.clear();
-                for (kept, part) in self.cause.iter_mut().zip([stage, code, field]) {
-                    part.clone_into(kept);
-                    put_cell(part, &mut self.cells);
-                }
-            }
+        for reason in reasons_in(packed) {
             write_int(reject_line as i64, out);
-            out.extend_from_slice(&self.label);
-            write_int(source_line as i64, out);
-            out.extend_from_slice(&self.cells);
-            put_cell(value, out);
-            put_cell(message, out);
-            out.push(b'\n');
+            self.write_rest(source_line, reason, out);
             rows += 1;
         }
         rows
+    }
+
+    /// Appends all of a row that follows its `reject_line`.
+    #[inline]
+    pub fn write_rest(&mut self, source_line: u64, reason: Reason<'_>, out: &mut Vec<u8>) {
+        let Reason { stage, code, field, value, message } = reason;
+        if self.cause != [stage, code, field] {
+            self.cells.clear();
+            for (kept, part) in self.cause.iter_mut().zip([stage, code, field]) {
+                part.clone_into(kept);
+                put_cell(part, &mut self.cells);
+            }
+        }
+        out.extend_from_slice(&self.label);
+        write_int(source_line as i64, out);
+        out.extend_from_slice(&self.cells);
+        put_cell(value, out);
+        put_cell(message, out);
+        out.push(b'\n');
     }
 }
 

@@ -88,6 +88,12 @@ impl RecordFiles {
         Ok(())
     }
 
+    /// Writes the records in a block of a [`RecordEncoder`](super::RecordEncoder) that stand below `last`, and returns
+    /// their number.
+    pub fn write_encoded(&mut self, block: &[u8], last: &mut RecordId) -> Result<u64> {
+        self.files.write_encoded(block, last)
+    }
+
     pub fn finish(&mut self) -> Result {
         self.end_file()?;
         self.files.finish()

@@ -144,9 +144,13 @@ fn replace_stages(
             Side::Shards => {
                 stage.bound.replace_with(|start, context| start(StageContext { share: Some(share), ..context }))
             }
-            Side::Both => stage.bound.replace_with(move |start, context| {
-                Ok(first_phase(start(context)?, BlockWriter { stage: index, file }))
-            }),
+            Side::Both => {
+                let has_outputs = !stage.bound.ports.is_empty();
+                stage.bound.replace_with(move |start, context| {
+                    let started = start(StageContext { share: Some(share), ..context })?;
+                    Ok(first_phase(started, has_outputs, BlockWriter { stage: index, file }))
+                });
+            }
             Side::Merge => {
                 let link = |input: usize| crossings.iter().find(|link| link.first_reader == (index, input)).cloned();
                 let links = (0..stage.inputs.len()).map(|input| Some((link(input)?, Vec::new()))).collect();
@@ -197,9 +201,9 @@ fn write_records(execution: &Execution, sources: &[usize], file: &ShardWriter) -
 }
 
 /// Makes a stage do only its first phase, and put the blocks in the shard's file.
-fn first_phase(stage: Stage, blocks: BlockWriter) -> Stage {
+fn first_phase(stage: Stage, has_outputs: bool, blocks: BlockWriter) -> Stage {
     match stage {
-        Stage::Operator(operator) => Stage::Operator(Box::new(PartialOperator { operator, blocks })),
+        Stage::Operator(operator) => Stage::Operator(Box::new(PartialOperator { operator, has_outputs, blocks })),
         Stage::Sink(sink) => Stage::Sink(Box::new(EncodingSink { sink, blocks })),
         source @ Stage::Source(_) => source,
     }
@@ -219,10 +223,20 @@ impl BlockWriter {
 
 struct PartialOperator {
     operator: Box<dyn Operator>,
+    has_outputs: bool,
     blocks: BlockWriter,
 }
 
 impl Operator for PartialOperator {
+    fn next_input(&self, first_open: usize) -> NextInput {
+        self.operator.next_input(first_open)
+    }
+
+    /// A stage that has outputs might answer a watermark with rows, which only the merge may send.
+    fn advance_watermark(&mut self, port: usize, watermark: Watermark, out: &mut dyn Emitter) -> Result {
+        if self.has_outputs { Ok(()) } else { self.operator.advance_watermark(port, watermark, out) }
+    }
+
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
         self.operator.push(port, batch, out)
     }

@@ -49,7 +49,7 @@ pub fn sides(stages: &[PlannedStage]) -> Vec<Side> {
         };
         sides.push(match stage.bound.granularity {
             _ if is_reference || !stage.inputs.iter().all(is_available_in_shards) => Side::Merge,
-            _ if stage.bound.is_two_phase => Side::Both,
+            _ if stage.bound.is_two_phase && !stage.inputs.is_empty() => Side::Both,
             Granularity::Row | Granularity::Group => Side::Shards,
             Granularity::Preceding | Granularity::Everything => Side::Merge,
         });

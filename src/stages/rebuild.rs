@@ -23,9 +23,9 @@ use crate::batch::{Batch, Record, RecordId, Watermark, dedupe_reasons};
 use crate::diagnostic::{Result, Spanned};
 use crate::operator::{
     Binder, BoundStage, Count, Emitter, Fate, Granularity, Link, NextInput, Operator, StageConfig, StageContext,
-    TargetKeys, Wiring, WritePgp,
+    TargetKeys, TwoPhase, Wiring, WritePgp,
 };
-use crate::rejects::{RecordFiles, RecordFilesPlan};
+use crate::rejects::{RecordEncoder, RecordFiles, RecordFilesPlan};
 use crate::store::{Reservation, RowCodec, Sorter};
 
 /// Writes the source record of each row once, in source order, under the headers that it had in the input. It does the
@@ -71,12 +71,14 @@ impl StageConfig for Rebuild {
         let keys = TargetKeys { path: &self.path, pgp: self.pgp.as_ref() };
         let plan = RecordFilesPlan::bind(binder, keys, self.archive, &link)?;
         let delivers = !link.holds_rejects;
+        let is_two_phase = plan.is_two_phase(&binder.catalog.sources);
         let start = |context: StageContext| {
             let files = plan.start(&context)?;
             Ok(RebuildOperator {
                 writer: TreeWriter {
                     files,
-                    last: Record::NONE,
+                    encoder: context.share.is_some().then(|| RecordEncoder::new(&context)),
+                    last: Record::NONE.id(),
                     reasons: Vec::new(),
                     united_reasons: Vec::new(),
                     path: Vec::new(),
@@ -90,7 +92,8 @@ impl StageConfig for Rebuild {
                 context,
             })
         };
-        Some(BoundStage::operator(Granularity::Everything, start).needing_originals().delivering(delivers))
+        let bound = BoundStage::operator(Granularity::Everything, start).in_two_phases(is_two_phase);
+        Some(bound.needing_originals().delivering(delivers))
     }
 }
 
@@ -179,19 +182,45 @@ impl Operator for RebuildOperator {
     }
 
     fn finish(&mut self, out: &mut dyn Emitter) -> Result {
+        self.write_sorted()?;
+        out.count(Count::Written, self.writer.written);
+        self.writer.files.finish()
+    }
+
+    fn as_two_phase(&mut self) -> Option<&mut dyn TwoPhase> {
+        Some(self)
+    }
+}
+
+impl RebuildOperator {
+    /// Writes the rows that the sorter has taken, which are the last.
+    fn write_sorted(&mut self) -> Result {
         let write = |batch: Batch| batch.rows.iter().try_for_each(|&row| self.writer.write(&batch, row));
         self.context.drain(self.sorter.finish()?, &self.codec, write)?;
-        out.count(Count::Written, self.writer.written);
-        self.writer.write_reasons()?;
-        self.writer.files.finish()
+        self.writer.write_reasons()
+    }
+}
+
+impl TwoPhase for RebuildOperator {
+    fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result) -> Result {
+        self.write_sorted()?;
+        self.writer.encoder.as_mut().map_or(Ok(()), |encoder| encoder.finish(emit))
+    }
+
+    fn merge_partial(&mut self, block: &[u8]) -> Result {
+        let TreeWriter { files, last, written, .. } = &mut self.writer;
+        *written += files.write_encoded(block, last)?;
+        Ok(())
     }
 }
 
 /// Writes rows that come in source order, and their ancestors, each once.
 struct TreeWriter {
     files: RecordFiles,
+    /// In a shard, this takes the records in place of `files`.
+    encoder: Option<RecordEncoder>,
     /// The last record written.
-    last: Record,
+    last: RecordId,
     /// The reasons that have been gathered for the last record.
     reasons: Vec<u8>,
     united_reasons: Vec<u8>,
@@ -205,11 +234,15 @@ impl TreeWriter {
         batch.chunk.path_to(batch.origins[row as usize], &mut self.path);
         for depth in 0..self.path.len() {
             let record = batch.chunk.record(self.path[depth]);
-            if record.id() > self.last.id() {
+            if record.id() > self.last {
                 self.write_reasons()?;
-                self.files.write(&batch.chunk, record)?;
-                self.last = *record;
-                self.written += 1;
+                self.last = record.id();
+                if let Some(encoder) = &mut self.encoder {
+                    encoder.write(&batch.chunk, record)?;
+                } else {
+                    self.files.write(&batch.chunk, record)?;
+                    self.written += 1;
+                }
             }
         }
         self.reasons.extend_from_slice(batch.reasons_of(row as usize));
@@ -223,6 +256,9 @@ impl TreeWriter {
         self.united_reasons.clear();
         dedupe_reasons(&self.reasons, &mut self.united_reasons);
         self.reasons.clear();
-        self.files.explain(&self.united_reasons)
+        match &mut self.encoder {
+            Some(encoder) => encoder.explain(&self.united_reasons),
+            None => self.files.explain(&self.united_reasons),
+        }
     }
 }

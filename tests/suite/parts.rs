@@ -201,7 +201,7 @@ fn outputs_that_only_the_merge_can_write_stay_whole() {
 fn a_merge_that_runs_alone_writes_one_part() {
     let sandbox = writing("out/all.csv");
     run_in_parts(&sandbox, 3);
-    let text = format!("key,n\n\"{}\",1\n", "a,b,c\n".repeat(9000));
+    let text = format!("key,n\nb,2\n\"{}\",1\n", "a,1\nsome words\n".repeat(4000));
     sandbox.write("in.csv", &text);
     assert!(run_in_parts(&sandbox, 3).contains("the merge runs the whole job alone"));
     assert_eq!(outputs(&sandbox), in_parts(1));

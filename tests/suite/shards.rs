@@ -362,6 +362,40 @@ fn a_restored_header_is_one_group_in_all_shards() {
 }
 
 #[test]
+fn a_header_that_all_shards_share_is_written_once_with_all_its_reasons() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.txt', record = [
+        { name = 'h', tag = 'H', fields = ['id: int'] }, { name = 'l', tag = 'L', parent = 'h', fields = ['n: int'] },
+      ] },
+      STAGES
+      { name = 'output', type = 'write', path = 'out/clean.csv' },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad' },
+    ]";
+    let restoring = "{ name = 'records', type = 'restore' }, { name = 'rule', type = 'validate', rules = [{ check = '@line > 1' }] },";
+    let lines = "L,1\nL,x\n".repeat(50);
+    let sandbox = Sandbox::new();
+    sandbox.write("in.txt", format!("H,1\n{lines}")).write("job.toml", job.replace("STAGES", ""));
+    assert!(sandbox.expect(0, "check job.toml").ends_with("end in the merge: output, rejects\n"));
+    assert_eq!(compare(&sandbox, "job.toml", 3).unwrap(), 3);
+    compare(sandbox.write("job.toml", job.replace("STAGES", restoring)), "job.toml", 3).unwrap();
+    sandbox.write("in.txt", format!("H,x\n{lines}")).write("job.toml", job.replace("STAGES", ""));
+    compare(&sandbox, "job.toml", 3).unwrap();
+}
+
+#[test]
+fn the_reject_file_of_a_workbook_shows_the_reasons_that_a_shard_gave() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.xlsx', columns = ['n: int', 'm'] },
+      { name = 'output', type = 'write', path = 'out/clean.csv' },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.xlsx' },
+    ]";
+    let convert = "stage = [{ name = 'text', type = 'read', path = 'in.csv' }, { name = 'book', type = 'write', path = 'in.xlsx' }]";
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "n,m\n1,a\nx,b\n").write("convert.toml", convert).expect(0, "run convert.toml");
+    assert_eq!(compare(sandbox.write("job.toml", job), "job.toml", 2).unwrap(), 1);
+}
+
+#[test]
 fn shards_must_agree_on_a_secret_that_they_compute_with_and_do_not_store_it() {
     let sandbox = under_a_header(
         "{ name = 'salted', type = 'transform', select = ['md5(${env:SALT} || n) AS n'] }",
