@@ -40,7 +40,7 @@ pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use query_input::QueryInput;
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
 pub use shuffled::ShuffledInput;
-pub use sink::{BatchEncoder, Encoded, Sink};
+pub use sink::{BatchEncoder, Encoded, PartPath, Sink, StartPart};
 pub use source::{AnySource, Preview, Source, Split};
 pub use source_spec::{FileState, ReadSettings, SourceSpec};
 pub use steps::Steps;
@@ -160,7 +160,7 @@ pub struct StageContext {
     pub destinations: Option<Arc<Destinations>>,
     /// Whether the run is to deliver its input `--again`.
     pub is_repeated_on_purpose: bool,
-    /// In a shard, all that a source is to read.
+    /// In a shard, all that a source is to read. Each stage that runs on the shard's share has it.
     pub share: Option<Arc<Share>>,
 }
 

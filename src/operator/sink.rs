@@ -1,7 +1,9 @@
 //! Stages that write rows to files.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::StageContext;
 use crate::batch::Batch;
 use crate::diagnostic::Result;
 
@@ -35,6 +37,13 @@ pub trait Sink: Send {
 pub trait BatchEncoder: Send + Sync {
     fn encode(&self, batch: &Batch) -> Result<Encoded>;
 }
+
+/// Starts a sink that writes one part of each of its files. It may be called any number of times, and each sink makes
+/// files that are valid by themselves.
+pub type StartPart = Arc<dyn Fn(StageContext, PartPath) -> Result<Box<dyn Sink>> + Send + Sync>;
+
+/// Gives the path at which a sink writes its part of the file that the job names. The sink asks once for each file.
+pub type PartPath = Box<dyn Fn(&Path) -> Result<PathBuf> + Send + Sync>;
 
 /// What a sink makes of one batch.
 pub struct Encoded {

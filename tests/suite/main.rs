@@ -30,6 +30,7 @@ mod notify;
 mod operating;
 mod orders;
 mod parquet;
+mod parts;
 mod peek;
 mod query;
 mod remote;

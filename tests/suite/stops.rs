@@ -188,6 +188,20 @@ fn the_retry_of_a_merge_delivers_once() {
 }
 
 #[test]
+fn a_change_to_parts_or_back_is_finished_or_undone() {
+    let merge = "merge job.toml --now 2024-01-01 --work-dir work --parts";
+    let sandbox = after_one_run(REPLACE, 20);
+    for shard in ["1/2", "2/2"] {
+        sandbox.expect(0, &format!("{RUN} --work-dir work --parts --shard {shard}"));
+    }
+    let scenario = Scenario::of(sandbox, merge);
+    assert!(scenario.newer.contains_key("out/clean.part-00001.csv"));
+    finish_or_undo_after_every_step(&scenario, merge);
+    scenario.sandbox.shell(0, "rm -r older/out; cp -pR out older");
+    finish_or_undo_after_every_step(&Scenario::of(scenario.sandbox, RUN), RUN);
+}
+
+#[test]
 fn the_retry_of_a_run_with_again_delivers_once() {
     let again = format!("{RUN} --again");
     for output in [APPEND, LOAD] {

@@ -3,7 +3,8 @@
 use crate::sandbox::Sandbox;
 use crate::shards::compare;
 
-const READ: &str = "{ name = 'input', type = 'read', path = 'in/*', multiline = true, columns = ['key', 'n: int', 'note'] }";
+const READ: &str =
+    "{ name = 'input', type = 'read', path = 'in/*', multiline = true, columns = ['key', 'n: int', 'note'] }";
 
 /// Some notes span lines, so that some guesses at where a chunk ends are wrong.
 fn rows(count: u64, seed: u64) -> String {
@@ -40,7 +41,10 @@ fn every_stage_gives_the_same_bytes_on_any_number_of_threads() {
         sandbox.write(&format!("in/{file}.csv"), rows(4_000, file)).shell(0, &format!("gzip in/{file}.csv"));
     }
     let outputs = [1, 2, 7].map(|threads| {
-        sandbox.shell(0, &format!("rm -rf out; stagerun run job.toml --now 2024-01-01 --threads {threads} --report report.json"));
+        sandbox.shell(
+            0,
+            &format!("rm -rf out; stagerun run job.toml --now 2024-01-01 --threads {threads} --report report.json"),
+        );
         sandbox.tree("out")
     });
     assert!(outputs[0] == outputs[1] && outputs[0] == outputs[2]);
@@ -72,9 +76,16 @@ fn shards_sum_up_and_dedupe_their_own_rows() {
     for (stage, memory) in stages.iter().flat_map(|stage| [(stage, "8KiB"), (stage, "16MiB")]) {
         let sandbox = Sandbox::tuned(["4096", "3", memory, "3"]);
         let read = READ.replace("multiline = true", "multiline = false, on_reject = 'drop'");
-        let job = format!("stage = [{read}, {{ name = 'tested', {stage} }}, {{ name = 'all', type = 'write', path = 'out/all.csv' }}]");
+        let job = format!(
+            "stage = [{read}, {{ name = 'tested', {stage} }}, {{ name = 'all', type = 'write', path = 'out/all.csv' }}]"
+        );
         sandbox.write("job.toml", job).write("in/a.csv", rows(3_000, 1).replace("two\nlines", "two"));
-        assert!(sandbox.expect(0, "check job.toml").lines().any(|line| line.contains("tested") && line.contains("end in the merge")));
+        assert!(
+            sandbox
+                .expect(0, "check job.toml")
+                .lines()
+                .any(|line| line.contains("tested") && line.contains("end in the merge"))
+        );
         assert!(compare(&sandbox, "job.toml", 4).unwrap() > 1);
     }
 }
