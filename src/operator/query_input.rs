@@ -80,7 +80,10 @@ impl QueryInput {
     }
 
     fn will_create(&self, missing_table: &str) -> bool {
-        let unqualified = missing_table.split_once('.').map_or(missing_table, |(_, name)| name);
+        // MySQL always names the database. Under any other schema, the table is not the one that a bare name means.
+        let own_schemas = [self.query.address.database.as_str(), "main", "public"];
+        let in_own_schema = missing_table.split_once('.').filter(|(schema, _)| own_schemas.contains(schema));
+        let unqualified = in_own_schema.map_or(missing_table, |(_, name)| name);
         let is_missing =
             |table: &String| [missing_table, unqualified].iter().any(|name| Schema::same_name(name, table));
         !self.declared_names.is_empty() && self.loaded_tables.get().is_some_and(|tables| tables.iter().any(is_missing))

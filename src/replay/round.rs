@@ -189,7 +189,10 @@ impl Round {
             _ => return None,
         };
         (!options.partial).then(|| {
-            format!("{cause}; mend the source and run the job again, or give --partial to replay all the same")
+            format!(
+                "{cause}; mend the source and run the job again, name other reject files with --rejects, \
+                 or give --partial to replay all the same"
+            )
         })
     }
 }

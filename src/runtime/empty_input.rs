@@ -28,6 +28,23 @@ pub fn check(targets: &[Target], context: &StageContext, report: &Report) -> Res
     Ok(())
 }
 
+/// Fails if `stage` has compared its rows with nothing because all records of one of `sources` were rejected, as those of
+/// a file that lacks its trailer are.
+pub fn check_counterpart(stage: &str, sources: &[usize], context: &StageContext, report: &Report) -> Result {
+    for source in sources.iter().map(|&source| &context.sources[source]).filter(|source| source.min_records != Some(0))
+    {
+        let counts = report.sources.iter().find(|(name, _)| *name == source.name);
+        if counts.is_some_and(|(_, counts)| counts.rejected >= counts.details.max(1)) {
+            return Err(RunError::new(format!(
+                "all records of `{0}` were rejected, so `{stage}` would match nothing with it; \
+                 if it may have no rows, set min_records = 0 on `{0}`",
+                source.name
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Names an older output that the run would replace, and that the rows of `file` would have gone to. How many rows the
 /// new output has does not matter, since a total of no rows is still a row.
 fn replaced_output(file: &SourceFile, targets: &[Target], context: &StageContext) -> Result<Option<String>> {

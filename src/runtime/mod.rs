@@ -240,6 +240,9 @@ impl Execution {
             }
             if !is_partial {
                 report.balance(&tally, &shared)?;
+                for (stage, sources) in outline.empty_counterparts(&counters).filter(|_| breach.is_none()) {
+                    empty_input::check_counterpart(stage, sources, &shared, &report)?;
+                }
             }
             files::remove_older_parts(&outline.targets, &shared.publisher)?;
             empty_input::check(&outline.targets, &shared, &report)?;

@@ -15,7 +15,7 @@ use crate::batch::Files;
 use crate::diagnostic::Result;
 use crate::io::template::Template;
 use crate::io::{Digest, Loaded, PublishMode, Published};
-use crate::job::{Input, Plan, PlannedStage, hazards};
+use crate::job::{Input, InputRole, Plan, PlannedStage, hazards};
 use crate::operator::{Count, Provenance, StageContext, Target};
 use crate::receipts::Marker;
 
@@ -262,6 +262,15 @@ impl Outline {
             report.left_over =
                 LeftOver::find(&self.targets, &context.files, |input| context.keeps_rejects_of(input), &report.outputs);
         }
+    }
+
+    /// Returns each stage whose [counterpart](InputRole::Counterpart) has given no rows, with the sources of that link.
+    pub fn empty_counterparts<'a>(&'a self, counters: &'a Counters) -> impl Iterator<Item = (&'a str, &'a [usize])> {
+        self.stages.iter().filter_map(|stage| {
+            let (input, _) = stage.inputs.iter().find(|(input, _)| input.role == InputRole::Counterpart)?;
+            let is_empty = counters.stages[input.stage].sent[input.port].load(Relaxed) == 0;
+            is_empty.then(|| (stage.name.as_str(), &self.stages[input.stage].sources[..]))
+        })
     }
 
     /// The counts so far, with the status of a failed run.

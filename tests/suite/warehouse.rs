@@ -133,10 +133,29 @@ fn a_later_snapshot_supersedes_a_reject_though_it_changed_nothing() {
     }
     sandbox.shell(0, "sed -i s/8OO/800/ out/rejects/2024-01-02/customers.csv");
     sandbox.expect(0, &format!("replay {}", night(2)));
-    assert!(sandbox.read("out/rejects/2024-01-02/customers.csv.reasons.csv").contains("applied a whole snapshot"));
+    assert!(
+        sandbox.read("out/rejects/2024-01-02/customers.csv.reasons.csv").contains("applied a snapshot that may hold")
+    );
     assert!(
         !sandbox
             .expect(0, "peek stages/star/dimensions.toml -p day=2024-01-03 --link stored_customers")
             .contains("Pisa")
     );
+}
+
+#[test]
+fn a_join_stops_if_its_second_link_is_all_rejected() {
+    let job = "stage = [
+      { name = 'due', type = 'read', path = 'due.csv', columns = ['id: int'] },
+      { name = 'paid', type = 'read', path = 'paid.csv', columns = ['id: int'] },
+      { name = 'unpaid', type = 'join', from = ['due', 'paid'], on = ['id'], how = 'anti' },
+      { name = 'output', type = 'write', path = 'out/unpaid.csv' },
+      { name = 'bad_due', type = 'rebuild', rejects_of = 'due', path = 'out/due.csv' },
+      { name = 'bad_paid', type = 'rebuild', rejects_of = 'paid', path = 'out/paid.csv' }]";
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("due.csv", "id\n1\n2\n").write("paid.csv", "id\n1x\n2x\n");
+    assert!(sandbox.expect(1, "run job.toml").contains("all records of `paid` were rejected"));
+    assert!(!sandbox.path("out/unpaid.csv").exists());
+    sandbox.write("paid.csv", "id\n").expect(0, "run job.toml");
+    assert_eq!(sandbox.read("out/unpaid.csv"), "id\n1\n2\n");
 }

@@ -201,7 +201,8 @@ fn reject(row: u32, obstacle: &Obstacle, table: &str, time: i64, rejects: &mut R
         Obstacle::LaterChange(later) => {
             let time = Column::from_ints(Type::Timestamp, vec![time]).plain(0);
             let message = format!(
-                "the row is of {}, and its key changed in {table} at {later}; discard it, or replay with a later --now",
+                "the row is of {}, and its key changed later in {table}, at {later}; discard it, or replay with --force \
+                 and a --now after that",
                 String::from_utf8_lossy(&time).replace('T', " ")
             );
             (code::SUPERSEDED, message)

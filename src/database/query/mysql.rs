@@ -15,6 +15,9 @@ use crate::database::{Address, Engine};
 use crate::format::RowWriter;
 
 const NO_SUCH_TABLE_ERROR: u16 = 1146;
+/// These say that `GROUP_CONCAT` was cut, that a value was over `max_allowed_packet`, and that MariaDB stopped early, as
+/// it does at `max_recursive_iterations`.
+const INCOMPLETE_WARNINGS: [u16; 3] = [1260, 1301, 1931];
 const BINARY_CHARACTER_SET: u16 = 63;
 /// A column with more places is taken to hold decimals of any scale, as one that `load` creates for them does.
 const MAX_FIXED_SCALE: u8 = 18;
@@ -52,6 +55,15 @@ impl Mysql {
         statement.check_placeholders(prepared.num_params().into())?;
         Ok(prepared)
     }
+
+    /// Fails if the server has left rows or values out of the last result, of which it only warns.
+    fn check_warnings(&mut self) -> Result<(), QueryError> {
+        let warnings: Vec<(String, u16, String)> = self.0.query("SHOW WARNINGS")?;
+        match warnings.iter().find(|(_, code, _)| INCOMPLETE_WARNINGS.contains(code)) {
+            Some((_, _, message)) => Err(format!("the server has cut the result short: {message}").into()),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Client for Mysql {
@@ -72,10 +84,10 @@ impl Client for Mysql {
                 write_value(row.as_ref(position).unwrap_or(&MysqlValue::NULL), kind, out);
             }
             if !out.end_row() {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        self.check_warnings()
     }
 
     fn canceller(&self, address: &Address) -> Cancel {

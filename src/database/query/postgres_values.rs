@@ -33,6 +33,8 @@ pub enum Wire {
     Time,
     Uuid,
     Text,
+    /// It is `char(n)`, whose padding the server itself ignores.
+    PaddedText,
     /// It is text after a byte for its version.
     Jsonb,
 }
@@ -52,7 +54,8 @@ impl Wire {
             PostgresType::TIME => Wire::Time,
             PostgresType::UUID => Wire::Uuid,
             PostgresType::JSONB => Wire::Jsonb,
-            PostgresType::TEXT | PostgresType::VARCHAR | PostgresType::BPCHAR | PostgresType::NAME => Wire::Text,
+            PostgresType::TEXT | PostgresType::VARCHAR | PostgresType::NAME => Wire::Text,
+            PostgresType::BPCHAR => Wire::PaddedText,
             PostgresType::JSON | PostgresType::XML | PostgresType::UNKNOWN => Wire::Text,
             _ if matches!(kind.kind(), Kind::Enum(_)) || kind.name() == "citext" => Wire::Text,
             _ => return Err(unsupported(column)),
@@ -71,7 +74,7 @@ impl Wire {
             }
             Wire::Date => Type::Date,
             Wire::Timestamp => Type::Timestamp,
-            Wire::Time | Wire::Uuid | Wire::Text | Wire::Jsonb => Type::Text,
+            Wire::Time | Wire::Uuid | Wire::Text | Wire::PaddedText | Wire::Jsonb => Type::Text,
         }
     }
 
@@ -104,6 +107,9 @@ impl Wire {
                 out.text([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-").as_bytes());
             }
             Wire::Text => out.text(bytes),
+            Wire::PaddedText => {
+                out.text(&bytes[..bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)])
+            }
             Wire::Jsonb => out.text(bytes.strip_prefix(&[1])?),
         }
         Some(())

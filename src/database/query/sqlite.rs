@@ -83,7 +83,11 @@ impl Client for Sqlite {
         let mut kinds: Vec<Option<Type>> =
             (0..names.len()).map(|position| type_named(declared.get(position)?)).collect();
         if kinds.contains(&None) {
+            let is_untyped: Vec<bool> = kinds.iter().map(Option::is_none).collect();
             infer_types(prepared, &names, &mut kinds)?;
+            let is_guessed =
+                |(kind, is_untyped): (&Option<Type>, bool)| is_untyped && kind.is_some_and(Type::is_number);
+            statement.guessed_numbers.get_or_init(|| kinds.iter().zip(is_untyped).map(is_guessed).collect());
         }
         Ok(names.into_iter().zip(kinds.into_iter().map(|kind| kind.unwrap_or(Type::Text))).collect())
     }
@@ -91,6 +95,7 @@ impl Client for Sqlite {
     fn fetch(&mut self, statement: &Statement, out: &mut RowWriter<'_>) -> Result<(), QueryError> {
         let (mut prepared, names) = self.prepare(statement)?;
         out.header(&names);
+        let guessed_numbers = statement.guessed_numbers.get().map_or(&[][..], Vec::as_slice);
         let mut rows = prepared.raw_query();
         while let Some(row) = rows.next()? {
             for position in 0..names.len() {
@@ -98,6 +103,10 @@ impl Client for Sqlite {
                     ValueRef::Null => out.null(),
                     ValueRef::Integer(int) => out.int(int),
                     ValueRef::Real(float) => out.float(float),
+                    // The quotes keep a code such as `007` from passing for a number.
+                    ValueRef::Text(text) if guessed_numbers.get(position) == Some(&true) => {
+                        out.text(&[b"'", text, b"'"].concat())
+                    }
                     ValueRef::Text(text) => out.text(text),
                     // These are rejected for their encoding, unless they are text that was stored as bytes.
                     ValueRef::Blob(bytes) => out.text(bytes),

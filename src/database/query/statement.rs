@@ -23,10 +23,14 @@ static NO_PLAIN_SELECTION: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+#[derive(Default)]
 pub struct Statement {
     pub sql: String,
     pub values: Vec<String>,
     pub is_plain_selection: bool,
+    /// For each column, whether it is taken for one of numbers only because its first values are.
+    #[cfg(feature = "sqlite")]
+    pub guessed_numbers: std::sync::OnceLock<Vec<bool>>,
 }
 
 impl Statement {
@@ -35,12 +39,13 @@ impl Statement {
         engine: Engine,
         value: impl Fn(&str) -> Result<String, ConfigError>,
     ) -> Result<Statement, ConfigError> {
-        let mut statement = Statement { sql: String::new(), values: Vec::new(), is_plain_selection: false };
+        let mut statement = Statement::default();
         // This is the SQL without its comments, and with a plain word for each quoted text or name.
         let mut code = String::new();
         for token in lexer(engine).captures_iter(text) {
             let (sql, outline) = if let Some(name) = token.name("parameter") {
-                let placeholder = statement.add_value(value(name.as_str().trim())?, &code, engine);
+                let after = &text[name.end() + 1..];
+                let placeholder = statement.add_value(value(name.as_str().trim())?, &code, after, engine);
                 (placeholder.clone(), placeholder)
             } else if token.name("comment").is_some() {
                 (token[0].to_owned(), " ".to_owned())
@@ -61,14 +66,24 @@ impl Statement {
         Ok(statement)
     }
 
-    /// Returns the placeholder for a value that follows `code`.
-    fn add_value(&mut self, value: String, code: &str, engine: Engine) -> String {
+    /// Returns the placeholder for a value that stands between `code` and `after`.
+    fn add_value(&mut self, value: String, code: &str, after: &str, engine: Engine) -> String {
         let placeholder = match engine {
             Engine::Postgres => format!("${}", self.values.len() + 1),
             // SQLite converts a value to the type of a column that it is compared with, but an expression has no type.
             // The cast makes both sides numbers, whether the expression gives `2024` or `'2024'`.
             Engine::Sqlite if is_number(&value) && COMPARED_WITH_EXPRESSION.is_match(code) => {
                 "CAST(? AS NUMERIC)".to_owned()
+            }
+            // MySQL would reckon with text as a float.
+            Engine::Mysql
+                if is_operand(code, after)
+                    && let Some(number) = Decimal::parse(value.as_bytes()) =>
+            {
+                match number.to_int().filter(|_| number.scale() == 0) {
+                    Some(_) => "CAST(? AS SIGNED)".to_owned(),
+                    None => format!("CAST(? AS DECIMAL(65, {}))", number.scale()),
+                }
             }
             Engine::Sqlite | Engine::Mysql => "?".to_owned(),
         };
@@ -89,6 +104,14 @@ impl Statement {
     }
 }
 
+/// Whether what stands between `code` and `after` is next to a sign of arithmetic.
+fn is_operand(code: &str, after: &str) -> bool {
+    const SIGNS: [char; 5] = ['+', '-', '*', '/', '%'];
+    let after = after.trim_start();
+    let is_comment = after.starts_with("--") || after.starts_with("/*");
+    code.trim_end().ends_with(SIGNS) || (after.starts_with(SIGNS) && !is_comment)
+}
+
 /// Whether a value is a number, rather than a code such as `007` or one that is too long for SQLite's numbers.
 fn is_number(value: &str) -> bool {
     let has_leading_zero = matches!(value.as_bytes(), [b'0', b'0'..=b'9', ..]);
@@ -100,7 +123,9 @@ fn lexer(engine: Engine) -> Regex {
     let (comment, quoted) = match engine {
         Engine::Sqlite => (r"--[^\n]*", r#"'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]"#),
         Engine::Mysql => (r"--\s[^\n]*|#[^\n]*", r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"#),
-        Engine::Postgres => (r"--[^\n]*", r#"[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|\$\$(?:[^{].*?)??\$\$"#),
+        Engine::Postgres => {
+            (r"--[^\n]*", r#"[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|\$\$(?:[^{].*?)??\$\$|\$\w+\$.*?\$\w+\$"#)
+        }
     };
     let parameter = r"\$\{(?<parameter>[^}]*)\}";
     Regex::new(&format!(r"(?s)(?<comment>/\*.*?\*/|{comment})|(?<quoted>{quoted})|{parameter}|\$?\$\{{|\w+|."))

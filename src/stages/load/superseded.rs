@@ -127,7 +127,7 @@ impl ReplayCheck {
         for (_, load) in self.loads.iter().rev().take_while(|(entry, _)| entry.number > night) {
             let (superseded, deed) = match &load.effect {
                 Effect::Upsert(_) if load.is_snapshot && load.job == self.job => {
-                    (rows.to_vec(), "applied a whole snapshot")
+                    (rows.to_vec(), "applied a snapshot that may hold this row's key")
                 }
                 Effect::Append | Effect::Upsert(_) => continue,
                 Effect::ReplaceScope(_) if load.effect.columns(&self.columns).is_some() => continue,

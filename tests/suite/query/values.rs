@@ -45,6 +45,10 @@ INSERT INTO t VALUES (1, 10, '2024-01-01 09:00:00+09:00', 'a', 1, x'00ff'), (2, 
 
     job(&db, "SELECT count(*) AS n, avg(price) AS mean, max(NULL) AS nothing_, CAST(NULL AS INTEGER) AS cast_ FROM t");
     assert_eq!(types(&db), "n: int, mean: float, nothing_: text, cast_: int");
+    let late_text = "WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c WHERE i < 1001) \
+                     SELECT iif(i > 1000, '007', i) AS v FROM c";
+    assert!(select(&db, late_text).ends_with("\n1000\n"));
+    assert_eq!(db.rejected(), ["'007'"]);
     assert!(job(&db, "SELECT picture FROM t").expect(1, RUN).contains("select hex(picture)"));
 }
 
@@ -66,6 +70,11 @@ INSERT INTO t (big, wide) VALUES (3, 1e45)",
     let columns = "columns = ['flag: int?', { name = 'day', type = 'date?', null_if = ['0000-00-00'] }]";
     job_with(&db, "SELECT * FROM t", columns, OUTPUTS).expect(0, RUN);
     assert_eq!(db.sandbox.read("out/rows.csv"), "flag,day\n1,2024-01-31\n2,\n,\n,\n");
+    job(&db, "SELECT 1.50 * ${value} AS n").expect(0, &format!("{RUN} -p value=1.15"));
+    assert_eq!(db.sandbox.read("out/rows.csv"), "n\n1.7250\n");
+    job(&db, "SELECT ${value} + 9007199254740993 AS n").expect(0, &format!("{RUN} -p value=0"));
+    assert_eq!(db.sandbox.read("out/rows.csv"), "n\n9007199254740993\n");
+    assert!(job(&db, "SELECT repeat('ab', 1073741824) AS long_").expect(1, RUN).contains("cut the result short"));
     let messages = job(&db, "SELECT unhex('ff') AS raw").expect(1, RUN);
     assert!(messages.contains("`raw` has the type BINARY or BLOB") && messages.contains("HEX(`raw`)"), "{messages}");
 }
@@ -95,6 +104,7 @@ INSERT INTO t (at) VALUES ('-infinity'), ('12024-02-29 01:02:03+00')",
         db.rejected().iter().map(|record| record.trim_matches(',')).collect::<Vec<_>>(),
         ["NaN", "-Infinity", &huge, "NaN", "infinity", "0044-03-15 BC", "-infinity", "12024-02-29 01:02:03"]
     );
+    assert_eq!(select(&db, "SELECT ' a'::char(5) AS code, $q$it's$q$ AS note"), "code,note\n a,it's\n");
     let messages = job(&db, "SELECT ARRAY[1] AS list").expect(1, RUN);
     assert!(messages.contains("`list` has the type int4[]") && messages.contains("\"list\"::text"), "{messages}");
 }
