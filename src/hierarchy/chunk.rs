@@ -49,10 +49,7 @@ impl RecordChunk {
 
     /// The record on a line, if the chunk has it.
     pub fn index_of(&self, line: u64) -> Option<u32> {
-        match self.new_records().binary_search_by_key(&line, |record| record.line) {
-            Ok(position) => Some(self.new.start + position as u32),
-            Err(_) => self.carried().find(|&index| self.chunk.record(index).line == line),
-        }
+        index_of_line(&self.chunk, &self.new, line)
     }
 
     /// Has the decoder reject what it cannot read. `shape_of` is given each record.
@@ -60,5 +57,14 @@ impl RecordChunk {
         let all = 0..self.chunk.records.len() as u32;
         let mut records = all.filter(|&index| self.chunk.record(index).kind != SKIPPED);
         self.decoder.reject_unreadable(&mut records, &|index| shape_of(self.chunk.record(index)), rejects);
+    }
+}
+
+/// Finds the record on a line, among a chunk's `new` records or the headers that it carries.
+pub fn index_of_line(chunk: &Chunk, new: &Range<u32>, line: u64) -> Option<u32> {
+    let mut carried = (0..new.start).chain(new.end..chunk.records.len() as u32);
+    match chunk.records[new.start as usize..new.end as usize].binary_search_by_key(&line, |record| record.line) {
+        Ok(position) => Some(new.start + position as u32),
+        Err(_) => carried.find(|&index| chunk.record(index).line == line),
     }
 }

@@ -1,9 +1,10 @@
 //! Which groups are rejected as a whole: for their controls, a missing trailer, a count, or one bad part of a unit.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::RecordChunk;
+use super::chunk::{RecordChunk, index_of_line};
 use super::companion;
 use super::decoded::DecodedChunk;
 use super::record_types::{OnMismatch, RecordTypes};
@@ -11,7 +12,7 @@ use super::stack::{Breach, BreachKind, GroupEvents};
 use super::totals::{Sums, agree};
 use super::tree::{RecordType, SKIPPED};
 use super::verdicts::{ChunkVerdicts, Verdict, Verdicts};
-use crate::batch::{Files, Placement, Record, RecordMark, RecordTypeId, Rejects, SourceFile, code};
+use crate::batch::{Chunk, Files, Placement, Record, RecordMark, RecordTypeId, Rejects, SourceFile, code};
 use crate::diagnostic::{Result, RunError, counted, quoted, shown_reason};
 
 /// The most mismatches in one file that get a warning of their own.
@@ -316,11 +317,11 @@ impl GroupValidator {
     }
 
     /// Returns the verdicts on the groups of a chunk. Chunks must come in order.
-    pub fn verdicts_on(&mut self, records: &RecordChunk) -> ChunkVerdicts {
+    pub fn verdicts_on(&mut self, chunk: &Chunk, new: &Range<u32>) -> ChunkVerdicts {
         let mut verdicts = Verdicts::new();
-        if let Some(last) = records.new.clone().last().map(|index| records.chunk.record(index).line) {
+        if let Some(last) = new.clone().last().map(|index| chunk.record(index).line) {
             // A header that this chunk lacks is in no later one.
-            self.verdicts.retain(|&group, _| group == 0 || group > last || records.index_of(group).is_some());
+            self.verdicts.retain(|&group, _| group == 0 || group > last || index_of_line(chunk, new, group).is_some());
             verdicts.extend(self.verdicts.range(..=last).map(|(&group, verdicts)| (group, verdicts.clone())));
         }
         ChunkVerdicts { verdicts, files: self.files.clone(), file: self.file }

@@ -2,6 +2,7 @@
 //! workers.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::counters;
@@ -26,6 +27,8 @@ pub struct Driver {
     fused: Arc<FusedStage>,
     /// The batches that are with the workers, and the watermarks between them.
     pending: Pipeline<Outcome>,
+    /// The thread's time up to this has been counted.
+    since: Instant,
 }
 
 impl Driver {
@@ -38,22 +41,32 @@ impl Driver {
         fused: Arc<FusedStage>,
     ) -> Driver {
         let workers = context.workers.for_streaming();
-        Driver { stage, inlet, outlet, context, gate, pending: Pipeline::new(&workers), workers, fused }
+        Driver {
+            stage,
+            inlet,
+            outlet,
+            context,
+            gate,
+            pending: Pipeline::new(&workers),
+            workers,
+            fused,
+            since: Instant::now(),
+        }
     }
 
     pub fn run(mut self) -> Result {
-        let mut since = Instant::now();
+        self.since = Instant::now();
         loop {
             let next = self.inlet.next(|first_open| match &self.stage {
                 Stage::Operator(operator) => operator.next_input(first_open),
                 Stage::Source(_) | Stage::Sink(_) => NextInput::Port(first_open),
             });
-            counters::lap(&self.outlet.counts().waiting, &mut since);
+            counters::lap(&self.outlet.counts().waiting, &mut self.since);
             let has_ended = match next? {
                 Some((port, message)) => self.handle_message(port, message).map(|()| false),
                 None => self.finish().map(|()| true),
             };
-            counters::lap(&self.outlet.counts().working, &mut since);
+            counters::lap(&self.outlet.counts().working, &mut self.since);
             if has_ended? {
                 return self.outlet.end();
             }
@@ -127,19 +140,29 @@ impl Driver {
             self.fused.work.get_or_init(|| work.clone());
         }
         let fused = self.fused.clone();
+        counters::lap(&self.outlet.counts().working, &mut self.since);
         self.pending.submit(move || fused.run(&work, batch));
+        // If the task has run on this thread, its outcome says whose time that was.
+        self.since = Instant::now();
         Ok(())
     }
 
     /// Deals with the outcomes that `pop` gives, which are in the order of the input.
     fn send_outcomes(&mut self, pop: fn(&mut Pipeline<Outcome>) -> Option<Outcome>) -> Result {
-        while let Some(outcome) = pop(&mut self.pending) {
+        while !self.pending.is_empty() {
+            counters::lap(&self.outlet.counts().working, &mut self.since);
+            let outcome = pop(&mut self.pending);
+            counters::lap(&self.outlet.counts().waiting, &mut self.since);
+            if let Some(Outcome::Applied(.., spent) | Outcome::Encoded(.., spent)) = &outcome {
+                self.outlet.counts().working.fetch_add(spent.as_nanos() as u64, Relaxed);
+            }
             match outcome {
-                Outcome::Applied(deferred, outcomes) => {
+                Some(Outcome::Applied(deferred, outcomes, _)) => {
                     deferred.play(&mut FusedOutlet { outlet: &mut self.outlet, outcomes })?
                 }
-                Outcome::Encoded(batch, encoded) => self.append(&batch, encoded?)?,
-                Outcome::Watermark(watermark) => self.outlet.send_watermark(watermark)?,
+                Some(Outcome::Encoded(batch, encoded, _)) => self.append(&batch, encoded?)?,
+                Some(Outcome::Watermark(watermark)) => self.outlet.send_watermark(watermark)?,
+                None => break,
             }
         }
         Ok(())

@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use super::outlet::Outlet;
 use crate::batch::{Batch, Watermark};
@@ -20,11 +21,11 @@ pub enum RowWork {
     Encode(Arc<dyn BatchEncoder>),
 }
 
-/// What is left for the stage's thread to do, once a worker has done its part.
+/// What is left for the stage's thread to do, once a worker has done its part. The duration is what that part took.
 pub enum Outcome {
     /// This has the next stage's outcome for each batch that was sent, if that is known.
-    Applied(Deferred, VecDeque<Option<Outcome>>),
-    Encoded(Batch, Result<Encoded>),
+    Applied(Deferred, VecDeque<Option<Outcome>>, Duration),
+    Encoded(Batch, Result<Encoded>, Duration),
     Watermark(Watermark),
 }
 
@@ -57,20 +58,27 @@ impl FusedStage {
 
     /// Does the stage's `work` on a batch, and then that of the stages after it, as far as they allow.
     pub fn run(&self, work: &RowWork, batch: Batch) -> Outcome {
+        let started = Instant::now();
         let operator = match work {
             RowWork::Apply(operator) => operator,
             RowWork::Encode(encoder) => {
                 let encoded = encoder.encode(&batch);
-                return Outcome::Encoded(batch, encoded);
+                return Outcome::Encoded(batch, encoded, started.elapsed());
             }
         };
         let deferred = Deferred::record(|out| operator.apply(batch, out));
+        let spent = started.elapsed();
+        // A stage such as `explode` may make many batches of one, and the results for all of them would fill the memory.
+        let ports: Vec<usize> = deferred.sent().map(|(port, _)| port).collect();
+        if (1..ports.len()).any(|position| ports[..position].contains(&ports[position])) {
+            return Outcome::Applied(deferred, VecDeque::new(), spent);
+        }
         let go_on = |(port, batch): (usize, &Batch)| {
             let reader = self.readers[port].as_ref().filter(|_| !batch.rows.is_empty())?;
             Some(reader.run(reader.work.get()?, batch.clone()))
         };
         let later = deferred.sent().map(go_on).collect();
-        Outcome::Applied(deferred, later)
+        Outcome::Applied(deferred, later, spent)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::waiting::{Awaited, WaitingChunks};
+use super::waiting::{Awaited, Waited, WaitingChunks};
 use crate::batch::{Batch, Column, Extent, FileStamp, Rejects, SourceFile, Text, Type};
 use crate::diagnostic::{Result, RunError, counted};
 use crate::format::FileProfile;
@@ -10,6 +10,7 @@ use crate::format::piece::{Piece, PieceSummary};
 use crate::format::reader::ReadChunk;
 use crate::hierarchy::chunk::RecordChunk;
 use crate::hierarchy::decoded::DecodedChunk;
+use crate::hierarchy::decoder::RecordCodec;
 use crate::hierarchy::flat;
 use crate::hierarchy::record_types::RecordTypes;
 use crate::hierarchy::tree::OnUnknown;
@@ -92,6 +93,17 @@ impl FileInProgress {
 
     fn decode(&self, records: &RecordChunk, types: &Arc<RecordTypes>) -> Result<DecodedChunk> {
         DecodedChunk::new(records, types, &self.profile.advice, Rejects::new(&self.context.name))
+    }
+
+    fn resume(&self, waited: Waited, types: &Arc<RecordTypes>) -> Result<(RecordChunk, DecodedChunk)> {
+        match waited {
+            Waited::InMemory(records, decoded) => Ok((records, decoded)),
+            Waited::Spooled(chunk, new) => {
+                let codec: Arc<dyn RecordCodec> = self.profile.codec.clone();
+                let records = RecordChunk::reopen(chunk, new, &codec);
+                self.decode(&records, types).map(|decoded| (records, decoded))
+            }
+        }
     }
 
     fn rows_by_type(&self, records: &RecordChunk, types: &RecordTypes, mut decoded: DecodedChunk) -> Rows {
@@ -193,7 +205,7 @@ impl FileEmitter {
         let Some(types) = file.source().record_types() else { return Ok(()) };
         let (mut validator, mut waiting) = self.validation.take().unwrap_or_else(|| {
             let validator = GroupValidator::new(types.clone(), context.files.clone(), file.index as u32);
-            (validator, WaitingChunks::new(context, file.index as u32, file.profile.codec.clone()))
+            (validator, WaitingChunks::new(context, file.index as u32))
         });
         validator.shared = self.summary.as_ref().zip(file.piece.as_ref()).map(|(summary, piece)| summary.shared(piece));
         let mut companions = (context.usage.originals || file.source().is_acknowledged).then(Vec::new);
@@ -207,12 +219,15 @@ impl FileEmitter {
         let open = awaited_group(&chunk, types, &validator)
             .filter(|_| out.preview().is_none_or(|preview| preview.may_wait(chunk.offset)));
         waiting.push(open, chunk.records, decoded, &mut validator.verdicts)?;
-        while let Some((records, decoded)) = waiting.pop(open, &mut validator.verdicts)? {
-            let verdicts = validator.verdicts_on(&records);
+        while let Some(waited) = waiting.pop(open, &mut validator.verdicts)? {
+            let verdicts = match &waited {
+                Waited::InMemory(records, _) => validator.verdicts_on(&records.chunk, &records.new),
+                Waited::Spooled(chunk, new) => validator.verdicts_on(chunk, new),
+            };
             let file = file.clone();
             let types = types.clone();
             self.released.submit(move || {
-                let mut decoded = decoded.map_or_else(|| file.decode(&records, &types), Ok)?;
+                let (records, mut decoded) = file.resume(waited, &types)?;
                 verdicts.apply(&records, &mut decoded.rejects);
                 let rows = file.rows_by_type(&records, &types, decoded);
                 Ok((records, rows))

@@ -4,39 +4,50 @@
 //! bytes and record table, which is far less than their rows would take, and are decoded again when their turn comes.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::batch::{Chunk, Extent, Files, Record, varint};
 use crate::diagnostic::{Result, RunError};
 use crate::hierarchy::chunk::RecordChunk;
 use crate::hierarchy::decoded::DecodedChunk;
-use crate::hierarchy::decoder::RecordCodec;
 use crate::hierarchy::verdicts::Verdicts;
 use crate::operator::StageContext;
 use crate::store::{Block, Spool};
+use crate::workers::Pipeline;
 
 const MAX_CHUNKS_IN_MEMORY: usize = 2;
 
 /// The outermost group that a chunk waits for, by the line of its header, which is 0 for the file.
 pub type Awaited = Option<u64>;
 
+type Serialized = (Awaited, Vec<u8>);
+
+/// A chunk that waits no longer.
+pub enum Waited {
+    InMemory(RecordChunk, DecodedChunk),
+    /// It must be decoded again. The range has its new records.
+    Spooled(Arc<Chunk>, Range<u32>),
+}
+
 pub struct WaitingChunks {
     files: Files,
     file: u32,
-    codec: Arc<dyn RecordCodec>,
     spool: Spool,
     older: VecDeque<(Awaited, Block)>,
+    /// The chunks between `older` and `newer`, of which the workers are making blocks.
+    spooling: Pipeline<Serialized>,
     newer: VecDeque<(Awaited, RecordChunk, DecodedChunk)>,
 }
 
 impl WaitingChunks {
-    pub fn new(context: &StageContext, file: u32, codec: Arc<dyn RecordCodec>) -> WaitingChunks {
+    pub fn new(context: &StageContext, file: u32) -> WaitingChunks {
         WaitingChunks {
             files: context.files.clone(),
             file,
-            codec,
             spool: Spool::new(&context.store),
             older: VecDeque::new(),
+            spooling: Pipeline::new(&context.workers.for_streaming()),
             newer: VecDeque::new(),
         }
     }
@@ -51,33 +62,40 @@ impl WaitingChunks {
     ) -> Result {
         self.newer.push_back((awaited, records, decoded));
         let is_full = self.newer.len() > MAX_CHUNKS_IN_MEMORY;
-        if let Some((awaited, oldest, _)) = self.newer.pop_front_if(|_| is_full) {
-            let block = self.spool.put(&serialize(&oldest, verdicts)?)?;
-            self.older.push_back((awaited, block));
+        if let Some((awaited, oldest, decoded)) = self.newer.pop_front_if(|_| is_full) {
+            let verdicts = take_verdicts(&oldest, verdicts)?;
+            self.spooling.submit(move || {
+                drop(decoded);
+                (awaited, serialize(&oldest, &verdicts))
+            });
+        }
+        self.spool_blocks(Pipeline::pop_ready)
+    }
+
+    fn spool_blocks(&mut self, pop: fn(&mut Pipeline<Serialized>) -> Option<Serialized>) -> Result {
+        while let Some((awaited, bytes)) = pop(&mut self.spooling) {
+            self.older.push_back((awaited, self.spool.put(&bytes)?));
         }
         Ok(())
     }
 
-    /// Takes the oldest chunk, unless it waits for the group that is `open`. A chunk from the spool must be decoded again.
-    pub fn pop(
-        &mut self,
-        open: Awaited,
-        verdicts: &mut Verdicts,
-    ) -> Result<Option<(RecordChunk, Option<DecodedChunk>)>> {
+    /// Takes the oldest chunk, unless it waits for the group that is `open`.
+    pub fn pop(&mut self, open: Awaited, verdicts: &mut Verdicts) -> Result<Option<Waited>> {
         let is_free = |awaited: Awaited| awaited.is_none() || awaited != open;
         if self.older.is_empty() {
-            return Ok(self
-                .newer
-                .pop_front_if(|(awaited, ..)| is_free(*awaited))
-                .map(|(_, records, decoded)| (records, Some(decoded))));
+            self.spool_blocks(Pipeline::pop)?;
+        }
+        if self.older.is_empty() {
+            let free = self.newer.pop_front_if(|(awaited, ..)| is_free(*awaited));
+            return Ok(free.map(|(_, records, decoded)| Waited::InMemory(records, decoded)));
         }
         let Some((_, block)) = self.older.pop_front_if(|(awaited, _)| is_free(*awaited)) else { return Ok(None) };
         let block = self.spool.take(block)?;
-        Ok(Some((self.deserialize(&block, verdicts)?, None)))
+        self.deserialize(&block, verdicts).map(Some)
     }
 
     /// Reverses [`serialize`], and puts the chunk's verdicts back before any that its groups have had since.
-    fn deserialize(&self, mut block: &[u8], verdicts: &mut Verdicts) -> Result<RecordChunk> {
+    fn deserialize(&self, mut block: &[u8], verdicts: &mut Verdicts) -> Result<Waited> {
         let input = &mut block;
         let stored: Verdicts =
             serde_json::from_slice(varint::take_bytes(input)).map_err(|error| RunError::new(error.to_string()))?;
@@ -99,19 +117,23 @@ impl WaitingChunks {
             records.push(previous);
         }
         let chunk = Chunk { files: self.files.clone(), bytes, records, one_file: true };
-        Ok(RecordChunk::reopen(Arc::new(chunk), new, &self.codec))
+        Ok(Waited::Spooled(Arc::new(chunk), new))
     }
 }
 
-/// Turns a chunk into a block for the spool. The verdicts on the groups that start in the chunk are moved along with it.
-fn serialize(records: &RecordChunk, verdicts: &mut Verdicts) -> Result<Vec<u8>> {
+/// Takes out the verdicts on the groups that start in a chunk, which go to the spool with it.
+fn take_verdicts(records: &RecordChunk, verdicts: &mut Verdicts) -> Result<Vec<u8>> {
     let RecordChunk { chunk, new, .. } = records;
     let first = chunk.records.first().map_or(1, |record| record.line);
     let last = new.clone().last().map_or(0, |index| chunk.record(index).line);
     let moved: Verdicts = verdicts.extract_if(first.., |&group, _| group <= last).collect();
-    let moved = serde_json::to_vec(&moved).map_err(|error| RunError::new(error.to_string()))?;
+    serde_json::to_vec(&moved).map_err(|error| RunError::new(error.to_string()))
+}
+
+/// Turns a chunk and its verdicts into a block for the spool.
+fn serialize(RecordChunk { chunk, new, .. }: &RecordChunk, verdicts: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(2 * chunk.bytes.len());
-    varint::put_bytes(&mut bytes, &moved);
+    varint::put_bytes(&mut bytes, verdicts);
     varint::put_bytes(&mut bytes, &chunk.bytes);
     varint::put(&mut bytes, new.end.into());
     let mut previous = Record::NONE;
@@ -123,5 +145,5 @@ fn serialize(records: &RecordChunk, verdicts: &mut Verdicts) -> Result<Vec<u8>> 
         varint::put(&mut bytes, record.class());
         previous = *record;
     }
-    Ok(bytes)
+    bytes
 }
