@@ -21,7 +21,7 @@ pub struct EarlierNights {
 impl EarlierNights {
     pub fn of(plan: &Plan) -> EarlierNights {
         let names = plan.sources.iter().map(|source| source.name.clone());
-        let sources = names.filter(|name| hazards::is_delivered(&plan.stages, name)).collect();
+        let sources = names.filter(|name| hazards::is_replayable(&plan.stages, name)).collect();
         EarlierNights { targets: plan.targets.clone(), provenance: plan.provenance.clone(), sources }
     }
 

@@ -35,6 +35,10 @@ pub struct Key {
 }
 
 impl Key {
+    pub fn folded_hash(&self) -> u64 {
+        self.folded.unwrap_or(self.hash)
+    }
+
     /// Returns the hashes by which the key is known, given that of its `stored` spelling.
     pub fn hashes(&self, stored: Option<u64>) -> impl Iterator<Item = u64> {
         [self.hash].into_iter().chain(stored.filter(|&stored| stored != self.hash)).chain(self.folded)
@@ -101,12 +105,7 @@ impl Lookup<'_> {
     /// Returns the hash of each key as the table spells it, or `None` if no row has that key. The keys must have their
     /// conditions.
     pub fn stored_hashes(&mut self, positions: &[usize], keys: &[Key]) -> Result<Vec<Option<u64>>> {
-        let fields = positions.iter().map(|&position| &self.target.insertion.fields[position].sql);
-        let values: Vec<String> = fields
-            .enumerate()
-            .map(|(number, name)| format!("{name} AS value_{number}, {name} IS NULL AS is_null_{number}"))
-            .collect();
-        let select = format!("{} FROM {} WHERE", values.join(", "), self.target.insertion.relation.sql);
+        let select = self.selection(positions);
         let mut hashes = Vec::with_capacity(keys.len());
         for keys in keys.chunks(ROWS_PER_QUERY) {
             // One query settles the usual case, in which each key is stored as it is spelt.
@@ -132,6 +131,28 @@ impl Lookup<'_> {
             }
         }
         Ok(hashes)
+    }
+
+    /// Returns the hash of every spelling that the table has for any of the keys. In a history, each version has its own.
+    pub fn all_stored_hashes(&mut self, positions: &[usize], keys: &[Key]) -> Result<AHashSet<u64>> {
+        let select = self.selection(positions);
+        let mut hashes = AHashSet::new();
+        for keys in keys.chunks(ROWS_PER_QUERY) {
+            let conditions: Vec<&str> = keys.iter().map(|key| key.condition.as_str()).collect();
+            let stored = self.query(&format!("SELECT {select} {}", conditions.join(" OR ")))?;
+            hashes.extend(stored.iter().map(|values| stored_hash(values)));
+        }
+        Ok(hashes)
+    }
+
+    /// Returns what stands between `SELECT` and the condition in a query for [`stored_hash`].
+    fn selection(&self, positions: &[usize]) -> String {
+        let fields = positions.iter().map(|&position| &self.target.insertion.fields[position].sql);
+        let values: Vec<String> = fields
+            .enumerate()
+            .map(|(number, name)| format!("{name} AS value_{number}, {name} IS NULL AS is_null_{number}"))
+            .collect();
+        format!("{} FROM {} WHERE", values.join(", "), self.target.insertion.relation.sql)
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {

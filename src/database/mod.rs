@@ -51,7 +51,7 @@ pub use self::capacity::Capacity;
 pub use self::changes::{Change, History};
 use self::commit::CommitStep;
 pub use self::engine::Engine;
-pub use self::lookup::Key;
+pub use self::lookup::{Key, Lookup};
 pub use self::query::{Query, QueryError};
 use self::receipts::{Filter, Receipts};
 use self::session::Session;
@@ -190,6 +190,11 @@ impl Database {
                 .transpose()
                 .map_err(|error| error.to_string())
         })
+    }
+
+    /// Lets `work` ask a table about keys. `work` must not call the database itself.
+    pub fn with_lookup<T>(&self, table: TableId, work: impl FnOnce(&mut Lookup<'_>) -> Result<T>) -> Result<T> {
+        self.with_session(|session| work(&mut session.lookup(table.0)).map_err(|error| error.to_string()))
     }
 
     /// Whether the receipts of any of the tables have an entry that `filter` selects.

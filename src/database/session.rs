@@ -10,6 +10,7 @@ use super::commit_token::{CommitToken, TableSwap};
 use super::connect::{connect, connector};
 use super::driver::Driver;
 use super::foreign_key::ForeignKey;
+use super::lookup::Lookup;
 use super::receipts::{Filter, Kind, ReceiptTables, Receipts};
 use super::relation::Relation;
 use super::target::Target;
@@ -301,6 +302,10 @@ impl Session {
             conflicts.extend(refusal.is_conflict.then_some(row));
         }
         Ok(conflicts)
+    }
+
+    pub fn lookup(&mut self, table: usize) -> Lookup<'_> {
+        Lookup { target: &self.targets[table], driver: &mut *self.driver }
     }
 
     /// Returns the receipts of a table, unless this user can keep none.

@@ -74,6 +74,11 @@ pub trait Decoder: Send + Sync {
         false
     }
 
+    /// Whether a record has fewer fields or positions than its type, in a format whose later fields may then be shifted.
+    fn is_short(&self, _record: u32, _kind: RecordTypeId) -> bool {
+        false
+    }
+
     /// Whether some record opens a value that does not close, so that the framer may have looked far below it.
     fn has_unclosed_value(&self) -> bool {
         false

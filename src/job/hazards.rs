@@ -43,6 +43,19 @@ pub fn is_delivered(stages: &[PlannedStage], source: &str) -> bool {
     read_stage_of(stages, source).is_some_and(|reader| can_reach(stages, delivers, |_| false)[reader])
 }
 
+/// Whether a source's rows go to an output other than as the `before` of a change capture, so that a replay can deliver
+/// its rejects.
+pub fn is_replayable(stages: &[PlannedStage], source: &str) -> bool {
+    let mut reaches = vec![false; stages.len()];
+    for stage in (0..stages.len()).rev() {
+        let leads_on = |(reader, input): (usize, &Input)| {
+            reaches[reader] && !(stages[reader].bound.compares_snapshots && input.role == InputRole::Counterpart)
+        };
+        reaches[stage] = delivers(&stages[stage]) || row_readers(stages, stage).any(leads_on);
+    }
+    read_stage_of(stages, source).is_some_and(|reader| reaches[reader])
+}
+
 /// For each record type of a source, whether its records go to an output as rows of their own.
 pub fn delivered_types(stages: &[PlannedStage], source: &SourceSpec) -> Vec<bool> {
     let Some(hierarchy) = &source.hierarchy else {

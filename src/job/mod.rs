@@ -15,6 +15,7 @@ mod reject_links;
 mod rerun;
 mod schema;
 mod servers;
+mod snapshot_losses;
 mod wire;
 
 use std::collections::BTreeMap;

@@ -128,6 +128,12 @@ impl PlannedStage {
         self.reject_port() == Some(port) && self.reject_fate != RejectFate::Handled
     }
 
+    /// Whether the values of a row decide if it goes on, or by which link.
+    pub fn chooses_rows(&self) -> bool {
+        let links = self.bound.ports.iter().filter(|port| port.name != REJECT).count();
+        self.bound.may_drop || (links > 1 && !self.inputs.is_empty())
+    }
+
     /// Whether accepted rows leave the job here, as themselves or in totals.
     pub fn is_output(&self) -> bool {
         let computes_totals = self.bound.merges && self.bound.ports.iter().any(|port| port.link.computed);

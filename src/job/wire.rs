@@ -8,6 +8,7 @@ use super::outline::Outline;
 use super::parse::{DeclaredStage, OnReject};
 use super::plan::{Input, InputRole, PlannedStage, RejectFate};
 use super::reject_links::implied_fate;
+use super::snapshot_losses;
 use crate::diagnostic::{ConfigError, Diagnostics, RunError, Spanned, listed};
 use crate::operator::{Binder, Catalog, IfUnread, Link, REJECT, StageConfig, Wiring};
 
@@ -86,7 +87,14 @@ impl JobBinder<'_> {
 
     fn bind_stage(&mut self, position: usize) -> Option<usize> {
         let config = self.declared[position].config.take()?;
-        let inputs = self.find_inputs(position, &*config)?;
+        let mut inputs = self.find_inputs(position, &*config)?;
+        let (losses, loss_effects): (Vec<_>, Vec<_>) = match (config.wiring(), inputs.last()) {
+            (Wiring::Snapshots { .. }, Some(&input)) => {
+                snapshot_losses::find(&self.wired.stages, input).into_iter().unzip()
+            }
+            _ => Default::default(),
+        };
+        inputs.splice(..0, losses);
         let named_source = match config.wiring() {
             Wiring::RejectsOf(source) | Wiring::LossesOf(source) => self.find_source(source),
             _ => None,
@@ -101,6 +109,7 @@ impl JobBinder<'_> {
             name,
             span: name.span,
             inputs: &links,
+            loss_effects: &loss_effects,
             named_source,
             params,
             catalog,
@@ -132,7 +141,13 @@ impl JobBinder<'_> {
             }
         }
         let name = name.value.clone();
-        stages.push(PlannedStage { name, kind, position, inputs, bound, reject_fate, takes_rejects: false });
+        let mut stage = PlannedStage { name, kind, position, inputs, bound, reject_fate, takes_rejects: false };
+        // A stage that chooses among the changes, or merges them, is taken to deal with the deletes.
+        let sees_changes = links.last().is_some_and(|link| link.schema.fields.iter().any(|field| field.is_change));
+        if sees_changes && !stage.bound.compares_snapshots && (stage.chooses_rows() || stage.bound.merges) {
+            stage.bound.ports.iter_mut().for_each(|port| port.link.has_deletes = false);
+        }
+        stages.push(stage);
         Some(stages.len() - 1)
     }
 
@@ -220,14 +235,7 @@ impl JobBinder<'_> {
         }
         let mut inputs: Vec<Input> = inputs.into_iter().collect::<Option<_>>()?;
         if let Wiring::WithLosses = wiring {
-            inputs.splice(..0, self.losses_above(inputs[0], |_, input| input.role.passes_on()));
-        }
-        if let Wiring::Snapshots { .. } = wiring {
-            // A lookup drops a row as missing if the reference's row for it has been rejected.
-            let can_lose_rows = |stage: &PlannedStage, input: &Input| {
-                input.role.passes_on() || (input.role.is_reference() && stage.bound.may_drop)
-            };
-            inputs.splice(..0, self.losses_above(inputs[1], can_lose_rows));
+            inputs.splice(..0, self.losses_above(inputs[0]));
         }
         if let Wiring::InTurn = wiring {
             let mut earlier = self.wired.stages.iter().enumerate().filter(|(_, planned)| planned.bound.takes_turns);
@@ -240,8 +248,8 @@ impl JobBinder<'_> {
     }
 
     /// Returns the reject links by which rows leave on their way to `end`. A reject link that leads back there loses
-    /// nothing, and is left out. The search goes up through the inputs of a stage that it `follows`.
-    fn losses_above(&self, end: Input, follows: fn(&PlannedStage, &Input) -> bool) -> Vec<Input> {
+    /// nothing, and is left out.
+    fn losses_above(&self, end: Input) -> Vec<Input> {
         let stages = &self.wired.stages;
         let mut upstream = vec![end];
         let mut losses = Vec::new();
@@ -254,7 +262,7 @@ impl JobBinder<'_> {
                 {
                     losses.push(Input { stage, port, role: InputRole::Losses });
                 }
-                upstream.extend(planned.inputs.iter().filter(|input| follows(planned, input)));
+                upstream.extend(planned.inputs.iter().filter(|input| input.role.passes_on()));
             }
         }
         losses
@@ -369,7 +377,8 @@ impl JobBinder<'_> {
     fn check_unread(&mut self) {
         let stages = &self.wired.stages;
         for (index, stage) in stages.iter().enumerate() {
-            let unread = (0..stage.bound.ports.len()).filter(|&port| !PlannedStage::is_read(stages, index, port));
+            let is_unread = |&port: &usize| !PlannedStage::readers(stages, index, port).any(InputRole::is_stated);
+            let unread = (0..stage.bound.ports.len()).filter(is_unread);
             for port in unread {
                 let link = stage.link_name(port);
                 let port = &stage.bound.ports[port];

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::pgp_keys::Written;
-use super::{BoundStage, Catalog, Link, Target, WritePgp};
+use super::{BoundStage, Catalog, Link, LossEffect, Target, WritePgp};
 use crate::batch::{ColumnRef, Field, Schema, Type};
 use crate::config::{Params, ShortOrLong};
 use crate::diagnostic::{ConfigError, Diagnostics, Result, RunError, Span, Spanned};
@@ -63,6 +63,8 @@ pub struct Binder<'a> {
     /// The place of the stage's name, for errors that have no better place.
     pub span: Span,
     pub inputs: &'a [Link],
+    /// One for each reject link that [`Wiring::Snapshots`] observes.
+    pub loss_effects: &'a [LossEffect],
     /// The number of the source that [`Wiring::RejectsOf`] or [`Wiring::LossesOf`] names.
     pub named_source: Option<usize>,
     pub params: &'a Params,

@@ -20,6 +20,10 @@ pub struct Link {
     pub computed: bool,
     /// Whether its rows are rejects that stay rejects, so that writing them delivers nothing.
     pub holds_rejects: bool,
+    /// The sources whose rows have all been compared with an earlier snapshot by a `change_capture`.
+    pub compared: Vec<usize>,
+    /// Whether it has the deletes of a `change_capture`, and no stage has had the chance to take them out.
+    pub has_deletes: bool,
     /// The keys by which its rows are sorted.
     pub order: Vec<SortKey>,
 }
@@ -61,7 +65,11 @@ impl Link {
         let schema = Schema { fields: Vec::new(), rejected: links.iter().any(|link| link.schema.rejected) };
         let computed = links.iter().any(|link| link.computed);
         let holds_rejects = !links.is_empty() && links.iter().all(|link| link.holds_rejects);
-        Link { schema, sources, references, computed, holds_rejects, order: Vec::new() }
+        let mut compared = united(|link| &link.compared);
+        compared
+            .retain(|source| links.iter().all(|link| link.compared.contains(source) || !link.sources.contains(source)));
+        let has_deletes = links.iter().any(|link| link.has_deletes);
+        Link { schema, sources, references, computed, holds_rejects, compared, has_deletes, order: Vec::new() }
     }
 }
 

@@ -10,6 +10,7 @@ mod deferred;
 mod destinations;
 mod fate;
 mod file_source;
+mod loss_effect;
 pub mod merged_records;
 mod pgp_keys;
 mod query_input;
@@ -36,6 +37,7 @@ pub use deferred::Deferred;
 pub use destinations::{Destination, Destinations};
 pub use fate::Fate;
 pub use file_source::{FileSource, discover_columns};
+pub use loss_effect::LossEffect;
 pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use query_input::QueryInput;
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
@@ -190,6 +192,10 @@ impl StageContext {
             }
         }
         Ok(())
+    }
+
+    pub fn has_no_records(&self, file: usize) -> bool {
+        self.sources[self.files[file].source].has_no_records(file)
     }
 
     /// What the file at a position of `files` turned out to look like.

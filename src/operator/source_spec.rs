@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::{QueryInput, SourceKeys};
@@ -70,6 +71,8 @@ pub struct FileState {
     pub stream_copy: Option<Arc<StreamCopy>>,
     /// Set once a record of the file has been written to a reject file.
     pub reject_file: OnceLock<PathBuf>,
+    /// Set once the file has been read to its end without giving a record.
+    has_no_records: AtomicBool,
     /// From the last time that the file was opened.
     profile: Mutex<Option<Arc<FileProfile>>>,
     /// Set once the file has been read to its end.
@@ -78,7 +81,13 @@ pub struct FileState {
 
 impl FileState {
     pub fn new(stream_copy: Option<Arc<StreamCopy>>) -> FileState {
-        FileState { stream_copy, reject_file: OnceLock::new(), profile: Mutex::default(), digest: Arc::default() }
+        FileState {
+            stream_copy,
+            reject_file: OnceLock::new(),
+            has_no_records: AtomicBool::new(false),
+            profile: Mutex::default(),
+            digest: Arc::default(),
+        }
     }
 }
 
@@ -127,6 +136,15 @@ impl SourceSpec {
     /// What a file turned out to look like. Every file that has given a record has one.
     pub fn profile(&self, index: usize) -> Option<Arc<FileProfile>> {
         self.state_of(index).profile.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn note_no_records(&self, index: usize) {
+        self.state_of(index).has_no_records.store(true, Relaxed);
+    }
+
+    /// Whether a file has been read to its end without giving a record.
+    pub fn has_no_records(&self, index: usize) -> bool {
+        self.state_of(index).has_no_records.load(Relaxed)
     }
 
     /// The query whose result a file is. A reject file that is read in its place is a file like any other.

@@ -105,9 +105,9 @@ impl Finder<'_> {
         folders.iter().try_for_each(|(folder, depth)| Publisher::recover(folder, *depth, &participants))
     }
 
-    /// The rejects of a source that only serves as a reference are not replayed.
+    /// The rejects of a source that only serves as a reference, or as the `before` of a change capture, are not replayed.
     fn is_replayable(&self, source: &str) -> bool {
-        !self.survey.is_complete || hazards::is_delivered(&self.survey.stages, source)
+        !self.survey.is_complete || hazards::is_replayable(&self.survey.stages, source)
     }
 
     fn is_late_night(&self, archived: &Path, state: &RejectState) -> bool {
@@ -140,11 +140,16 @@ impl Finder<'_> {
             )));
         }
         if !self.is_replayable(&state.source) {
-            tracing::warn!(
-                "{} holds rejects of a reference, and is not replayed; mend `{}` itself",
-                path.display(),
-                state.source
-            );
+            let path = path.display();
+            let source = &state.source;
+            if hazards::is_delivered(&self.survey.stages, source) {
+                tracing::warn!(
+                    "{path} holds rejects of the earlier snapshot `{source}`, and is not replayed; \
+                     the next run compares that anew"
+                );
+            } else {
+                tracing::warn!("{path} holds rejects of a reference, and is not replayed; mend `{source}` itself");
+            }
             return Ok(());
         }
         let of_params = self.by_params.entry(state.made_by.params.clone()).or_default();

@@ -85,6 +85,8 @@ pub struct Manifest {
     pub seams: Vec<PieceSummary>,
     /// The digests of the files that start in the shard, each with its position among the run's files.
     pub digests: Vec<(usize, Digest)>,
+    /// The positions of the files that the shard read whole, and that had no records.
+    pub without_records: Vec<usize>,
     /// The error that ended the shard, if a single run might not have met it. When it is set, the counts and pieces are
     /// empty.
     pub failure: Option<String>,

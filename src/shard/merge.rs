@@ -154,6 +154,11 @@ fn audit_shards(plan: &Plan, sides: &[Side], manifests: &[Manifest]) -> Result<O
             {
                 return Ok(Some(format!("in {}, {reason}", plan.files[index].label)));
             }
+            let has_empty_pieces =
+                pieces.get(&index).is_some_and(|pieces| pieces.iter().all(|piece| piece.records == 0));
+            if has_empty_pieces || manifests.iter().any(|manifest| manifest.without_records.contains(&index)) {
+                source.note_no_records(index);
+            }
         }
     }
     Ok(None)

@@ -64,6 +64,7 @@ fn drive(
         rejected: Vec::new(),
         seams: Vec::new(),
         digests: Vec::new(),
+        without_records: Vec::new(),
         failure: None,
     };
     let is_provisional = share.pieces.values().flatten().any(|piece| depends_on_others(piece, &plan));
@@ -75,6 +76,12 @@ fn drive(
                 rejected,
                 seams: audit::summaries(&share, &execution.shared)?,
                 digests: digests(&share, &execution.shared)?,
+                without_records: share
+                    .pieces
+                    .keys()
+                    .copied()
+                    .filter(|&index| execution.shared.has_no_records(index))
+                    .collect(),
                 ..manifest
             })?;
             parts.into_iter().for_each(PartWriter::keep);

@@ -2,6 +2,7 @@
 
 mod budget;
 mod codec;
+mod hash_set;
 mod item;
 mod key;
 mod key_table;
@@ -18,6 +19,7 @@ mod temp_file;
 
 pub use budget::{Reservation, Store};
 pub use codec::{BatchBuilder, RowCodec, RowUsage, decode_columns, put_comparable, put_value, put_values, take_value};
+pub use hash_set::PagedHashSet;
 pub use item::Item;
 pub use key::{SortKey, identity_keys, put_ordered, put_source_key, rows_by_partition, sort_keys};
 pub use key_table::{ABSENT, KeyTable};

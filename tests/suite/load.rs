@@ -37,6 +37,7 @@ macro_rules! on_server {
 }
 
 mod apply;
+mod captured;
 mod cascades;
 mod change_model;
 mod connecting;

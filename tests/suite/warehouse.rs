@@ -79,6 +79,47 @@ fn changes_are_appended_once_though_each_snapshot_is_read_on_two_nights() {
 }
 
 #[test]
+fn changes_are_appended_from_a_snapshot_that_has_only_grown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", changes("append")).write("old.csv", "id,v\na,1\nb,2\n");
+    sandbox.write("new.csv", "id,v\na,1\nb,3\n").expect(0, "run job.toml");
+    sandbox.write("old.csv", sandbox.read("new.csv")).write("new.csv", "id,v\na,1\nb,3\nc,4\n");
+    for _ in 0..2 {
+        sandbox.expect(0, "run job.toml");
+        assert_eq!(sandbox.read("out/changes.csv"), "id,v,change\nb,3,update\nc,4,insert\n");
+    }
+}
+
+#[test]
+fn a_reject_of_the_earlier_snapshot_does_not_block_a_replay() {
+    let sandbox = Sandbox::new();
+    let of_old = "{ name = 'old_rejects', type = 'rebuild', rejects_of = 'old', path = 'out/old.csv' }";
+    sandbox.write("job.toml", changes("replace").replace(REJECTS, &format!("{REJECTS}, {of_old}")));
+    sandbox.write("old.csv", "id,v\na,oops\nb,2\n").write("new.csv", "id,v\na,1\nb,x\n").expect(0, "run job.toml");
+    let said = sandbox.write("out/bad.csv", "id,v\nb,3\n").expect(0, "replay job.toml");
+    assert!(said.contains("rejects of the earlier snapshot `old`"), "{said}");
+    assert_eq!(sandbox.read("out/changes.replay-1.csv"), "id,v,change\nb,3,update\n");
+    assert_eq!(sandbox.read("out/old.csv"), "id,v\na,oops\n");
+}
+
+#[test]
+fn shards_delete_nothing_for_a_short_record_or_a_file_without_records() {
+    let sandbox = Sandbox::new();
+    let job = changes("replace").replace("type = 'read',", "type = 'read', multiline = false,");
+    let rows = String::from_iter((0..90).map(|key| format!("k{key},1\n")));
+    sandbox.write("job.toml", job.replace("'new.csv'", "'new*.csv'")).write("old.csv", format!("id,v\n{rows}gone,1\n"));
+    sandbox.write("new1.csv", format!("id,v\n{}", rows.replace("k40,1", "k40")));
+    assert!(compare(&sandbox, "job.toml", 3).unwrap() > 1);
+    sandbox.expect(0, "run job.toml");
+    assert_eq!(sandbox.read("out/changes.csv"), "id,v,change\n");
+    sandbox.write("new2.csv", "id,v\n");
+    for shard in 1..=2 {
+        sandbox.expect(0, &format!("run job.toml --shard {shard}/2 --work-dir again"));
+    }
+    assert!(sandbox.expect(1, "merge job.toml --work-dir again").contains("new2.csv has no records"));
+}
+
+#[test]
 fn a_record_is_rejected_with_all_its_joined_rows_and_so_replays() {
     let sandbox = joined("inner");
     sandbox.expect(0, "replay job.toml");

@@ -166,6 +166,15 @@ impl Decoder for DelimitedDecoder {
         self.split_fields().decode(shape, records, &[], rejects)
     }
 
+    #[inline]
+    fn is_short(&self, record: u32, kind: RecordTypeId) -> bool {
+        let frame = self.chunk.frame(record);
+        let width = self.syntax.expected.widths.get(usize::from(kind));
+        // A footer that is known by its words is rejected anyway, and says nothing about the other records.
+        width.is_some_and(|&width| frame.width() < width)
+            && !(self.chunk.index.has_single_field && footers::is_footer(&self.chunk.text, frame))
+    }
+
     fn editor(&self) -> &dyn Editor {
         self
     }
@@ -263,15 +272,6 @@ impl RepeatDecoder for DelimitedDecoder {
 impl TextDecoder for DelimitedDecoder {
     fn may_have_short_records(&self) -> bool {
         !self.is_regular.load(Relaxed)
-    }
-
-    #[inline]
-    fn is_short(&self, record: u32, kind: RecordTypeId) -> bool {
-        let frame = self.chunk.frame(record);
-        let width = self.syntax.expected.widths.get(usize::from(kind));
-        // A footer that is known by its words is rejected anyway, and says nothing about the other records.
-        width.is_some_and(|&width| frame.width() < width)
-            && !(self.chunk.index.has_single_field && footers::is_footer(&self.chunk.text, frame))
     }
 
     fn looks_cut(&self, record: u32, _: RecordTypeId, is_only_short: bool) -> bool {

@@ -175,6 +175,14 @@ impl Decoder for FixedDecoder {
         decoded
     }
 
+    #[inline]
+    fn is_short(&self, record: u32, kind: RecordTypeId) -> bool {
+        self.syntax
+            .complete_widths
+            .get(usize::from(kind))
+            .is_some_and(|&width| width > 0 && !self.reaches(record, width))
+    }
+
     fn editor(&self) -> &dyn Editor {
         self
     }
@@ -236,14 +244,6 @@ impl RepeatDecoder for FixedDecoder {
 impl TextDecoder for FixedDecoder {
     fn may_have_short_records(&self) -> bool {
         true
-    }
-
-    #[inline]
-    fn is_short(&self, record: u32, kind: RecordTypeId) -> bool {
-        self.syntax
-            .complete_widths
-            .get(usize::from(kind))
-            .is_some_and(|&width| width > 0 && !self.reaches(record, width))
     }
 
     fn looks_cut(&self, record: u32, kind: RecordTypeId, is_only_short: bool) -> bool {

@@ -16,6 +16,7 @@ use crate::batch::{Extent, Placement, Record};
 use crate::diagnostic::{Result, RunError};
 use crate::format::{FrameRequest, Framer, Frames};
 use crate::hierarchy::MAX_RECORD;
+use crate::hierarchy::decoder::Decoder;
 use crate::io::Encoding;
 use crate::io::charset::decode;
 

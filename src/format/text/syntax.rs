@@ -91,10 +91,6 @@ pub trait TextDecoder: Decoder + 'static {
         false
     }
 
-    fn is_short(&self, _record: u32, _kind: RecordTypeId) -> bool {
-        false
-    }
-
     /// Whether a short record is to be rejected if it turns out to be the file's last.
     fn looks_cut(&self, _record: u32, _kind: RecordTypeId, _is_only_short: bool) -> bool {
         false

@@ -265,6 +265,9 @@ impl FileEmitter {
                 file.path.display()
             )));
         }
+        if self.records == 0 && self.file.piece.is_none() {
+            self.file.source().note_no_records(self.file.index);
+        }
         let min_records = self.file.source().min_records.unwrap_or(0);
         if self.records < min_records && file.excerpt.is_none() && self.file.piece.is_none() {
             let records = counted(self.records, "record");

@@ -113,6 +113,9 @@ impl AppendTarget {
             source.note_digest(index, digest);
             facts.receipt(context, index, head.key(), digest)
         })?;
+        // A snapshot that has grown is a new snapshot, and the target gets only what has changed in it.
+        let is_snapshot = self.link.compared.contains(&file.source);
+        let repeat = repeat.filter(|repeat| !(is_snapshot && matches!(repeat, Repeat::Grown(_))));
         let (admission, delivered_as, delivered_by) = match (repeat, source.on_resend) {
             (Some(Repeat::Retry(receipts)), _) => {
                 let run = receipts.last().map(|receipt| receipt.run()).unwrap_or_default();

@@ -6,8 +6,10 @@ use crate::batch::{Extent, Text};
 use crate::diagnostic::Result;
 use crate::store::{Entries, KeyTable, Shuffle};
 
-/// The value of a rejected row's entry if the row may have another key than it should.
-pub const DOUBTFUL: &[u8] = b"?";
+/// The value of a rejected row's entry is one byte of flags. This one says that the row may have another key than it should.
+pub const DOUBTFUL: u8 = 1;
+/// The rejected row would have been merged into the row of its key.
+pub const ALTERS_ROW: u8 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -22,10 +24,14 @@ pub enum Verdict {
     Duplicate,
     /// A rejected row has a doubtful key that `before` lacks, so it may stand for any other.
     Unknown,
+    /// The same, for a row that would have been merged, so that any row of the input may be incomplete.
+    UnknownPart,
+    /// The row differs from that of `before`, but a rejected row should have been a part of it.
+    Incomplete,
 }
 
 impl Verdict {
-    const ALL: [Verdict; 7] = [
+    const ALL: [Verdict; 9] = [
         Verdict::Keyless,
         Verdict::Unchanged,
         Verdict::Insert,
@@ -33,6 +39,8 @@ impl Verdict {
         Verdict::Delete,
         Verdict::Duplicate,
         Verdict::Unknown,
+        Verdict::UnknownPart,
+        Verdict::Incomplete,
     ];
 
     #[inline]
@@ -49,6 +57,7 @@ struct KeyState {
     rows_after: u8,
     /// Whether it must not be deleted, because its row was rejected or has been deleted already.
     is_spared: bool,
+    is_incomplete: bool,
 }
 
 #[derive(Default)]
@@ -102,9 +111,16 @@ pub fn compare(partition: usize, before: &Shuffle, after: &Shuffle, rejected: &S
     before.answer(partition, |entries| keys.judge(entries, judge_before))
 }
 
-fn judge_rejected(state: &mut KeyState, mark: &[u8], before: Option<&[u8]>) -> Verdict {
+fn judge_rejected(state: &mut KeyState, flags: &[u8], before: Option<&[u8]>) -> Verdict {
     state.is_spared = true;
-    if mark == DOUBTFUL && before.is_none() { Verdict::Unknown } else { Verdict::Unchanged }
+    let has = |flag: u8| flags.first().is_some_and(|flags| flags & flag != 0);
+    state.is_incomplete |= has(ALTERS_ROW);
+    match before {
+        // The other parts of its row bear out a new key.
+        None if has(DOUBTFUL) && has(ALTERS_ROW) && state.rows_after == 0 => Verdict::UnknownPart,
+        None if has(DOUBTFUL) && !has(ALTERS_ROW) => Verdict::Unknown,
+        _ => Verdict::Unchanged,
+    }
 }
 
 fn judge_after(state: &mut KeyState, values: &[u8], before: Option<&[u8]>) -> Verdict {
@@ -112,6 +128,7 @@ fn judge_after(state: &mut KeyState, values: &[u8], before: Option<&[u8]>) -> Ve
         _ if state.rows_after > 1 => Verdict::Duplicate,
         None => Verdict::Insert,
         Some(before) if before == values => Verdict::Unchanged,
+        Some(_) if state.is_incomplete => Verdict::Incomplete,
         Some(_) => Verdict::Update,
     }
 }

@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use self::operator::ChangeCaptureOperator;
 use self::plan::{CapturePlan, Snapshot};
-use self::rejected_keys::KeyReader;
+use self::rejected_keys::Loss;
 use crate::batch::{ColumnMap, Field, Schema, Type};
 use crate::diagnostic::{ConfigError, Spanned, listed};
 use crate::operator::{Binder, BoundStage, ColumnPair, Granularity, IfUnread, Link, SchemaPair, StageConfig, Wiring};
@@ -82,19 +82,26 @@ impl StageConfig for ChangeCapture {
         let before_output: ColumnMap = origins.iter().map(|pair| pair.map(|pair| pair.second)).zip(types()).collect();
         let key_fields: Vec<Field> =
             keys.iter().map(|key| Field { kind: key.kind, ..fields[key.first].clone() }).collect();
+        let bind_loss = |(link, effect)| Loss::bind(&key_fields, link, effect, binder.catalog);
         let plan = CapturePlan {
             after: Snapshot::new(after, after_keys, after_compared, after_output),
             before: Snapshot::new(before, before_keys, before_compared, before_output),
-            key_readers: losses.iter().map(|loss| KeyReader::bind(&key_fields, loss, binder.catalog)).collect(),
+            losses: losses.iter().zip(binder.loss_effects).map(bind_loss).collect(),
             key_fields,
         };
 
         fields.push(Field { is_change: true, ..Field::new(CHANGE, Type::Text) });
         let both = Link::union(&[after.clone(), before.clone()]);
-        let changes = Link { schema: Schema { fields, ..after.schema }, ..both };
+        let changes = Link {
+            schema: Schema { fields, ..after.schema },
+            compared: both.sources.clone(),
+            has_deletes: true,
+            ..both
+        };
+        let unchanged = Link { compared: after.sources.clone(), ..after.clone() };
         let bound =
             BoundStage::operator(Granularity::Everything, |context| Ok(ChangeCaptureOperator::new(plan, context)));
-        let bound = bound.output(changes).port("unchanged", after.clone(), IfUnread::Drop).rejecting(after);
+        let bound = bound.output(changes).port("unchanged", unchanged, IfUnread::Drop).rejecting(after);
         Some(BoundStage { compares_snapshots: true, ..bound })
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::compare::{DOUBTFUL, Verdict, compare};
+use super::compare::{Verdict, compare};
 use super::plan::{CapturePlan, Snapshot};
-use crate::batch::{Batch, Column, RecordId, Rejects, Text, code};
+use crate::batch::{Batch, Column, RecordId, Rejects, Text, Value, code};
 use crate::diagnostic::{Result, RunError, counted};
 use crate::operator::{Emitter, Fate, NextInput, Operator, ShuffledInput, StageContext};
 use crate::store::{Entries, identity_keys};
@@ -17,7 +17,7 @@ pub struct ChangeCaptureOperator {
     before: ShuffledInput,
     after: ShuffledInput,
     rejected: ShuffledInput,
-    /// Whether the input has had any row, be it a rejected one.
+    /// Whether the input has had any row. A rejected one does not count, since it may be a sender's error message.
     has_input: bool,
     changes: Changes,
 }
@@ -28,6 +28,10 @@ struct Changes {
     context: StageContext,
     /// The rejected rows whose keys could not be read. While there are any, nothing is deleted.
     unread_keys: RowTally,
+    /// Those of them that would have been merged with others. While there are any, nothing is updated either.
+    unread_parts: RowTally,
+    /// The updates that were dropped, because their rows may be incomplete.
+    withheld_updates: AtomicU64,
     keyless_before: RowTally,
     withheld_deletes: AtomicU64,
 }
@@ -56,6 +60,8 @@ impl ChangeCaptureOperator {
                 plan,
                 context,
                 unread_keys: RowTally::default(),
+                unread_parts: RowTally::default(),
+                withheld_updates: AtomicU64::new(0),
                 keyless_before: RowTally::default(),
                 withheld_deletes: AtomicU64::new(0),
             },
@@ -66,23 +72,43 @@ impl ChangeCaptureOperator {
     fn require_input(&self) -> Result {
         let Changes { plan, context, .. } = &self.changes;
         context.refuse_empty_files(&plan.after.sources, "would take all its rows for deleted")?;
+        self.require_records()?;
         let mut sources = plan.after.sources.iter().map(|&source| &context.sources[source]);
         match sources.find(|source| source.min_records != Some(0)).filter(|_| !self.has_input) {
             None => Ok(()),
             Some(source) => Err(RunError::new(format!(
-                "no row has come to `{}`, so it would take every key for deleted; \
+                "no accepted row has come to `{}`, so it would take every key for deleted; \
                  if the snapshot may be empty, set min_records = 0 on `{}`",
                 context.name, source.name
             ))),
         }
     }
+
+    /// Fails if one of the snapshot's files has only a header, since the keys that it should have would be deleted.
+    fn require_records(&self) -> Result {
+        let Changes { plan, context, .. } = &self.changes;
+        let sources = plan.after.sources.iter().map(|&source| &context.sources[source]);
+        for source in sources.filter(|source| self.has_input && source.min_records.is_none() && source.query.is_none())
+        {
+            if let Some(index) = source.files.clone().find(|&index| source.has_no_records(index)) {
+                return Err(RunError::new(format!(
+                    "{} has no records, so `{}` would take the keys that it had for deleted; \
+                     if it may have none, set min_records = 0 on `{}`",
+                    context.files[index].label, context.name, source.name
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Makes entries of the rows that a [`KeyReader`](super::rejected_keys::KeyReader) has read.
+/// Makes entries of the rows that a [`Loss`](super::rejected_keys::Loss) has read.
 fn rejected_entries(batch: &Batch) -> Entries {
-    let (keys, is_doubtful) = batch.columns.split_at(batch.columns.len() - 1);
+    let (keys, flags) = batch.columns.split_at(batch.columns.len() - 1);
     let values = Text::build(batch.positions(), &batch.rows, |row, out| {
-        out.extend_from_slice(if is_doubtful[0].is_true(row) { DOUBTFUL } else { b"" });
+        if let Value::Int(flags) = flags[0].get(row) {
+            out.push(flags as u8);
+        }
     });
     Entries { keys: identity_keys(keys, batch.positions(), &batch.rows), values, rows: batch.rows.clone() }
 }
@@ -94,14 +120,19 @@ impl Operator for ChangeCaptureOperator {
 
     /// The reject links come first, then `before`, and then the input.
     fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Emitter) -> Result {
-        let Changes { plan, context, unread_keys, .. } = &self.changes;
-        if port == plan.key_readers.len() {
+        let Changes { plan, context, unread_keys, unread_parts, .. } = &self.changes;
+        if port == plan.losses.len() {
             return self.before.push(batch);
         }
-        self.has_input = true;
-        let Some(reader) = plan.key_readers.get(port) else { return self.after.push(batch) };
-        let keys = reader.read(&batch, &plan.key_fields, context);
+        let Some(loss) = plan.losses.get(port) else {
+            self.has_input |= !batch.rows.is_empty();
+            return self.after.push(batch);
+        };
+        let Some(keys) = loss.read(&batch, &plan.key_fields, context) else { return Ok(()) };
         unread_keys.add(&batch, &keys.unread);
+        if loss.alters_rows {
+            unread_parts.add(&batch, &keys.unread);
+        }
         self.rejected.push(keys.read)
     }
 
@@ -116,6 +147,9 @@ impl Operator for ChangeCaptureOperator {
             .context
             .for_each_partition(&[before, after], |partition| compare(partition, before, after, rejected))?;
         self.rejected.drain(out, |batch, verdicts, _| {
+            let parts = rows_judged(&batch, &verdicts, Verdict::UnknownPart);
+            changes.unread_parts.add(&batch, &parts);
+            changes.unread_keys.add(&batch, &parts);
             changes.unread_keys.add(&batch, &rows_judged(&batch, &verdicts, Verdict::Unknown));
             Ok(())
         })?;
@@ -133,7 +167,7 @@ fn rows_judged(batch: &Batch, verdicts: &Text, verdict: Verdict) -> Vec<u32> {
 impl Changes {
     fn send_after(&self, batch: Batch, verdicts: &Text, out: &mut dyn Emitter) -> Result {
         let unchanged = rows_judged(&batch, verdicts, Verdict::Unchanged);
-        let mut changed = Batch::rows_except(&batch.rows, &unchanged);
+        let changed = Batch::rows_except(&batch.rows, &unchanged);
         let keys = self.plan.after.keys.columns(&batch);
         let mut rejects = Rejects::new(&self.context.name);
         for &row in &changed {
@@ -151,7 +185,15 @@ impl Changes {
                 _ => {}
             }
         }
-        changed.retain(|&row| !rejects.has(row));
+        let has_unread_parts = self.unread_parts.count.load(Relaxed) > 0;
+        let withheld = Batch::rows_where(&changed, |row| match Verdict::of(verdicts, row) {
+            Verdict::Incomplete => true,
+            Verdict::Update => has_unread_parts,
+            _ => false,
+        });
+        self.withheld_updates.fetch_add(withheld.len() as u64, Relaxed);
+        out.settle(Fate::Dropped, &batch, &withheld)?;
+        let changed = rejects.survivors(&Batch::rows_except(&changed, &withheld));
         out.reject_from(&batch, rejects)?;
         out.send(UNCHANGED, batch.select(unchanged))?;
         send_changes(&self.plan.after, &batch, &changed, verdicts, out)
@@ -190,6 +232,17 @@ impl Changes {
                 counted(withheld, "key"),
                 counted(self.unread_keys.count.load(Relaxed), "rejected row")
             );
+        }
+        let updates = self.withheld_updates.load(Relaxed);
+        let updates = (updates > 0).then(|| counted(updates, "update"));
+        match (updates, self.unread_parts.first()) {
+            (Some(updates), Some(first)) => tracing::warn!(
+                "`{name}` leaves out {updates}, because a rejected row could be a part of any; the first is at {first}"
+            ),
+            (Some(updates), None) => {
+                tracing::warn!("`{name}` leaves out {updates} whose values lack the rows that were rejected");
+            }
+            (None, _) => {}
         }
         if let Some(first) = self.keyless_before.first() {
             let rows = counted(self.keyless_before.count.load(Relaxed), "row");

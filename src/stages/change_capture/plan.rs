@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::rejected_keys::KeyReader;
+use super::rejected_keys::Loss;
 use crate::batch::{Batch, Column, ColumnMap, Field, Text, Type};
 use crate::diagnostic::quoted;
 use crate::operator::Link;
@@ -15,7 +15,7 @@ pub struct CapturePlan {
     /// The input's key columns, with the types in which they are compared.
     pub key_fields: Vec<Field>,
     /// One for each reject link above the input.
-    pub key_readers: Vec<KeyReader>,
+    pub losses: Vec<Loss>,
 }
 
 pub struct Snapshot {

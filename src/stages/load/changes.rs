@@ -49,6 +49,30 @@ impl Load {
         position.map(ColumnRef::Data)
     }
 
+    /// Reports a load that would store the deletes of a `change_capture` as current rows.
+    pub(super) fn check_deletes_are_known(
+        &self,
+        change: Option<ColumnRef>,
+        loaded: &[ColumnRef],
+        binder: &mut Binder<'_>,
+    ) {
+        let input = binder.input();
+        let stores_change = loaded.iter().any(|&column| input.schema.field(column).is_change);
+        if !input.has_deletes || change.is_some() || stores_change || self.changes.is_some() {
+            return;
+        }
+        let error = self.table.error("without the column `change`, a deleted row would be stored as a current one");
+        match self.mode {
+            Mode::History if input.schema.position(CHANGE).is_none() => binder.error(
+                error.help("keep the column that `change_capture` adds, or set changes = false to store every row"),
+            ),
+            Mode::Upsert => binder.error(
+                error.help("keep the column and use mode = \"apply\", or drop the deletes with `where`").warning(),
+            ),
+            _ => {}
+        }
+    }
+
     /// Checks that the columns which a history adds have names of their own.
     pub(super) fn bind_history(&self, history: &History, loaded: &Schema, binder: &mut Binder<'_>) {
         // Versions begin at the run's time, so the job depends on that as if an expression had asked for it.
@@ -76,6 +100,11 @@ impl ChangeReader {
     pub fn new(change: Option<ColumnRef>, table: &Table, input_columns: &[ColumnRef]) -> ChangeReader {
         let key = table.key.iter().map(|&position| (input_columns[position], table.columns[position].name.clone()));
         ChangeReader { change, key: key.collect() }
+    }
+
+    /// Whether the changes are those of a `change_capture`, and so tell of one snapshot rather than of events in turn.
+    pub fn is_captured(&self, input: &Schema) -> bool {
+        self.change.is_some_and(|column| input.field(column).is_change)
     }
 
     /// Returns a change for each position of a batch, and rejects the rows that have no key or an unknown change.

@@ -15,6 +15,7 @@
 
 mod books;
 mod changes;
+mod live_keys;
 mod log;
 mod marks;
 mod matching;
@@ -161,6 +162,7 @@ impl StageConfig for Load {
                 columns.push(TableColumn { name: name.value, kind: field.kind, definition });
             }
         }
+        self.check_deletes_are_known(change_column, &input_columns, binder);
         let database = database?;
         let table = self.bind_table(columns, database.address.engine, binder);
         let identity = format!("{:?}", (database.address.identity(), &table.schema, table.name.to_lowercase()));

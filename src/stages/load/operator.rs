@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::books::Books;
 use super::changes::ChangeReader;
+use super::live_keys::LiveKeys;
 use super::log::Effect;
 use super::target::LoadTarget;
 use crate::batch::{Batch, Column, ColumnRef, Rejects};
@@ -35,6 +36,8 @@ pub struct LoadOperator {
     effect: Effect,
     input_columns: Vec<ColumnRef>,
     changes: Option<ChangeReader>,
+    /// This is set if the changes are captured ones.
+    live_keys: Option<LiveKeys>,
     column_names: Vec<String>,
     needs_rows: bool,
     guarded_sources: Vec<usize>,
@@ -78,6 +81,8 @@ impl LoadOperator {
         };
         let unjudged = queue();
         let column_names = table.columns.iter().map(|column| column.name.clone()).collect();
+        let is_captured = changes.as_ref().is_some_and(|reader| reader.is_captured(&input.schema));
+        let live_keys = is_captured.then(|| LiveKeys::new(&context.store, table.key.clone()));
         let name = table.name.clone();
         let deletes_keys = table.takes_changes && table.history.is_none();
         let table = database.add(table);
@@ -95,6 +100,7 @@ impl LoadOperator {
             effect,
             input_columns,
             changes,
+            live_keys,
             column_names,
             needs_rows: needs_rows && !is_replay,
             guarded_sources,
@@ -145,14 +151,15 @@ impl LoadOperator {
 
     fn load(&mut self, batch: &Batch, out: &mut dyn Emitter) -> Result {
         let target = self.target.clone();
-        let LoadTarget { context, database, table, .. } = &*target;
+        let context = &target.context;
         let columns = self.columns(batch);
         let mut rejects = Rejects::new(&context.name);
         let new = batch.select(self.books()?.new_rows(batch, &columns, &mut rejects)?);
         let changes = self.changes.as_ref().map(|reader| reader.read(context, &new, &mut rejects)).unwrap_or_default();
-        match &context.units {
-            Some(units) => self.load_units(units, &new, &columns, &changes, &mut rejects)?,
-            None => _ = database.load(*table, &columns, &new.rows, &changes, OnReject::KeepOthers, &mut rejects)?,
+        if self.live_keys.is_some() {
+            self.load_captured(&new, &columns, &changes, &mut rejects)?;
+        } else {
+            self.load_rows(&new, &columns, &changes, &mut rejects)?;
         }
         let stored = batch.select(rejects.survivors(&batch.rows));
         self.books()?.note_stored(batch, &columns, &stored.rows)?;
@@ -163,6 +170,35 @@ impl LoadOperator {
         context.note_delivery(batch, &delivered, Destination::Table(&target.name))?;
         out.reject_from(batch, rejects)?;
         out.send(0, stored)
+    }
+
+    /// Loads captured changes, except for the deletes of keys that are live. Those pass as if their keys were gone.
+    fn load_captured(
+        &mut self,
+        batch: &Batch,
+        columns: &[Arc<Column>],
+        changes: &[Change],
+        rejects: &mut Rejects,
+    ) -> Result {
+        let is_delete = |row: u32| changes[row as usize].is_delete;
+        for rows in batch.rows.chunk_by(|&a, &b| is_delete(a) == is_delete(b)) {
+            let mut spared = Vec::new();
+            match &mut self.live_keys {
+                Some(live) if is_delete(rows[0]) => spared = live.find(&self.target, columns, rows)?,
+                Some(live) => live.add(&self.target, columns, rows)?,
+                None => {}
+            }
+            self.load_rows(&batch.select(Batch::rows_except(rows, &spared)), columns, changes, rejects)?;
+        }
+        Ok(())
+    }
+
+    fn load_rows(&self, batch: &Batch, columns: &[Arc<Column>], changes: &[Change], rejects: &mut Rejects) -> Result {
+        let LoadTarget { context, database, table, .. } = &*self.target;
+        match &context.units {
+            Some(units) => self.load_units(units, batch, columns, changes, rejects),
+            None => database.load(*table, columns, &batch.rows, changes, OnReject::KeepOthers, rejects).map(drop),
+        }
     }
 
     /// Loads a batch, and tells `units` what became of its rows.
