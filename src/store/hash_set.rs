@@ -19,6 +19,10 @@ impl PagedHashSet {
         PagedHashSet { pager: pager.clone(), slots: pager.vec(), capacity: FIRST_SLOTS, count: 0 }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     pub fn contains(&self, hash: u64) -> bool {
         self.slots.get(self.slot_of(hash.max(1))) != 0
     }

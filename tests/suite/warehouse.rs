@@ -107,7 +107,9 @@ fn shards_delete_nothing_for_a_short_record_or_a_file_without_records() {
     let sandbox = Sandbox::new();
     let job = changes("replace").replace("type = 'read',", "type = 'read', multiline = false,");
     let rows = String::from_iter((0..90).map(|key| format!("k{key},1\n")));
-    sandbox.write("job.toml", job.replace("'new.csv'", "'new*.csv'")).write("old.csv", format!("id,v\n{rows}gone,1\n"));
+    sandbox
+        .write("job.toml", job.replace("'new.csv'", "'new*.csv'").replace("out/bad.csv", "out/bad_{@name}"))
+        .write("old.csv", format!("id,v\n{rows}gone,1\n"));
     sandbox.write("new1.csv", format!("id,v\n{}", rows.replace("k40,1", "k40")));
     assert!(compare(&sandbox, "job.toml", 3).unwrap() > 1);
     sandbox.expect(0, "run job.toml");

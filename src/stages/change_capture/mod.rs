@@ -12,6 +12,7 @@ mod compare;
 mod operator;
 mod plan;
 mod rejected_keys;
+mod spellings;
 
 use schemars::JsonSchema;
 use serde::Deserialize;

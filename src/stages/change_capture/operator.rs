@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::compare::{Verdict, compare};
 use super::plan::{CapturePlan, Snapshot};
+use super::spellings::RejectedSpellings;
 use crate::batch::{Batch, Column, RecordId, Rejects, Text, Value, code};
 use crate::diagnostic::{Result, RunError, counted};
 use crate::operator::{Emitter, Fate, NextInput, Operator, ShuffledInput, StageContext};
@@ -32,6 +33,7 @@ struct Changes {
     unread_parts: RowTally,
     /// The updates that were dropped, because their rows may be incomplete.
     withheld_updates: AtomicU64,
+    rejected_spellings: RejectedSpellings,
     keyless_before: RowTally,
     withheld_deletes: AtomicU64,
 }
@@ -57,6 +59,7 @@ impl ChangeCaptureOperator {
             rejected: ShuffledInput::new(&context, context.codec_of_origins(), rejected_entries),
             has_input: false,
             changes: Changes {
+                rejected_spellings: RejectedSpellings::new(&context.store),
                 plan,
                 context,
                 unread_keys: RowTally::default(),
@@ -120,7 +123,7 @@ impl Operator for ChangeCaptureOperator {
 
     /// The reject links come first, then `before`, and then the input.
     fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Emitter) -> Result {
-        let Changes { plan, context, unread_keys, unread_parts, .. } = &self.changes;
+        let Changes { plan, context, unread_keys, unread_parts, rejected_spellings, .. } = &self.changes;
         if port == plan.losses.len() {
             return self.before.push(batch);
         }
@@ -133,6 +136,7 @@ impl Operator for ChangeCaptureOperator {
         if loss.alters_rows {
             unread_parts.add(&batch, &keys.unread);
         }
+        rejected_spellings.add(&keys.read.columns[..plan.key_fields.len()], &keys.read.rows);
         self.rejected.push(keys.read)
     }
 
@@ -178,6 +182,7 @@ impl Changes {
                     self.unread_keys.add(&batch, &[row]);
                 }
                 Verdict::Duplicate => {
+                    self.rejected_spellings.add(&keys, &[row]);
                     let value: Vec<Vec<u8>> = keys.iter().map(|key| key.plain(row as usize)).collect();
                     let message = format!("several rows have {}", self.plan.describe_key(&keys, row as usize));
                     rejects.add(row, code::DUPLICATE_KEY, &self.plan.key_name(), &value.join(&b", "[..]), &message);
@@ -217,6 +222,8 @@ impl Changes {
             deleted.clear();
         } else if self.unread_keys.count.load(Relaxed) > 0 {
             self.withheld_deletes.fetch_add(std::mem::take(&mut deleted).len() as u64, Relaxed);
+        } else if !deleted.is_empty() {
+            self.rejected_spellings.spare(&self.plan.before.keys.columns(&batch), &mut deleted)?;
         }
         out.settle(Fate::Consumed, &batch, &Batch::rows_except(&Batch::rows_except(&batch.rows, &keyless), &deleted))?;
         send_changes(&self.plan.before, &batch, &deleted, verdicts, out)
