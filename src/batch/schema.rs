@@ -32,6 +32,11 @@ impl Lineage {
 }
 
 impl Field {
+    /// Whether the column serves the engine alone, so that no message names it.
+    pub fn is_internal(&self) -> bool {
+        self.hidden && self.name.starts_with('@')
+    }
+
     pub fn new(name: impl Into<String>, kind: Type) -> Field {
         Field {
             name: name.into(),
@@ -132,7 +137,7 @@ impl Schema {
     }
 
     fn unknown(&self, name: &str) -> ConfigError {
-        let names = self.fields.iter().filter(|field| !(field.hidden && field.name.starts_with('@')));
+        let names = self.fields.iter().filter(|field| !field.is_internal());
         ConfigError::unknown("column", name, names.map(|field| field.name.as_str()))
     }
 

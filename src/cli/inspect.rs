@@ -81,8 +81,8 @@ fn links(stage: &PlannedStage) -> impl Iterator<Item = [String; 3]> {
         Granularity::Preceding | Granularity::Everything => "on everything",
     };
     (0..stage.bound.ports.len()).filter(|&port| Some(port) != stage.reject_port()).map(move |port| {
-        let fields =
-            stage.bound.ports[port].link.schema.fields.iter().map(|field| format!("{}: {}", field.name, field.kind));
+        let named = stage.bound.ports[port].link.schema.fields.iter().filter(|field| !field.is_internal());
+        let fields = named.map(|field| format!("{}: {}", field.name, field.kind));
         [stage.link_name(port), granularity.to_owned(), fields.collect::<Vec<_>>().join(", ")]
     })
 }

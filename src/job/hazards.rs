@@ -155,8 +155,9 @@ pub fn may_break_units(stages: &[PlannedStage], sources: &[SourceSpec]) -> bool 
             return false;
         }
         let is_only_rule = source.whole_groups.iter().all(|header| header.as_slice() == rule.headers);
-        let escapes =
-            can_reach(stages, PlannedStage::is_output, |stage| is_only_rule && observes_rejects_of(stage, rejecter));
+        let escapes = can_reach(stages, PlannedStage::needs_whole_units, |stage| {
+            is_only_rule && observes_rejects_of(stage, rejecter)
+        });
         let has_several_records = if rejecter == reader {
             !rule.headers.is_empty()
         } else {
@@ -221,16 +222,42 @@ pub fn mixes_files(stages: &[PlannedStage], source: usize) -> bool {
     stages.iter().any(compares) || find_merging_stage(stages, source).is_some()
 }
 
-/// Returns the sources whose rows come to a stage in their own right, rather than for lack of a match in a join or a
-/// change capture.
+/// Returns the sources whose rows come to a stage in their own right, rather than as the second link of a join or the
+/// `before` of a change capture.
 pub fn leading_sources(stages: &[PlannedStage], reader: usize) -> Vec<usize> {
+    sources_above(stages, reader, |_, input| input.role.passes_on() && !input.role.is_reference())
+}
+
+/// Returns the sources whose rows come to a stage after a join has paired them with others, as its second link. A semi
+/// or anti join pairs no rows, and only chooses among those of its first link.
+pub fn paired_sources(stages: &[PlannedStage], reader: usize) -> Vec<usize> {
+    let is_paired = |stage: &PlannedStage, input: &Input| input.role == InputRole::Counterpart && stage.bound.repeats;
+    let is_delivered = |stage: &PlannedStage, input: &Input| {
+        is_paired(stage, input) || (input.role.passes_on() && !input.role.is_reference())
+    };
+    let above = stages.iter().zip(stages_above(stages, reader, is_delivered)).filter(|(_, leads)| *leads);
+    let second_links = above.flat_map(|(stage, _)| stage.inputs.iter().filter(move |input| is_paired(stage, input)));
+    second_links.flat_map(|input| sources_above(stages, input.stage, is_delivered)).collect()
+}
+
+/// Returns, for each stage, whether it is `reader` or leads there through inputs that the search `follows`.
+fn stages_above(stages: &[PlannedStage], reader: usize, follows: impl Fn(&PlannedStage, &Input) -> bool) -> Vec<bool> {
     let mut leads = vec![false; stages.len()];
     leads[reader] = true;
     for (index, stage) in stages.iter().enumerate().rev() {
-        for input in stage.inputs.iter().filter(|input| input.role.passes_on() && !input.role.is_reference()) {
+        for input in stage.inputs.iter().filter(|input| follows(stage, input)) {
             leads[input.stage] |= leads[index];
         }
     }
+    leads
+}
+
+fn sources_above(
+    stages: &[PlannedStage],
+    reader: usize,
+    follows: impl Fn(&PlannedStage, &Input) -> bool,
+) -> Vec<usize> {
+    let leads = stages_above(stages, reader, follows);
     let sources = stages.iter().zip(leads).filter(|(stage, leads)| *leads && stage.inputs.is_empty());
     sources.flat_map(|(stage, _)| stage.bound.ports[0].link.sources.clone()).collect()
 }

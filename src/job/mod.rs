@@ -15,6 +15,7 @@ mod reject_links;
 mod rerun;
 mod schema;
 mod servers;
+mod unit_mixing;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ pub use outline::Included;
 pub use plan::{Input, InputRole, Plan, PlannedStage, RejectFate};
 pub use rerun::Rerun;
 pub use schema::schema;
+pub use unit_mixing::UnitMixing;
 
 use self::clashes::Clashes;
 use self::parameters::Job;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::names::{NamedLink, Names};
 use super::parameters::Job;
+use super::unit_mixing::{self, UnitMixing};
 use super::{Included, RejectLimit};
 use crate::batch::Files;
 use crate::config::{ParamUsage, Section};
@@ -53,6 +54,10 @@ pub struct PlannedStage {
     pub reject_fate: RejectFate,
     /// Whether all rows that come to it have been rejected before, and are still rejects.
     pub takes_rejects: bool,
+    /// Set if the rows of one unit can affect others here, though the stage is no output.
+    pub unit_mixing: Option<UnitMixing>,
+    /// Whether it mixes units or reads from a stage that does, so that a broken unit's faulty rows may not come to it.
+    pub may_miss_broken_units: bool,
 }
 
 /// What becomes of the records that a stage rejects.
@@ -134,6 +139,11 @@ impl PlannedStage {
         (self.bound.delivers || computes_totals) && !self.takes_rejects
     }
 
+    /// Whether the rows of a rejected unit must be kept out of the stage.
+    pub fn needs_whole_units(&self) -> bool {
+        self.is_output() || self.unit_mixing.is_some()
+    }
+
     pub fn is_read(stages: &[PlannedStage], stage: usize, port: usize) -> bool {
         PlannedStage::readers(stages, stage, port).next().is_some()
     }
@@ -146,7 +156,8 @@ impl PlannedStage {
 }
 
 impl Plan {
-    pub(super) fn new(job: Arc<Job>, stages: Vec<PlannedStage>, mut catalog: Catalog, inputs: Inputs) -> Plan {
+    pub(super) fn new(job: Arc<Job>, mut stages: Vec<PlannedStage>, mut catalog: Catalog, inputs: Inputs) -> Plan {
+        unit_mixing::mark(&mut stages, &catalog.sources);
         let mut labels: Vec<String> = catalog.files.iter().map(|file| file.label.clone()).collect();
         labels.sort_unstable();
         for file in &mut catalog.files {

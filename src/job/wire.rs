@@ -131,8 +131,21 @@ impl JobBinder<'_> {
                 port.if_unread = IfUnread::Error;
             }
         }
+        if bound.mixes_values {
+            bound.ports.iter_mut().for_each(|port| port.link.references.extend_from_slice(&port.link.sources));
+        }
         let name = name.value.clone();
-        stages.push(PlannedStage { name, kind, position, inputs, bound, reject_fate, takes_rejects: false });
+        stages.push(PlannedStage {
+            name,
+            kind,
+            position,
+            inputs,
+            bound,
+            reject_fate,
+            takes_rejects: false,
+            unit_mixing: None,
+            may_miss_broken_units: false,
+        });
         Some(stages.len() - 1)
     }
 

@@ -1,7 +1,7 @@
 //! What binding says about a stage: its links, how far it must see, and how to start it.
 
-use super::{Operator, Sink, Source, Stage, StageContext, StartPart};
-use crate::batch::{ColumnRef, Field, Schema};
+use super::{Operator, Sink, Source, Stage, StageContext, StartPart, merged_records};
+use crate::batch::{ColumnRef, Field, RecordTypeId, Schema};
 use crate::diagnostic::{Diagnostics, Result, RunError, Spanned};
 use crate::receipts::Ledger;
 use crate::store::{RowUsage, SortKey};
@@ -14,7 +14,7 @@ pub struct Link {
     pub schema: Schema,
     /// The sources whose records its rows come from.
     pub sources: Vec<usize>,
-    /// The sources from which lookups have added values to its rows.
+    /// The sources whose values may stand in the row of any record, as after a lookup, a join or a window.
     pub references: Vec<usize>,
     /// Whether some rows come from no record, as totals do.
     pub computed: bool,
@@ -152,6 +152,10 @@ pub struct BoundStage {
     pub repeats: bool,
     /// Whether several rows can come out as one.
     pub merges: bool,
+    /// Whether a row that it gives or rejects can hold values of its input's other rows, whatever their source.
+    pub mixes_values: bool,
+    /// For each of its windows and each source, the type of header whose groups the window stays within, if any.
+    pub window_groups: Vec<(usize, Option<RecordTypeId>)>,
     /// Whether its rows would be wrong if it saw only some of its input, as it does in a replay.
     pub needs_other_rows: bool,
     /// Whether it takes a key that its input lacks for deleted, unless the run is a replay.
@@ -210,6 +214,8 @@ impl BoundStage {
             is_two_phase: false,
             repeats: false,
             merges: false,
+            mixes_values: false,
+            window_groups: Vec::new(),
             needs_other_rows: false,
             compares_snapshots: false,
             delivers: false,
@@ -257,6 +263,10 @@ impl BoundStage {
         BoundStage { merges: true, ..self }
     }
 
+    pub fn mixing_values(self, mixes_values: bool) -> BoundStage {
+        BoundStage { mixes_values, ..self }
+    }
+
     pub fn needing_other_rows(self, needs_other_rows: bool) -> BoundStage {
         BoundStage { needs_other_rows, ..self }
     }
@@ -290,6 +300,12 @@ impl BoundStage {
     /// Says that the stage writes the source records of its rows, whatever their columns hold.
     pub fn needing_originals(self) -> BoundStage {
         BoundStage { usage: RowUsage { values: false, originals: true }, ..self }
+    }
+
+    /// Says that the stage needs all the records of each pivoted row, if any of its `inputs` has such rows.
+    pub fn unfolding(self, inputs: &[Link]) -> BoundStage {
+        let values = inputs.iter().any(|input| merged_records::folded_position(input).is_some());
+        BoundStage { usage: RowUsage { values: values || self.usage.values, ..self.usage }, ..self }
     }
 
     /// Says that the stage looks at no columns but these, and passes the others on.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
 
+use super::Link;
 use crate::batch::{Batch, Column, Field, Files, Schema, Type};
 use crate::store::{RowCodec, RowUsage};
 
@@ -20,6 +21,19 @@ pub fn field() -> Field {
 
 pub fn position(schema: &Schema) -> Option<usize> {
     schema.position(NAME)
+}
+
+/// Returns the position of the column, unless the link has rejects, which the runtime has [expanded](expand) already.
+pub fn folded_position(link: &Link) -> Option<usize> {
+    position(&link.schema).filter(|_| !link.holds_rejects)
+}
+
+/// [Expands](expand) the rows of a link that has the column at `position`, and leaves any others as they are.
+pub fn unfold(batch: Batch, position: Option<usize>) -> Batch {
+    match position {
+        Some(position) => expand(&batch, position),
+        None => batch,
+    }
 }
 
 /// Returns the codec for a record in the column.
@@ -37,20 +51,20 @@ pub fn append_to(records: &mut Vec<u8>, batch: &Batch, position: usize, row: usi
     records.extend(BASE64.decode(batch.columns[position].plain_bytes(row)).unwrap_or_default());
 }
 
-/// Repeats each rejected row for every record that it is made of.
-pub fn expand(rejected: &Batch, position: usize) -> Batch {
-    let codec = codec(&rejected.chunk.files, true);
+/// Repeats each row for every record that it is made of.
+pub fn expand(batch: &Batch, position: usize) -> Batch {
+    let codec = codec(&batch.chunk.files, true);
     let mut records = Vec::new();
     let mut repeated = Vec::new();
-    for &row in &rejected.rows {
+    for &row in &batch.rows {
         let start = records.len();
-        codec.encode(rejected, row as usize, &mut records);
-        append_to(&mut records, rejected, position, row as usize);
+        codec.encode(batch, row as usize, &mut records);
+        append_to(&mut records, batch, position, row as usize);
         let count = codec.decode(&records[start..]).map_or(0, |own| own.rows.len());
         repeated.extend(std::iter::repeat_n(row, count));
     }
-    let Some(Batch { chunk, origins, .. }) = codec.decode(&records) else { return rejected.clone() };
-    let mut expanded = Batch { chunk, origins, ..rejected.take(&repeated) };
+    let Some(Batch { chunk, origins, .. }) = codec.decode(&records) else { return batch.clone() };
+    let mut expanded = Batch { chunk, origins, ..batch.take(&repeated) };
     expanded.columns[position] = Arc::new(Column::null(Type::Text, repeated.len()));
     expanded
 }

@@ -59,8 +59,8 @@ pub struct SourceSpec {
     pub on_resend: OnResend,
     /// Whether an `acknowledge` stage needs its log of companions.
     pub is_acknowledged: bool,
-    /// Whether its rows reach a window function. The rows of [withheld](super::Units) records then travel on as far as
-    /// the outputs, so that the rest of their unit has the same results in every pass.
+    /// Whether its rows reach a window function. The rows of [withheld](super::Units) records then travel on until a
+    /// gate stops them, so that a window which rejects their unit has the same results in every pass.
     pub has_windows: bool,
 }
 

@@ -69,15 +69,17 @@ impl Steps {
         let name = binder.name.to_owned();
         if self.later.is_empty() {
             let operator = ByRow::new(RowSteps { name, width, has_state, steps: self.first });
-            return BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator));
+            return BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator)).mixing_values(has_state);
         }
         let groups = binder.groups();
         let mut stays_in_groups = !has_state;
         let mut stays_in_units = !has_state;
+        let mut window_groups = Vec::new();
         for call in self.later.iter().flat_map(|(calls, _)| calls) {
             let header_types = groups.header_types(&call.window);
             for &source in &binder.input().sources {
                 let header = header_types[source];
+                window_groups.push((source, header.filter(|_| !has_state && !call.has_state())));
                 let source = &mut binder.catalog.sources[source];
                 source.has_windows = true;
                 source.indivisible.extend(header);
@@ -91,8 +93,8 @@ impl Steps {
             let later = self.later.into_iter().map(|(calls, steps)| (windows(calls), steps)).collect();
             Ok(WindowedSteps { name, width, first: self.first, later })
         };
-        BoundStage::operator(if by_group { Granularity::Group } else { Granularity::Everything }, start)
-            .needing_other_rows(!stays_in_units)
+        let bound = BoundStage::operator(if by_group { Granularity::Group } else { Granularity::Everything }, start);
+        BoundStage { window_groups, ..bound.needing_other_rows(!stays_in_units).mixing_values(!stays_in_groups) }
     }
 }
 

@@ -4,8 +4,11 @@
 //! So a pass through the job only notes which units were rejected and which reached an output. If a unit did both, the
 //! pass is discarded and the job runs again. In that pass the source rejects the unit's valid records, and the faulty
 //! ones travel on as before, so that each is rejected by the same stage for the same reason. None enters an output.
+//! A stage that lets one unit affect another, such as a pivot or a window, counts as an output. The stages after it
+//! therefore miss the faulty records, and repeat what they said of them in the earlier pass.
 //! A unit that a table may have refused only because of another failed unit gets a new try instead; see [`Conflicts`].
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ahash::AHashMap;
@@ -59,8 +62,8 @@ struct PassRecords {
     conflicts: Conflicts,
 }
 
-/// The rows that outputs have refused, with their reasons, by stage and record. They are kept because a later pass may
-/// not offer them to the output again.
+/// The rows that stages have refused, with their reasons, by stage and record. They are kept because a later pass may
+/// not offer them to the stage again.
 struct RefusedRows {
     spool: Spool,
     rows: AHashMap<(usize, RecordId), RefusedRecord>,
@@ -190,7 +193,34 @@ impl Units {
 
     /// Whether a record belongs to a unit that may not enter any output.
     pub fn is_broken(&self, chunk: &Chunk, index: u32) -> bool {
-        !self.broken.is_empty() && self.unit_of(chunk, index).is_some_and(|unit| self.broken.contains(unit.id()))
+        self.is_in_any(chunk, index, &self.broken)
+    }
+
+    /// Whether a record belongs to one of some `units`.
+    pub fn is_in_any(&self, chunk: &Chunk, index: u32, units: &RecordSet) -> bool {
+        !units.is_empty() && self.unit_of(chunk, index).is_some_and(|unit| units.contains(unit.id()))
+    }
+
+    /// Returns the broken units that the windows of a stage still count, as they count any row that is rejected only
+    /// afterwards. These are the units that the stage itself has rejected, and the single records that a later one has.
+    /// If they were left out, a check such as that for a gap in a sequence would reject one more unit in each pass.
+    pub fn counted_by_windows(&self, stage: usize, source_of: impl Fn(RecordId) -> usize) -> RecordSet {
+        let mut counted = RecordSet::default();
+        for (&(rejecter, _), &RefusedRecord { unit, .. }) in &lock(&self.refused_rows).rows {
+            if rejecter == stage || (rejecter > stage && self.rules[source_of(unit)].headers.is_empty()) {
+                counted.insert(unit);
+            }
+        }
+        counted.intersection(&self.broken)
+    }
+
+    /// Returns the records of broken units that a stage has refused in earlier passes.
+    pub fn faulty_records(&self, stage: usize) -> BTreeSet<RecordId> {
+        let refused_rows = lock(&self.refused_rows);
+        let faulty = refused_rows.rows.iter().filter(|((rejecter, record), refused)| {
+            *rejecter == stage && self.broken.contains(refused.unit) && !self.valid.contains(*record)
+        });
+        faulty.map(|((_, record), _)| *record).collect()
     }
 
     /// Whether the source rejects a record only because of the rest of its unit.
@@ -208,11 +238,13 @@ impl Units {
         }
     }
 
-    /// Keeps the rows that an output stage has refused, for later passes.
+    /// Keeps the rows that a stage has refused, for later passes.
     pub fn keep_refused(&self, stage: usize, batch: &Batch, codec: &RowCodec) -> Result {
         let RefusedRows { spool, rows } = &mut *lock(&self.refused_rows);
         for row in batch.rows.iter().map(|&row| row as usize) {
-            if let Some(unit) = self.unit_of(&batch.chunk, batch.origins[row]) {
+            if let Some(unit) =
+                self.unit_of(&batch.chunk, batch.origins[row]).filter(|unit| !self.broken.contains(unit.id()))
+            {
                 let mut encoded = Vec::new();
                 codec.encode(batch, row, &mut encoded);
                 let record = rows.entry((stage, batch.record(row).id()));
@@ -225,7 +257,7 @@ impl Units {
         Ok(())
     }
 
-    /// The rows of a record that an output stage refused in an earlier pass, if it did.
+    /// The rows of a record that a stage refused in an earlier pass, if it did.
     pub fn refused(&self, stage: usize, record: RecordId, codec: &RowCodec) -> Result<Option<Batch>> {
         let RefusedRows { spool, rows } = &mut *lock(&self.refused_rows);
         let mut encoded = Vec::new();

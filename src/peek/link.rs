@@ -67,6 +67,8 @@ pub fn show_link(mut plan: Plan, link: Input, options: &Options, mut printer: Pr
         inputs,
         bound: BoundStage::operator(Granularity::Row, |_| Ok(viewer)),
         reject_fate: RejectFate::Kept,
+        unit_mixing: None,
+        may_miss_broken_units: false,
         takes_rejects: false,
     });
     plan.publish_mode = PublishMode::Nothing;

@@ -8,6 +8,7 @@
 mod balance;
 mod counters;
 mod driver;
+mod earlier_rejects;
 mod empty_input;
 mod files;
 mod fusion;

@@ -10,9 +10,10 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::balance::{Recorder, Tally};
 use super::counters::{self, Counters, RejectCounting, StageCounters};
+use super::earlier_rejects::EarlierRejects;
 use super::fusion::Outcome;
 use super::message::Message;
-use crate::batch::{Batch, Watermark, reasons_in};
+use crate::batch::{Batch, RecordId, Watermark, reasons_in};
 use crate::diagnostic::{Result, RunError, shown_reason};
 use crate::job::{InputRole, Plan, PlannedStage, RejectFate};
 use crate::operator::{Count, Emitter, Fate, IfUnread, Port, REJECT, Units, merged_records};
@@ -29,8 +30,9 @@ pub struct Outlet {
     /// This is `None` if the stage's rejects are handled, and so do not count as rejects of the run.
     counting: Option<RejectCounting>,
     units: Option<Arc<Units>>,
-    /// This is set for an output stage in a job with units, whose refused rows a later pass may need.
+    /// This is set in a job with units, for a stage whose refused rows a later pass may need.
     pub refusal_codec: Option<RowCodec>,
+    pub earlier_rejects: Option<EarlierRejects>,
     source_names: Vec<String>,
     counters: Arc<Counters>,
     /// This is `None` for a stage that takes only rejects, whose records have their fate already.
@@ -102,6 +104,7 @@ impl Outlet {
                 counting,
                 units: units.clone(),
                 refusal_codec: None,
+                earlier_rejects: None,
                 source_names: plan.sources.iter().map(|source| source.name.clone()).collect(),
                 counters: counters.clone(),
                 recorder: (!stage.takes_rejects).then(|| Recorder::new(plan, stage, tally)),
@@ -121,6 +124,7 @@ impl Outlet {
     }
 
     pub fn end(mut self) -> Result {
+        self.repeat_rejects(None)?;
         self.recorder.as_mut().map_or(Ok(()), Recorder::flush)?;
         self.ports.iter().try_for_each(|port| self.broadcast(port, repeat_with(|| Message::End)))
     }
@@ -153,12 +157,33 @@ impl Outlet {
         self.record(Fate::Dropped, batch, &Batch::rows_except(&batch.rows, &context_rows))
     }
 
+    /// Sends rejected rows on, and before them any rejects of earlier passes that belong there.
+    pub fn pass_rejects(&mut self, batch: Batch) -> Result {
+        let Some(earlier) = self.earlier_rejects.as_mut().filter(|earlier| !earlier.is_empty()) else {
+            return self.send_rejects(batch);
+        };
+        let id = |row: u32| batch.record(row as usize).id();
+        batch.rows.iter().for_each(|&row| earlier.note_rejected(id(row)));
+        if !earlier.keeps_order {
+            return self.send_rejects(batch);
+        }
+        batch.rows.iter().try_for_each(|&row| {
+            self.repeat_rejects(Some(id(row)))?;
+            self.send_rejects(batch.select(vec![row]))
+        })
+    }
+
+    /// Sends the rejects of earlier passes that stand before `limit`, or else all of them.
+    fn repeat_rejects(&mut self, limit: Option<RecordId>) -> Result {
+        while let Some(batch) = self.earlier_rejects.as_mut().map_or(Ok(None), |earlier| earlier.pop(limit))? {
+            self.send_rejects(batch)?;
+        }
+        Ok(())
+    }
+
     /// Counts rejected rows, and sends them to the reject port.
-    pub fn pass_rejects(&mut self, mut batch: Batch) -> Result {
+    fn send_rejects(&mut self, batch: Batch) -> Result {
         if let Some(counting) = self.counting {
-            if let Some(position) = self.merged_column {
-                batch = merged_records::expand(&batch, position);
-            }
             self.counters.note_rejects(self.stage, &self.name, &batch, counting);
             self.record(Fate::Rejected, &batch, &batch.rows)?;
             if let Some(units) = &self.units {
@@ -210,6 +235,7 @@ impl Emitter for Outlet {
     }
 
     fn reject(&mut self, batch: Batch) -> Result {
+        let batch = merged_records::unfold(batch, self.merged_column.filter(|_| self.counting.is_some()));
         if let Some((units, codec)) = self.units.as_ref().zip(self.refusal_codec.as_ref()) {
             units.keep_refused(self.stage, &batch, codec)?;
         }
@@ -228,6 +254,10 @@ impl Emitter for Outlet {
     }
 
     fn send_watermark(&mut self, watermark: Watermark) -> Result {
+        // The rejects that are yet to be repeated may stand before it.
+        if self.earlier_rejects.as_ref().is_some_and(|earlier| !earlier.is_empty()) {
+            return Ok(());
+        }
         self.ports.iter().try_for_each(|port| self.broadcast(port, repeat_with(|| Message::Watermark(watermark))))
     }
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::driver::Driver;
+use super::earlier_rejects::EarlierRejects;
 use super::fusion::FusedStage;
-use super::gate::Gate;
+use super::gate::{Gate, reject_codec};
 use super::inlet::Inlet;
 use super::outlet::Outlet;
 use super::{Execution, queries};
@@ -77,7 +78,11 @@ impl WiredStage {
     fn start(self) -> Result<Driver> {
         let WiredStage { index, stage, context, inlet, mut outlet, fused } = self;
         let gate = Gate::new(index, &stage, &context);
-        outlet.refusal_codec = gate.as_ref().and_then(Gate::refusal_codec);
+        if let Some(units) = context.units.as_ref().filter(|_| stage.is_output() || stage.may_miss_broken_units) {
+            let codec = reject_codec(&stage, &context);
+            outlet.earlier_rejects = EarlierRejects::new(index, &stage, units, &codec);
+            outlet.refusal_codec = Some(codec);
+        }
         Ok(Driver::new((stage.bound.start)(context.clone())?, inlet, outlet, context, gate, fused))
     }
 }

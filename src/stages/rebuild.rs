@@ -23,7 +23,7 @@ use crate::batch::{Batch, Record, RecordId, Watermark, dedupe_reasons};
 use crate::diagnostic::{Result, Spanned};
 use crate::operator::{
     Binder, BoundStage, Count, Emitter, Fate, Granularity, Link, NextInput, Operator, StageConfig, StageContext,
-    TargetKeys, TwoPhase, Wiring, WritePgp,
+    TargetKeys, TwoPhase, Wiring, WritePgp, merged_records,
 };
 use crate::rejects::{RecordEncoder, RecordFiles, RecordFilesPlan};
 use crate::store::{Reservation, RowCodec, Sorter};
@@ -71,6 +71,7 @@ impl StageConfig for Rebuild {
         let plan = RecordFilesPlan::bind(binder, keys, self.archive, &link)?;
         let delivers = !link.holds_rejects;
         let is_two_phase = plan.is_two_phase(&binder.catalog.sources);
+        let merged_columns = binder.inputs.iter().map(merged_records::folded_position).collect();
         let start = |context: StageContext| {
             let files = plan.start(&context)?;
             Ok(RebuildOperator {
@@ -84,6 +85,7 @@ impl StageConfig for Rebuild {
                     written: 0,
                 },
                 sources: link.sources,
+                merged_columns,
                 codec: context.codec(Vec::new()),
                 watermarks: vec![(0, 0); context.ports],
                 waiting: Some(Waiting { batches: Vec::new(), reservation: context.store.reserve(8) }),
@@ -92,7 +94,7 @@ impl StageConfig for Rebuild {
             })
         };
         let bound = BoundStage::operator(Granularity::Everything, start).in_two_phases(is_two_phase);
-        Some(bound.needing_originals().delivering(delivers))
+        Some(bound.needing_originals().unfolding(binder.inputs).delivering(delivers))
     }
 }
 
@@ -102,6 +104,8 @@ struct RebuildOperator {
     /// The sources whose rows are written. A reject link may also carry rows of other sources, which another stage
     /// writes.
     sources: Vec<usize>,
+    /// For each port, the position of the column of [`merged_records`].
+    merged_columns: Vec<Option<usize>>,
     codec: RowCodec,
     /// The record that the watermark of each port has reached.
     watermarks: Vec<RecordId>,
@@ -133,6 +137,7 @@ impl Operator for RebuildOperator {
     }
 
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
+        let batch = merged_records::unfold(batch, self.merged_columns[port]);
         let is_wanted = |row: u32| batch.file(row as usize).is_some_and(|file| self.sources.contains(&file.source));
         let wanted = Batch { columns: Vec::new(), ..batch.select(Batch::rows_where(&batch.rows, is_wanted)) };
         out.settle(Fate::Delivered, &wanted, &wanted.rows)?;

@@ -13,7 +13,9 @@ use serde::Deserialize;
 
 use crate::batch::{Batch, Extent, Watermark};
 use crate::diagnostic::Result;
-use crate::operator::{Binder, BoundStage, Emitter, Granularity, Link, Operator, OrderUse, StageConfig};
+use crate::operator::{
+    Binder, BoundStage, Emitter, Granularity, Link, Operator, OrderUse, StageConfig, merged_records,
+};
 
 /// Turns each row into the source records of its headers, followed by its own record. All of these rows have the
 /// original row's columns, and each has its own `@file` and `@line`. Reasons stay with the record that they belong to.
@@ -32,20 +34,26 @@ impl StageConfig for Restore {
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<BoundStage> {
         binder.require_records(binder.input());
         let link = Link { order: Vec::new(), ..binder.input().clone() };
+        let operator = RestoreOperator { merged_column: merged_records::folded_position(&link) };
         Some(
-            BoundStage::operator(Granularity::Row, |_| Ok(RestoreOperator))
+            BoundStage::operator(Granularity::Row, |_| Ok(operator))
                 .output(link)
                 .repeating(true)
                 .looking_at(&[])
+                .unfolding(binder.inputs)
                 .with_order_use(OrderUse::Ignored),
         )
     }
 }
 
-struct RestoreOperator;
+struct RestoreOperator {
+    /// The position of the column of [`merged_records`].
+    merged_column: Option<usize>,
+}
 
 impl Operator for RestoreOperator {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
+        let batch = merged_records::unfold(batch, self.merged_column);
         let mut rows = Vec::new();
         let mut origins = Vec::new();
         let mut path = Vec::new();

@@ -12,7 +12,7 @@ use super::on;
 use crate::batch::{Batch, RecordId};
 use crate::diagnostic::{ConfigError, Result, Spanned};
 use crate::operator::{
-    Binder, BoundStage, Count, Emitter, Fate, Granularity, Operator, StageConfig, TargetKeys, WritePgp,
+    Binder, BoundStage, Count, Emitter, Fate, Granularity, Operator, StageConfig, TargetKeys, WritePgp, merged_records,
 };
 use crate::rejects::{RecordFiles, RecordFilesPlan};
 
@@ -44,7 +44,8 @@ impl StageConfig for WriteOriginal {
         let has_companions = |&source: &usize| {
             binder.catalog.sources[source].hierarchy.as_ref().is_some_and(|hierarchy| hierarchy.has_companions())
         };
-        if input.sources.iter().any(has_companions) && !input.is_in_source_order() {
+        let merged_column = merged_records::folded_position(input);
+        if input.sources.iter().any(has_companions) && (!input.is_in_source_order() || merged_column.is_some()) {
             let error = ConfigError::new("trailers and whole units can be written only for rows in source order");
             binder.error(error.help("sort by @file and @line first, or use a rebuild stage"));
         }
@@ -56,9 +57,15 @@ impl StageConfig for WriteOriginal {
         let plan = RecordFilesPlan::bind(binder, keys, self.archive, binder.input())?;
         Some(
             BoundStage::operator(Granularity::Everything, move |context| {
-                plan.start(&context).map(|files| WriteOriginalOperator { files, adds_headers, last: (0, 0) })
+                plan.start(&context).map(|files| WriteOriginalOperator {
+                    files,
+                    merged_column,
+                    adds_headers,
+                    last: (0, 0),
+                })
             })
             .needing_originals()
+            .unfolding(binder.inputs)
             .delivering(!input.holds_rejects),
         )
     }
@@ -66,6 +73,8 @@ impl StageConfig for WriteOriginal {
 
 struct WriteOriginalOperator {
     files: RecordFiles,
+    /// The position of the column of [`merged_records`].
+    merged_column: Option<usize>,
     /// Whether records are valid only inside their envelopes. Each is then written once, below its headers.
     adds_headers: bool,
     last: RecordId,
@@ -73,6 +82,7 @@ struct WriteOriginalOperator {
 
 impl Operator for WriteOriginalOperator {
     fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
+        let batch = merged_records::unfold(batch, self.merged_column);
         let mut path = Vec::new();
         for row in batch.rows.iter().map(|&row| row as usize) {
             if self.adds_headers {

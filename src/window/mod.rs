@@ -2,7 +2,8 @@
 //!
 //! Rows wait in a queue, and only the values that the functions need go on. Each window puts those values in its
 //! order, which takes no sort if that is the order in which they come. A function takes them one by one, and gives its
-//! results in the same order, as soon as it knows them. A batch leaves the queue once all its rows have their results.
+//! results in the same order, as soon as it knows them. A batch leaves the queue once all its rows have their results,
+//! and in parts if those are long.
 
 mod functions;
 mod pass;
@@ -62,7 +63,8 @@ impl Windows {
     /// Returns the next rows with a column for each call, if their results are known.
     pub fn pop(&mut self) -> Result<Option<Work>> {
         let ready = self.passes.iter().map(Pass::ready_rows).min().unwrap_or(u64::MAX);
-        let Some(mut work) = self.waiting.pop_up_to(ready)? else { return Ok(None) };
+        let limit = self.passes.iter().filter_map(Pass::batch_limit).min().unwrap_or(u64::MAX);
+        let Some(mut work) = self.waiting.pop_up_to(ready, limit)? else { return Ok(None) };
         self.passes.iter_mut().try_for_each(|pass| pass.put_columns(&mut work.batch))?;
         Ok(Some(work))
     }

@@ -220,6 +220,11 @@ impl Pass {
         self.evaluators.iter().map(|evaluator| evaluator.results.rows()).min().unwrap_or(0)
     }
 
+    /// Returns the most rows that the next batch may have, if their results are long.
+    pub fn batch_limit(&self) -> Option<u64> {
+        self.evaluators.iter().filter_map(|evaluator| evaluator.results.batch_limit()).min()
+    }
+
     pub fn put_columns(&mut self, batch: &mut Batch) -> Result {
         for Evaluator { call, results, .. } in &mut self.evaluators {
             batch.put_column(call.position, Arc::new(results.take_column(batch)?));

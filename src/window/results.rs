@@ -8,6 +8,8 @@ use crate::diagnostic::{Result, RunError};
 use crate::store::{Block, Spool, Store, put_value, take_value};
 
 const BLOCK_BYTES: usize = 64 << 10;
+/// About how many bytes of results one batch may get.
+const COLUMN_BYTES: usize = 512 << 10;
 
 /// A block is a row of runs, each of which is a number of rows and their value.
 pub struct Results {
@@ -19,9 +21,18 @@ pub struct Results {
     offset: usize,
     /// How many rows of that run have been taken.
     taken: u64,
-    blocks: VecDeque<Block>,
+    blocks: VecDeque<StoredRuns>,
     back: Vec<u8>,
+    /// How many rows have been given a result, taken or not.
+    pushed: u64,
     spool: Spool,
+}
+
+struct StoredRuns {
+    block: Block,
+    bytes: usize,
+    /// How many rows have their results in this block or an earlier one.
+    end: u64,
 }
 
 impl Results {
@@ -35,12 +46,23 @@ impl Results {
             taken: 0,
             blocks: VecDeque::new(),
             back: Vec::new(),
+            pushed: 0,
             spool,
         }
     }
 
     pub fn rows(&self) -> u64 {
         self.rows
+    }
+
+    /// Returns how many of the next rows one batch may have, unless their results are too few to matter.
+    pub fn batch_limit(&self) -> Option<u64> {
+        let mut bytes = 0;
+        let last = self.blocks.iter().find(|stored| {
+            bytes += stored.bytes;
+            bytes >= COLUMN_BYTES
+        })?;
+        Some(last.end - (self.pushed - self.rows))
     }
 
     /// Gives the next `rows` rows their result.
@@ -50,10 +72,12 @@ impl Results {
             return Ok(());
         }
         self.rows += rows;
+        self.pushed += rows;
         varint::put(&mut self.back, rows);
         put_value(value, &mut self.back);
         if self.back.len() >= BLOCK_BYTES {
-            self.blocks.push_back(self.spool.put(&self.back)?);
+            let block = self.spool.put(&self.back)?;
+            self.blocks.push_back(StoredRuns { block, bytes: self.back.len(), end: self.pushed });
             self.back.clear();
         }
         Ok(())
@@ -64,7 +88,7 @@ impl Results {
     pub fn take(&mut self, most: u64) -> Result<(Value<'_>, u64)> {
         if self.offset == self.front.len() {
             self.front = match self.blocks.pop_front() {
-                Some(block) => self.spool.take(block)?,
+                Some(stored) => self.spool.take(stored.block)?,
                 None => std::mem::take(&mut self.back),
             };
             self.offset = 0;

@@ -24,6 +24,18 @@ impl Work {
         batch.columns.truncate(width);
         batch
     }
+
+    /// Keeps the first `count` rows and the rejects among them, and returns the others, if there are any.
+    fn split_off(&mut self, count: u64) -> Option<Work> {
+        let count = usize::try_from(count).ok()?;
+        let first_left = *self.batch.rows.get(count)?;
+        let [mut earlier, mut later] = [(); 2].map(|()| self.rejects.empty_like());
+        earlier.merge(&self.rejects, |row| (row < first_left).then_some(row));
+        later.merge(&self.rejects, |row| (row >= first_left).then_some(row));
+        self.rejects = earlier;
+        let rows = self.batch.rows.split_off(count);
+        Some(Work { batch: self.batch.select(rows), rejects: later })
+    }
 }
 
 pub struct Waiting {
@@ -57,8 +69,9 @@ impl Waiting {
         queue.push(&batch)
     }
 
-    /// Takes the first batch, unless it has more than `rows` rows that are not rejected.
-    pub fn pop_up_to(&mut self, rows: u64) -> Result<Option<Work>> {
+    /// Takes the first batch, unless it has more than `rows` rows that are not rejected. Any such rows past the first
+    /// `limit` stay behind.
+    pub fn pop_up_to(&mut self, rows: u64, limit: u64) -> Result<Option<Work>> {
         if self.held.is_empty()
             && let Some((queue, no_rejects)) = &mut self.queued
             && let Some(mut batch) = queue.pop()?
@@ -70,6 +83,12 @@ impl Waiting {
             batch.rows = rejects.survivors(&batch.rows);
             self.held.push_back(Work { batch, rejects });
         }
-        Ok(self.held.pop_front_if(|work| work.batch.rows.len() as u64 <= rows))
+        let Some(mut work) = self.held.pop_front_if(|work| work.batch.rows.len() as u64 <= rows) else {
+            return Ok(None);
+        };
+        if let Some(rest) = work.split_off(limit) {
+            self.held.push_front(rest);
+        }
+        Ok(Some(work))
     }
 }

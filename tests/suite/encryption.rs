@@ -222,6 +222,39 @@ fn values_that_are_looked_up_in_an_encrypted_file_reach_no_plain_reasons() {
 }
 
 #[test]
+fn a_plain_source_has_encrypted_rejects_only_if_its_rows_can_get_encrypted_values() {
+    let stages = [
+        ("type = 'transform', select = ['*', 'lag(note) OVER (PARTITION BY part) AS other']", true),
+        ("type = 'transform', select = ['*', 'lag(note) AS other']", true),
+        (
+            "type = 'pivot', by = 'part', names_from = '@name', values_from = 'note', names = ['a.csv AS other', 'notes']",
+            true,
+        ),
+        ("type = 'transform', select = ['*', 'note AS other']", false),
+    ];
+    for (stage, mixes) in stages {
+        let sandbox = Sandbox::new();
+        let [us, _] = parties(&sandbox);
+        let job = format!(
+            "stage = [
+              {{ name = 'notes', type = 'read', path = 'notes.pgp', columns = ['part', 'note'], {DECRYPT} }},
+              {{ name = 'input', type = 'read', path = 'a.csv', columns = ['part', 'note'] }},
+              {{ name = 'all', type = 'funnel', from = ['notes', 'input'] }},
+              {{ name = 'mixed', {stage} }},
+              {{ name = 'valid', type = 'validate', rules = [{{ check = 'other IS NULL' }}] }},
+              {{ name = 'output', type = 'write', {CLEAN}, columns = ['part'] }},
+              {{ name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad/a.csv' }},
+              {{ name = 'bad_notes', type = 'rebuild', rejects_of = 'notes', path = 'out/notes.csv' }},
+            ]"
+        );
+        sandbox.write("notes.pgp", us.encrypt("part,note\nA,confidential\n", None)).write("a.csv", "part,note\nA,x\n");
+        sandbox.write("job.toml", job).expect(0, "run job.toml");
+        assert_nowhere_on_disk(&sandbox, "confidential");
+        assert_eq!([REJECTS, "out/bad/a.csv"].map(|path| sandbox.path(path).exists()), [mixes, !mixes], "{stage}");
+    }
+}
+
+#[test]
 fn a_resend_that_is_encrypted_afresh_is_the_same_file() {
     let sandbox = Sandbox::new();
     let [us, _] = parties(&sandbox);

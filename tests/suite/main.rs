@@ -25,6 +25,7 @@ mod load;
 mod mainframe;
 mod many_files;
 mod mending;
+mod mixing;
 mod nights;
 mod notify;
 mod operating;

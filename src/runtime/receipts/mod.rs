@@ -11,7 +11,7 @@ use self::earlier_runs::EarlierRuns;
 use self::inputs::{RunFacts, read_heads};
 pub use self::target::PassedOver;
 use self::target::{AppendTarget, Arrivals};
-use crate::diagnostic::{Result, counted};
+use crate::diagnostic::{Result, RunError, counted};
 use crate::io::PublishMode;
 use crate::job::{DataRecords, Plan, hazards};
 use crate::operator::{Link, OpenLedger, StageContext, Target, merged_records};
@@ -27,6 +27,8 @@ struct Output {
     link: Link,
     /// The sources of the rows that come to it for lack of a match. They have no receipts, and are not in `link`.
     counterparts: Vec<usize>,
+    /// The sources in `link` that are the second link of a join.
+    paired: Vec<usize>,
     /// This is taken when the ledger is opened.
     ledger: Option<OpenLedger>,
     appends: bool,
@@ -53,6 +55,7 @@ impl Receipts {
     /// Takes the ledgers from a plan. Only a run that publishes in place, or a dry run of one, has any use for them.
     pub fn of(plan: &mut Plan) -> Receipts {
         let heeds_receipts = plan.publish_mode == PublishMode::InPlace || plan.is_dry_run;
+        let is_replay = plan.files.iter().any(|file| file.excerpt.is_some());
         let mut outputs = Vec::new();
         for index in 0..plan.stages.len() {
             let ledger = plan.stages[index].bound.ledger.take().filter(|_| heeds_receipts);
@@ -62,17 +65,26 @@ impl Receipts {
                 inputs.map(|input| plan.stages[input.stage].bound.ports[input.port].link.clone()).collect();
             if stage.bound.delivers {
                 let mut link = Link::union(&links);
+                let appends = ledger.is_some() && !stage.bound.upserts;
+                // A replay reads a second link again on purpose, and takes only the rows of its reject files.
+                let paired =
+                    if appends && !is_replay { hazards::paired_sources(&plan.stages, index) } else { Vec::new() };
                 let leading = hazards::leading_sources(&plan.stages, index);
-                let counterparts: Vec<usize> =
-                    link.sources.extract_if(.., |source| !leading.contains(source)).collect();
+                let has_no_receipts = |source: &mut usize| !leading.contains(source) && !paired.contains(source);
+                let counterparts: Vec<usize> = link.sources.extract_if(.., has_no_receipts).collect();
+                link.sources.extend(&paired);
+                link.sources.sort_unstable();
+                link.sources.dedup();
                 // Like totals, these rows come from the inputs together.
                 link.computed |= !counterparts.is_empty()
+                    || !paired.is_empty()
                     || links.iter().any(|link| merged_records::position(&link.schema).is_some());
                 outputs.push(Output {
                     name: stage.name.clone(),
                     link,
                     counterparts,
-                    appends: ledger.is_some() && !stage.bound.upserts,
+                    paired,
+                    appends,
                     upserts: stage.bound.upserts,
                     ledger: ledger.filter(|_| !stage.takes_rejects),
                     lists_rejects: stage.takes_rejects,
@@ -119,7 +131,10 @@ impl Receipts {
         }
         let mut admissions = Admissions::default();
         for target in &mut self.targets {
-            let screen = target.take_screen(context)?;
+            let output = self.outputs.iter().find(|output| output.name == target.stage);
+            let screen = target.take_screen(context).map_err(|of_totals| {
+                output.and_then(|output| output.partly_new_join(&target.passed_over, context)).unwrap_or(of_totals)
+            })?;
             if !screen.inputs.is_empty() {
                 admissions.keep_rejects.extend(screen.inputs.keys().copied());
                 admissions.screens.insert(target.stage.clone(), screen);
@@ -238,6 +253,19 @@ impl Receipts {
 }
 
 impl Output {
+    /// Returns the error for a run that has some old inputs and some new ones, if the stage's rows come from a join.
+    fn partly_new_join(&self, passed_over: &[PassedOver], context: &StageContext) -> Option<RunError> {
+        let second = &context.sources[*self.paired.first()?].name;
+        let PassedOver { target, delivered_as, delivered_by, .. } = passed_over.first()?;
+        let is_new = |label: &&String| passed_over.iter().all(|old| old.path != **label);
+        let new = self.files(context).map(|index| &context.files[index].label).find(is_new)?;
+        Some(RunError::new(format!(
+            "{target} has already had {delivered_as} from {delivered_by}, and {new} is new, but its rows come from a \
+             join with `{second}`, so the new ones cannot be told from the old; if one link is a standing reference, \
+             read it with a lookup stage; otherwise run the job on new files alone, or give --again to append all rows"
+        )))
+    }
+
     /// Whether the stage takes any rows of the file at a position among the run's files.
     fn takes_any_of(&self, index: usize, admissions: &Admissions, context: &StageContext) -> bool {
         let admission = admissions.screens.get(&self.name).and_then(|screen| screen.inputs.get(&index));

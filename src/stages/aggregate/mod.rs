@@ -89,7 +89,7 @@ impl StageConfig for Aggregate {
             })
         };
         let bound = BoundStage::operator(Granularity::Everything, start);
-        Some(bound.output(link).rejecting(input).merging().in_two_phases(is_two_phase))
+        Some(bound.output(link).rejecting(input).merging().mixing_values(has_state).in_two_phases(is_two_phase))
     }
 }
 

@@ -20,7 +20,8 @@ use self::plan::{How, JoinPlan};
 use crate::batch::{Field, Schema};
 use crate::diagnostic::{ConfigError, Spanned};
 use crate::operator::{
-    Binder, BoundStage, ColumnPair, Granularity, IfUnread, Link, SchemaPair, StageConfig, Wiring, split_alias,
+    Binder, BoundStage, ColumnPair, Granularity, IfUnread, Link, SchemaPair, StageConfig, Wiring, merged_records,
+    split_alias,
 };
 
 /// [Joins](joins.md) the two links in `from` as SQL does. They need not be sorted, and what does not fit in memory goes
@@ -73,6 +74,11 @@ impl StageConfig for Join {
             first.sources.iter().for_each(|&source| binder.catalog.sources[source].whole_groups.push(None));
         }
         fields.extend(taken.iter().map(|(_, field)| field.clone()));
+        // A pivoted row of the second link that has no match still needs all its records.
+        let has_merged = |link: &Link| merged_records::position(&link.schema).is_some();
+        if how.pairs_rows() && has_merged(second) && !has_merged(first) {
+            fields.push(merged_records::field());
+        }
         let both = Link::union(&[first.clone(), second.clone()]);
         let schema = Schema { fields, ..first.schema };
         let references = [&both.references[..], &second.sources].concat();

@@ -18,6 +18,8 @@ const SECOND_PORT: usize = 0;
 const BUDGET_DIVISOR: usize = 2;
 /// A table finds its lists by offsets of 32 bits.
 const MAX_TABLE_BYTES: usize = u32::MAX as usize;
+/// About how much memory the pairs that wait with one worker take, for each match that a row has.
+const BYTES_PER_MATCH: usize = 8 << 20;
 
 pub struct JoinOperator {
     context: StageContext,
@@ -39,7 +41,9 @@ impl JoinOperator {
         let plan = Arc::new(plan);
         let shows_second = plan.how.keeps_second() || (plan.how.pairs_rows() && context.read_ports[UNMATCHED]);
         let codec = if shows_second { context.codec(plan.second.types.clone()) } else { context.codec_of_origins() };
-        let joiner = Arc::new(Joiner { plan: plan.clone(), overflow: Overflow::new(&context.store), shows_second });
+        let overflow = Overflow::new(&context.store);
+        let is_replay = context.adds_to_earlier_run();
+        let joiner = Arc::new(Joiner { plan: plan.clone(), overflow, shows_second, is_replay });
         let second = ShuffledInput::new(&context, codec, move |batch| plan.second.entries(batch));
         Ok(JoinOperator { joiner, second, method: None, reservation: context.store.reserve(BUDGET_DIVISOR), context })
     }
@@ -62,6 +66,12 @@ impl JoinOperator {
         Ok(Method::ByPartition { first: Box::new(first) })
     }
 
+    /// Whether workers may make the pairs. Each holds all those of a batch, so the lists must be short for the budget.
+    fn has_short_lists(&self) -> bool {
+        let most_matches = (self.context.store.budget / BYTES_PER_MATCH / self.context.workers.count().max(1)).max(1);
+        self.joiner.overflow.is_empty() && self.joiner.overflow.longest_list() <= most_matches
+    }
+
     fn join_by_partition(&mut self, mut first: ShuffledInput, out: &mut dyn Emitter) -> Result {
         let joiner = &self.joiner;
         let pairs_rows = joiner.plan.how.pairs_rows();
@@ -72,7 +82,7 @@ impl JoinOperator {
             shuffled_first.answer(partition, |entries| table.lists_for(entries))?;
             if pairs_rows { second.answer(partition, |entries| table.match_marks(entries)) } else { Ok(()) }
         })?;
-        if joiner.overflow.is_empty() {
+        if self.has_short_lists() {
             first.drain(out, |batch, lists, out| joiner.send_first(batch, &lists, out))
         } else {
             first.drain_on_this_thread(|batch, lists| joiner.send_first(batch, &lists, out))
@@ -95,10 +105,9 @@ impl Operator for JoinOperator {
         }
     }
 
-    /// With long lists a batch could give any number of rows, which is too many to hold on a worker.
     fn as_row_operator(&self) -> Option<Arc<dyn RowOperator>> {
         match &self.method {
-            Some(Method::OneTable(prober)) if self.joiner.overflow.is_empty() => Some(prober.clone()),
+            Some(Method::OneTable(prober)) if self.has_short_lists() => Some(prober.clone()),
             _ => None,
         }
     }

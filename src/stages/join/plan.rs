@@ -46,7 +46,7 @@ pub struct JoinPlan {
     pub how: How,
     pub first: Side,
     pub second: Side,
-    /// The types of the columns that are added to the first link's.
+    /// The types of the columns that are added to the first link's. One that is not taken is null in a pair.
     pub taken_types: Vec<Type>,
 }
 
@@ -72,8 +72,8 @@ impl JoinPlan {
     ) -> JoinPlan {
         let width = first.schema.fields.len();
         let in_first = |position: usize| (position < width).then_some(position);
-        let in_second = |position: usize| match position.checked_sub(width) {
-            Some(added) => Some(taken[added]),
+        let in_second = |position: usize| match position.checked_sub(width).and_then(|added| taken.get(added)) {
+            Some(&taken) => Some(taken),
             None => keys.iter().find(|key| key.first == position).map(|key| key.second).or_else(|| {
                 // Hidden columns, such as captures, are not taken, and so both links may have one.
                 let field = &joined.fields[position];

@@ -17,6 +17,8 @@ pub struct Joiner {
     pub overflow: Overflow,
     /// Whether any stage will see the columns of the second link's rows that have no match.
     pub shows_second: bool,
+    /// Whether the first link may have only some of its rows, so that a lack of a match shows nothing.
+    pub is_replay: bool,
 }
 
 /// Rows of the first link, each with the place in `data` of the values that it takes from the second.
@@ -82,7 +84,13 @@ impl Joiner {
     pub fn send_second(&self, batch: Batch, marks: &Text, out: &mut dyn Emitter) -> Result {
         let unmatched = Batch::rows_where(&batch.rows, |row| marks.extents[row as usize].is_empty());
         out.settle(Fate::Consumed, &batch, &Batch::rows_except(&batch.rows, &unmatched))?;
-        let batch = Batch { rows: unmatched, ..batch };
+        let mut batch = Batch { rows: unmatched, ..batch };
+        if self.is_replay {
+            let is_replayed = |row: u32| batch.file(row as usize).is_some_and(|file| file.excerpt.is_some());
+            let replayed = Batch::rows_where(&batch.rows, is_replayed);
+            out.settle(Fate::Dropped, &batch, &Batch::rows_except(&batch.rows, &replayed))?;
+            batch.rows = replayed;
+        }
         let port = if self.plan.how.keeps_second() { JOINED } else { UNMATCHED };
         out.send(port, if self.shows_second { self.plan.second.alone.apply(batch) } else { batch })
     }

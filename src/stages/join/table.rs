@@ -4,7 +4,7 @@
 //! The rest is in the [`Overflow`], so that a key with millions of rows costs no more memory than any other.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::batch::{Extent, Text, varint};
@@ -53,12 +53,14 @@ impl<'a> Item<'a> {
 pub struct Overflow {
     pager: Pager,
     heap: Mutex<Heap>,
+    /// The most rows that any table holds for one key.
+    longest_list: AtomicUsize,
 }
 
 impl Overflow {
     pub fn new(store: &Arc<Store>) -> Overflow {
         let pager = Pager::new(store);
-        Overflow { heap: Mutex::new(pager.heap()), pager }
+        Overflow { heap: Mutex::new(pager.heap()), pager, longest_list: AtomicUsize::new(0) }
     }
 
     fn heap(&self) -> MutexGuard<'_, Heap> {
@@ -67,6 +69,10 @@ impl Overflow {
 
     pub fn is_empty(&self) -> bool {
         self.heap().end() == 0
+    }
+
+    pub fn longest_list(&self) -> usize {
+        self.longest_list.load(Relaxed)
     }
 
     /// Returns the piece at `offset`, and moves `offset` to the next.
@@ -114,6 +120,13 @@ impl UnorderedLists {
         let start = self.data.len();
         item.put(&mut self.data);
         self.items.push((id, Extent::new(start, self.data.len())));
+    }
+
+    /// Returns the most items that one of the ids from 0 up to `keys` has.
+    fn longest(&self, keys: usize) -> usize {
+        let mut lengths = vec![0_u8; keys];
+        self.items.iter().for_each(|&(id, _)| lengths[id as usize] = lengths[id as usize].saturating_add(1));
+        lengths.into_iter().max().map_or(0, usize::from)
     }
 
     /// Returns a list for each of the ids from 0 up to `keys`.
@@ -175,6 +188,7 @@ impl MatchTable {
             })?;
         }
         overflow.store(overflowing, &mut lists)?;
+        overflow.longest_list.fetch_max(lists.longest(keys.count()), Relaxed);
         let is_matched = std::iter::repeat_with(AtomicBool::default).take(keys.count()).collect();
         Ok(MatchTable { lists: lists.into_lists(keys.count())?, keys, is_matched })
     }

@@ -77,6 +77,6 @@ impl StageConfig for Pivot {
         let link = Link { schema: Schema { fields, ..*schema }, order: Vec::new(), ..input.clone() };
         let plan = PivotPlan { by, names_from, values_from, names, input: schema.clone(), types: link.schema.types() };
         let bound = BoundStage::operator(Granularity::Everything, |context| Ok(PivotOperator::new(plan, context)));
-        Some(bound.output(link).rejecting(input).merging())
+        Some(bound.output(link).rejecting(input).merging().mixing_values(true))
     }
 }
