@@ -3,14 +3,14 @@
 
 use super::plan::{Input, InputRole, PlannedStage};
 use crate::batch::RecordTypeId;
-use crate::operator::{Granularity, SourceSpec, UnitRule};
+use crate::operator::{SourceSpec, UnitRule};
 
 /// How a stage lets the rows of a unit affect others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum UnitMixing {
-    /// It has a window that reaches beyond one unit.
+    /// It has a window that reaches beyond one unit, or remembers earlier rows.
     Window,
-    /// It makes one row of several, or remembers earlier rows.
+    /// It makes one row of several.
     Rows,
     /// It is a join whose second link has units.
     SecondLink,
@@ -48,9 +48,8 @@ fn mixing_of(stage: &PlannedStage, stages: &[PlannedStage], sources: &[SourceSpe
         Some(UnitMixing::SecondLink)
     } else {
         // Without windows the source withholds a broken unit's valid rows, which is enough unless rows become one.
-        let sees_others = bound.merges || bound.granularity == Granularity::Preceding;
-        let is_mixed = |source: &SourceSpec| (bound.merges && bound.mixes_values) || source.has_windows;
-        (sees_others && with_units.any(is_mixed)).then_some(UnitMixing::Rows)
+        let is_mixed = |source: &SourceSpec| bound.mixes_values || source.has_windows;
+        (bound.merges && with_units.any(is_mixed)).then_some(UnitMixing::Rows)
     }
 }
 

@@ -59,8 +59,9 @@ pub struct SourceSpec {
     pub on_resend: OnResend,
     /// Whether an `acknowledge` stage needs its log of companions.
     pub is_acknowledged: bool,
-    /// Whether its rows reach a window function. The rows of [withheld](super::Units) records then travel on until a
-    /// gate stops them, so that a window which rejects their unit has the same results in every pass.
+    /// Whether its rows reach a window function, or a rule that looks at earlier rows. The rows of
+    /// [withheld](super::Units) records then travel on until a gate stops them, so that a window which rejects their unit
+    /// has the same results in every pass.
     pub has_windows: bool,
 }
 

@@ -69,7 +69,13 @@ impl Steps {
         let name = binder.name.to_owned();
         if self.later.is_empty() {
             let operator = ByRow::new(RowSteps { name, width, has_state, steps: self.first });
-            return BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator)).mixing_values(has_state);
+            let bound = BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator));
+            // The earlier rows are a window like any other.
+            let sources = binder.input().sources.iter().filter(|_| has_state);
+            return BoundStage {
+                window_groups: sources.map(|&source| (source, None)).collect(),
+                ..bound.mixing_values(has_state)
+            };
         }
         let groups = binder.groups();
         let mut stays_in_groups = !has_state;

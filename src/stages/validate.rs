@@ -60,6 +60,7 @@ impl StageConfig for Validate {
             }
         }
         let has_state = checks.iter().any(|check| check.formula.has_state());
+        input.sources.iter().for_each(|&source| binder.catalog.sources[source].has_windows |= has_state);
         let width = input.schema.fields.len();
         let mut steps = Steps::default();
         steps.compute(scope.take_windows(), Vec::new());

@@ -39,6 +39,8 @@ const BROKEN_ORDER: &str = "H,1\nL,a,q1,1\nL,b,q1,-2\n";
 fn a_window_counts_no_row_of_a_unit_that_is_rejected_before_or_after_it() {
     let input = format!("{BROKEN_ORDER}H,2\nL,a,q1,3\nL,c,q1,4\n");
     let total = "{ name = 'total', type = 'transform', select = ['q', 'sum(q) OVER () AS total'] }";
+    let top = "{ name = 'top', type = 'transform', where = 'row_number() = 1' }";
+    check_orders(&[POSITIVE, top], &input, ["2,a,q1,3\n", BROKEN_ORDER], &["negative"]);
     for stages in [[POSITIVE, FIRST], [FIRST, POSITIVE]] {
         check_orders(&stages, &input, ["2,a,q1,3\n2,c,q1,4\n", BROKEN_ORDER], &["negative"]);
     }
@@ -51,7 +53,9 @@ fn a_window_counts_no_row_of_a_unit_that_is_rejected_before_or_after_it() {
 fn a_window_counts_the_units_that_it_rejects_so_that_one_gap_rejects_one_unit() {
     let gapless = "{ name = 'gapless', type = 'validate', rules = [{ check = 'q = lag(q, 1, 0) OVER () + 1' }] }";
     let input = "H,1\nL,a,q1,1\nH,2\nL,a,q1,3\nL,a,q1,4\nH,3\nL,a,q1,5\n";
-    check_orders(&[gapless], input, ["1,a,q1,1\n3,a,q1,5\n", "H,2\nL,a,q1,3\nL,a,q1,4\n"], &["broken_rule"]);
+    for stage in [gapless, &gapless.replace("OVER ()", "OVER (ORDER BY q)")] {
+        check_orders(&[stage], input, ["1,a,q1,1\n3,a,q1,5\n", "H,2\nL,a,q1,3\nL,a,q1,4\n"], &["broken_rule"]);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::plan::{JoinPlan, UNMATCHED};
-use super::rows::Joiner;
+use super::rows::{Joiner, batch_pairs};
 use super::table::{MatchTable, Overflow};
 use crate::batch::Batch;
 use crate::diagnostic::Result;
@@ -43,7 +43,8 @@ impl JoinOperator {
         let codec = if shows_second { context.codec(plan.second.types.clone()) } else { context.codec_of_origins() };
         let overflow = Overflow::new(&context.store);
         let is_replay = context.adds_to_earlier_run();
-        let joiner = Arc::new(Joiner { plan: plan.clone(), overflow, shows_second, is_replay });
+        let batch_pairs = batch_pairs(&plan, context.store.budget);
+        let joiner = Arc::new(Joiner { plan: plan.clone(), overflow, shows_second, is_replay, batch_pairs });
         let second = ShuffledInput::new(&context, codec, move |batch| plan.second.entries(batch));
         Ok(JoinOperator { joiner, second, method: None, reservation: context.store.reserve(BUDGET_DIVISOR), context })
     }

@@ -9,8 +9,13 @@ use crate::diagnostic::Result;
 use crate::operator::{Emitter, Fate};
 use crate::store::decode_columns;
 
-/// The most rows in one batch of pairs.
+/// The bounds on how many rows fill one batch of pairs.
+const MIN_PAIRS: usize = 1024;
 const MAX_PAIRS: usize = 4 * Batch::MAX_NEW_ROWS;
+/// Later stages hold some dozens of batches, so one may take only the budget divided by this.
+const BUDGET_DIVISOR: usize = 64;
+/// The most that a value takes in its column.
+const VALUE_BYTES: usize = 16;
 
 pub struct Joiner {
     pub plan: Arc<JoinPlan>,
@@ -19,6 +24,8 @@ pub struct Joiner {
     pub shows_second: bool,
     /// Whether the first link may have only some of its rows, so that a lack of a match shows nothing.
     pub is_replay: bool,
+    /// How many rows fill one batch of pairs.
+    pub batch_pairs: usize,
 }
 
 /// Rows of the first link, each with the place in `data` of the values that it takes from the second.
@@ -28,6 +35,12 @@ struct Pairs<'a> {
     data: &'a Arc<Vec<u8>>,
     rows: Vec<u32>,
     taken: Vec<Extent>,
+}
+
+/// Returns how many pairs a batch may have within a memory `budget`.
+pub fn batch_pairs(plan: &JoinPlan, budget: usize) -> usize {
+    let row_bytes = VALUE_BYTES * (plan.first.types.len() + plan.taken_types.len()).max(1);
+    (budget / BUDGET_DIVISOR / row_bytes).clamp(MIN_PAIRS, MAX_PAIRS)
 }
 
 impl Joiner {
@@ -77,7 +90,7 @@ impl Joiner {
                 }
             }
         }
-        if pairs.rows.len() >= MAX_PAIRS { pairs.send(out) } else { Ok(()) }
+        if pairs.rows.len() >= self.batch_pairs { pairs.send(out) } else { Ok(()) }
     }
 
     /// Sends the second link's rows whose `marks` are empty. The others have served their purpose.
