@@ -16,6 +16,7 @@ mod rerun;
 mod schema;
 mod servers;
 mod snapshot_losses;
+mod unit_mixing;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub use outline::Included;
 pub use plan::{Input, InputRole, Plan, PlannedStage, RejectFate};
 pub use rerun::Rerun;
 pub use schema::schema;
+pub use unit_mixing::UnitMixing;
 
 use self::clashes::Clashes;
 use self::parameters::Job;

@@ -140,8 +140,21 @@ impl JobBinder<'_> {
                 port.if_unread = IfUnread::Error;
             }
         }
+        if bound.mixes_values {
+            bound.ports.iter_mut().for_each(|port| port.link.references.extend_from_slice(&port.link.sources));
+        }
         let name = name.value.clone();
-        let mut stage = PlannedStage { name, kind, position, inputs, bound, reject_fate, takes_rejects: false };
+        let mut stage = PlannedStage {
+            name,
+            kind,
+            position,
+            inputs,
+            bound,
+            reject_fate,
+            takes_rejects: false,
+            unit_mixing: None,
+            may_miss_broken_units: false,
+        };
         // A stage that chooses among the changes, or merges them, is taken to deal with the deletes.
         let sees_changes = links.last().is_some_and(|link| link.schema.fields.iter().any(|field| field.is_change));
         if sees_changes && !stage.bound.compares_snapshots && (stage.chooses_rows() || stage.bound.merges) {
