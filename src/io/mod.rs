@@ -45,9 +45,9 @@ pub use digest::{ContentHash, Digest, Hasher};
 pub use draft::{Draft, Part};
 pub use encoding::Encoding;
 pub use held_streams::HeldStreams;
-pub use journal::{can_extend_in_place, require_no_partial_append, require_no_unappended_rows};
+pub use journal::{awaits_publishing, can_extend_in_place, require_fully_published, require_no_unappended_rows};
 pub use output_writer::Out;
-pub use outputs::{OutputId, Outputs};
+pub use outputs::{MIN_IN_PLACE_BYTES, OutputId, Outputs};
 pub use participant::{Loaded, Participant, Participants};
 pub use publish::{
     AUDIT_SUFFIX, Claim, Inputs, OutputRole, Parts, PublishMode, Published, Publisher, REASONS_SUFFIX, SIDE_SUFFIXES,

@@ -11,6 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::appending::MIN_IN_PLACE_BYTES;
 use self::appending::OutputHasher;
 use super::compression::Compressor;
 use super::held_streams::stream_name;

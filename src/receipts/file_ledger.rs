@@ -9,12 +9,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ahash::{AHashMap, AHashSet};
 
+use super::cut_copy::{self, NamedAppend};
 use super::lineage::{Append, Lineage, RunFiles};
 use super::side_file::{FilesLine, Line, SideFile};
 use super::{Ledger, Marker, Receipt};
 use crate::diagnostic::{IoContext, Result};
 use crate::io::template::Template;
-use crate::io::{ContentHash, Digest, Hasher, OutputRole, Publisher, checkpoint, identity, require_no_unappended_rows};
+use crate::io::{
+    ContentHash, Digest, Hasher, MIN_IN_PLACE_BYTES, OutputRole, Publisher, checkpoint, identity,
+    require_no_unappended_rows,
+};
 
 /// A marker says all by its name, so it holds only its version.
 const MARKER: &[u8] = b"{\"version\":1}\n";
@@ -66,9 +70,12 @@ impl AppendedFiles {
         folder.join(format!(".{name}.receipts"))
     }
 
+    fn path_of(&self, name: &Path) -> PathBuf {
+        self.template.fixed().unwrap_or_else(|| self.template.folder().join(name))
+    }
+
     fn present_digest(&self, name: &Path) -> Result<Option<Digest>> {
-        let path = self.template.fixed().unwrap_or_else(|| self.template.folder().join(name));
-        require_no_unappended_rows(&path)?;
+        let path = self.path_of(name);
         if let Some(hasher) = checkpoint::load(&path) {
             return Ok(Some(hasher.digest()));
         }
@@ -86,6 +93,8 @@ pub struct FileLedger {
     checksum: Cell<Option<Hasher>>,
     /// The digests of the files that have been looked at, by their names.
     present: RefCell<AHashMap<PathBuf, Option<Digest>>>,
+    /// The names of the files that have been checked for being cut copies.
+    checked: RefCell<AHashSet<PathBuf>>,
 }
 
 impl FileLedger {
@@ -98,14 +107,63 @@ impl FileLedger {
             publisher: publisher.clone(),
             checksum: Cell::default(),
             present: RefCell::default(),
+            checked: RefCell::default(),
         })
     }
 
     fn present_digest(&self, name: &Path) -> Result<Option<Digest>> {
         let mut known = self.present.borrow_mut();
-        let digest = known.get(name).copied().map_or_else(|| self.files.present_digest(name), Ok)?;
+        if let Some(&digest) = known.get(name) {
+            return Ok(digest);
+        }
+        require_no_unappended_rows(&self.files.path_of(name))?;
+        let digest = self.files.present_digest(name).or_else(|error| {
+            self.check_for_cut_copies(vec![(name.to_owned(), None)])?;
+            Err(error)
+        })?;
         known.insert(name.to_owned(), digest);
         Ok(digest)
+    }
+
+    /// Checks each of the named files once. A file's digest is `None` if it cannot be read to its end.
+    fn check_for_cut_copies(&self, mut files: Vec<(PathBuf, Option<Digest>)>) -> Result {
+        files.retain(|(name, _)| self.checked.borrow_mut().insert(name.clone()));
+        if files.is_empty() {
+            return Ok(());
+        }
+        files.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut appends: AHashMap<PathBuf, Vec<NamedAppend>> =
+            files.iter().map(|(name, _)| (name.clone(), Vec::new())).collect();
+        let mut last_receipt = Vec::new();
+        self.side_file.read(|line| {
+            match line {
+                Line::Receipt { json, .. } => json.clone_into(&mut last_receipt),
+                Line::Files(json) => {
+                    let run = serde_json::from_slice::<Receipt>(&std::mem::take(&mut last_receipt))
+                        .map_or("an earlier run".to_owned(), |receipt| {
+                            format!("the run of {} on {}", receipt.time, receipt.path)
+                        });
+                    for append in serde_json::from_slice::<FilesLine>(json)?.files {
+                        if let Some(of_file) = appends.get_mut(&append.name) {
+                            of_file.push(NamedAppend { append, run: run.clone() });
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        files
+            .iter()
+            .try_for_each(|(name, present)| cut_copy::check(&self.files.path_of(name), *present, &appends[name]))
+    }
+
+    /// Lists the large files that this run continues, and that something has touched since the last run.
+    fn touched_files(&self) -> Vec<(PathBuf, Option<Digest>)> {
+        let is_touched = |append: &&Append| {
+            append.before.is_some_and(|before| before.bytes >= MIN_IN_PLACE_BYTES)
+                && checkpoint::load(&self.files.path_of(&append.name)).is_none()
+        };
+        self.files.appends().iter().filter(is_touched).map(|append| (append.name.clone(), append.before)).collect()
     }
 
     /// Reads the receipts that have one of `keys`, and the appends since the first of them or else `from_top`.
@@ -149,13 +207,17 @@ impl FileLedger {
     fn with_files(&self, Found { receipts, lineages }: Found) -> Result<Vec<Receipt>> {
         let mut by_run: AHashMap<usize, RunFiles> =
             receipts.iter().map(|(run, _)| (*run, RunFiles::default())).collect();
+        let mut edited = Vec::new();
         for (name, lineage) in &lineages {
-            for (run, is_kept) in lineage.runs(self.present_digest(name)?, self.files.blank) {
+            let present = self.present_digest(name)?;
+            edited.extend(lineage.seems_edited(present, self.files.blank).then(|| (name.clone(), present)));
+            for (run, is_kept) in lineage.runs(present, self.files.blank) {
                 if let Some(RunFiles { kept, lost }) = by_run.get_mut(&run) {
                     (if is_kept { kept } else { lost }).insert(name.clone());
                 }
             }
         }
+        self.check_for_cut_copies(edited)?;
         let shared: AHashMap<usize, _> = by_run.into_iter().map(|(run, files)| (run, Arc::new(files))).collect();
         Ok(receipts.into_iter().map(|(run, receipt)| Receipt { files: shared[&run].clone(), ..receipt }).collect())
     }
@@ -190,6 +252,7 @@ impl Ledger for FileLedger {
 
     /// A run without receipts is recorded too, since it has made new versions of the files.
     fn record(&self, receipts: &mut dyn Iterator<Item = Receipt>) -> Result {
+        self.check_for_cut_copies(self.touched_files())?;
         let checksum = self.checksum.take().map_or_else(|| self.side_file.read(|_| Ok(())), Ok)?;
         let mut receipts = receipts.peekable();
         if receipts.peek().is_none() && checksum.digest().bytes == 0 {

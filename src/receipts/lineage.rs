@@ -2,7 +2,8 @@
 //!
 //! Each append records the file's digest before and after. The versions of a file thus form a tree, which branches
 //! where an older copy was put back. The file has the rows of the runs on the way from the root to its present version.
-//! A version that no run has seen was edited by another program, and is taken to have all that the last one had.
+//! A version that no run has seen was edited by another program, and is taken to have all that the last one had,
+//! unless it is a [cut copy](super::cut_copy).
 //!
 //! Only the runs from the oldest that is asked about need be known, unless a version turns up that none of them has seen.
 
@@ -70,7 +71,7 @@ impl Lineage {
         self.has_edits || self.seems_edited(present, blank)
     }
 
-    fn seems_edited(&self, version: Option<Digest>, blank: Digest) -> bool {
+    pub fn seems_edited(&self, version: Option<Digest>, blank: Digest) -> bool {
         version.is_some_and(|version| version.bytes > 0 && version != blank && !self.versions.contains_key(&version))
     }
 

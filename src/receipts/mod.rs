@@ -5,6 +5,7 @@
 //! any is the input read beforehand, and [compared](Delivered::compare) with them.
 
 mod admission;
+mod cut_copy;
 mod delivered;
 mod file_ledger;
 mod head;

@@ -241,7 +241,7 @@ impl Execution {
             if !is_partial {
                 report.balance(&tally, &shared)?;
             }
-            files::remove_older_parts(&outline.targets, &shared.publisher)?;
+            shared.publisher.remove_older_parts()?;
             empty_input::check(&outline.targets, &shared, &report)?;
             if let Some(held_streams) = &shared.publisher.held_streams {
                 held_streams.release()?;

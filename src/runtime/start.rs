@@ -7,18 +7,16 @@ use super::fusion::FusedStage;
 use super::gate::Gate;
 use super::inlet::Inlet;
 use super::outlet::Outlet;
-use super::{Execution, queries};
+use super::{Execution, files, queries};
 use crate::diagnostic::{IoContext, Result};
-use crate::io::{OutputRole, PublishMode};
+use crate::io::OutputRole;
 use crate::job::{Plan, PlannedStage};
-use crate::operator::{StageContext, Target};
+use crate::operator::StageContext;
 
 impl Execution {
     /// Starts every stage before any has its thread, so that a missing input or a busy output shows at once.
     pub(super) fn start(&mut self, plan: Plan) -> Result<Vec<Driver>> {
-        if plan.publish_mode != PublishMode::Nothing {
-            Target::recover(&plan.targets, &plan.participants)?;
-        }
+        files::recover(&plan)?;
         queries::fetch_ahead_of_loads(&self.shared)?;
         let copy_folder = self.shared.units.as_ref().map(|_| self.shared.store.temp_dir.as_path());
         for copy in

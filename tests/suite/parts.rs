@@ -319,3 +319,54 @@ fn rejects_are_replayed_once_and_a_resent_input_supersedes_their_replay() {
     run_in_parts(&sandbox, 2);
     assert_eq!(outputs(&sandbox), in_parts(2));
 }
+
+#[test]
+fn older_parts_are_removed_though_their_name_fits_a_path_that_is_appended_to() {
+    let sandbox = with_stages(
+        "{ name = 'output', type = 'write', path = 'out/all.csv' },
+         { name = 'log', type = 'write', from = 'input', path = 'out/{key}.csv', mode = 'append' }",
+    );
+    let of_all = || Vec::from_iter(outputs(&sandbox).into_iter().filter(|name| name.contains("all.")));
+    run_in_parts(&sandbox, 4);
+    sandbox.write("in.csv", format!("key,n\n{}", "a,7\n".repeat(100)));
+    run_in_parts(&sandbox, 2);
+    assert_eq!(of_all(), in_parts(2));
+    sandbox.write("in.csv", "key,n\nb,8\n").expect(0, &format!("run {JOB}"));
+    assert_eq!(of_all(), ["all.csv"]);
+}
+
+#[test]
+fn an_append_keeps_the_older_parts() {
+    let sandbox = writing("out/all.csv");
+    run_in_parts(&sandbox, 2);
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("'out/all.csv'", "'out/all.csv', mode = 'append'"));
+    sandbox.write("in.csv", "key,n\nb,8\n").expect(0, &format!("run {JOB}"));
+    assert_eq!(read_back(&sandbox, "out/all*.csv").lines().count(), 402);
+}
+
+#[test]
+fn a_merge_removes_neither_the_target_of_a_link_nor_parts_that_have_no_marker() {
+    for (setup, kept, reason) in [
+        ("echo theirs >real.csv; ln -s ../real.csv out/all.csv", "out/all.csv", "it is a symbolic link"),
+        ("echo theirs >out/all.part-00009.csv", "out/all.part-00009.csv", "may be another program's"),
+        ("echo theirs >out/all.part-00000.csv", "out/all.part-00000.csv", "may be another program's"),
+    ] {
+        let sandbox = writing("out/all.csv");
+        sandbox.shell(0, &format!("mkdir out; {setup}"));
+        run_shards(&sandbox, 2, " --parts");
+        assert!(merge(&sandbox, 1).contains(reason), "{setup}");
+        assert_eq!((sandbox.read(kept).as_str(), sandbox.list("out").len()), ("theirs\n", 1));
+    }
+}
+
+#[test]
+fn a_rerun_in_the_other_form_warns_of_the_files_that_it_had_no_rows_for() {
+    for starts_in_parts in [true, false] {
+        let sandbox = writing("out/{key}/all.csv");
+        let run =
+            |in_parts| if in_parts { run_in_parts(&sandbox, 2) } else { sandbox.expect(0, &format!("run {JOB}")) };
+        run(starts_in_parts);
+        sandbox.write("in.csv", "key,n\na,1\n");
+        assert!(run(!starts_in_parts).contains("had no rows for `out/b/all."), "{starts_in_parts}");
+    }
+}

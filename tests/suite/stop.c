@@ -1,5 +1,6 @@
 // Preloaded into stagerun. At the STOP_AT-th call that changes a file, it kills the process or, if STOP_WITH is the
-// number of an error, fails the call. It leaves a file named `stopped` if it got that far.
+// number of an error, fails the call. It leaves a file named `stopped` if it got that far. If STOP_RUN is set,
+// it runs that shell script before each such call instead.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,6 +18,7 @@ static int is_file(int file) {
 
 static int fails(void) {
     static _Atomic int calls;
+    if (getenv("STOP_RUN")) return unsetenv("LD_PRELOAD") || system(getenv("STOP_RUN")) < 0;
     if (++calls != atoi(getenv("STOP_AT"))) return 0;
     close(creat("stopped", 0600));
     errno = atoi(getenv("STOP_WITH"));

@@ -202,6 +202,45 @@ fn a_change_to_parts_or_back_is_finished_or_undone() {
 }
 
 #[test]
+fn a_job_never_reads_the_parts_of_two_runs() {
+    let merge = "merge job.toml --now 2024-01-01 --work-dir work --parts";
+    for [older, newer] in [[4, 2], [2, 4]] {
+        let sandbox = after_one_run(REPLACE, 20);
+        let shards = |count: u32| {
+            format!(
+                "rm -rf work; for k in $(seq {count}); do stagerun {RUN} --work-dir work --parts --shard $k/{count}; done"
+            )
+        };
+        sandbox.shell(0, &format!("{}; stagerun {merge}; rm -r older/out; cp -pR out older", shards(older)));
+        sandbox.shell(0, &format!("sed -i s/a,1/a,2/ in.csv; {}", shards(newer)));
+        let reader = "stage = [
+          { name = 'input', type = 'read', path = 'out/clean.part-*.csv' },
+          { name = 'output', type = 'write', path = '-' },
+        ]";
+        let before = sandbox.write("reader.toml", reader).expect(0, "run reader.toml -q");
+        let scenario = Scenario::of(sandbox, merge);
+        let after = scenario.sandbox.expect(0, "run reader.toml -q");
+        let mut refusals = 0;
+        for step in 1.. {
+            scenario.reset();
+            if scenario.stop(merge, step, KILL).is_none() {
+                break;
+            }
+            let read = scenario.sandbox.command("run reader.toml -q").output().unwrap();
+            if read.status.success() {
+                assert!([&before, &after].iter().any(|rows| rows.as_bytes() == read.stdout), "step {step}");
+            } else {
+                assert!(
+                    read.stdout.is_empty() && String::from_utf8_lossy(&read.stderr).contains("not finished replacing")
+                );
+                refusals += 1;
+            }
+        }
+        assert!(refusals > 0);
+    }
+}
+
+#[test]
 fn the_retry_of_a_run_with_again_delivers_once() {
     let again = format!("{RUN} --again");
     for output in [APPEND, LOAD] {

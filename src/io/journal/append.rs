@@ -1,7 +1,8 @@
 //! The step that adds a run's rows to the end of a file.
 //!
 //! A killed run may have added any part of its rows, and hours may pass before the next run finishes the step. Unless the
-//! file's stamp is still the one that the run saw, the file is therefore read to learn what has happened to it.
+//! file's stamp is still the one that the run saw, the file is therefore read to learn what has happened to it. The
+//! same is done if another program writes to the file while the rows are being added.
 //!
 //! | The file has | The step |
 //! |---|---|
@@ -11,21 +12,21 @@
 //! | lost its older bytes | cannot be done. The new bytes become `NAME.unappended`, which stops appends until it is removed |
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::claim::{claim_path, copy_path, journal_of, staged_path};
-use super::extend::extend;
+use super::claim::{copy_path, staged_path};
+use super::extend::{Extension, check_signal, extend};
 use super::step::keep_changed;
-use super::{JournalLine, Step};
 use crate::batch::FileStamp;
 use crate::diagnostic::{Result, RunError};
-use crate::interrupt;
 use crate::io::{Digest, Hasher, compression, identity, with_suffix};
 
 const BLOCK_BYTES: u64 = 128 << 10;
+/// How many times the step starts before it gives way to a program that keeps changing the file.
+const MAX_ATTEMPTS: u32 = 3;
 
 /// The version of a file that a run's rows are to follow.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -43,31 +44,47 @@ enum Rest {
 
 /// The staged file is removed last, so once the step has been done it fails with [`io::ErrorKind::NotFound`].
 pub(super) fn append(target: &Path, older: &OlderVersion) -> io::Result<()> {
+    for _ in 0..MAX_ATTEMPTS {
+        if attempt(target, older)? == Extension::Done {
+            return Ok(());
+        }
+    }
+    Err(io::Error::other("another program keeps changing it"))
+}
+
+fn attempt(target: &Path, older: &OlderVersion) -> io::Result<Extension> {
     let staged = staged_path(target);
     let new_bytes = File::open(&staged)?;
     // A killed run may have left a part of a copy.
     let _ = fs::remove_file(copy_path(target));
-    let rest = match FileStamp::of(target) {
-        Some(found) if found == older.stamp => Rest::SomeNew,
+    let (found, rest) = match FileStamp::of(target) {
+        Some(found) if found == older.stamp => (found, Rest::SomeNew),
         Some(found) if found.bytes >= older.stamp.bytes && starts_with(target, older)? => {
-            compare_rest(target, older, new_bytes)?
+            (found, compare_rest(target, older, new_bytes)?)
         }
         _ => {
             fs::rename(staged, unappended_path(target))?;
-            tracing::warn!("{}", unappended_error(target));
-            return Ok(());
+            tracing::warn!(
+                "{}; if the file was moved away, first cut the moved file back to the {} bytes that it had before that run",
+                unappended_error(target),
+                older.stamp.bytes
+            );
+            return Ok(Extension::Done);
         }
     };
-    match rest {
-        Rest::AllNew => File::open(target)?.sync_all()?,
-        Rest::SomeNew => extend(target, older.stamp.bytes)?,
+    let extension = match rest {
+        Rest::AllNew => File::open(target)?.sync_all().map(|()| Extension::Done)?,
+        Rest::SomeNew => extend(target, older.stamp.bytes, found.bytes)?,
         Rest::Foreign => {
             // Not every file system has hard links.
             keep_changed(target, |aside| fs::hard_link(target, aside).or_else(|_| fs::copy(target, aside).map(drop)))?;
-            extend(target, older.stamp.bytes)?;
+            extend(target, older.stamp.bytes, found.bytes)?
         }
+    };
+    if extension == Extension::Done {
+        fs::remove_file(staged)?;
     }
-    fs::remove_file(staged)
+    Ok(extension)
 }
 
 /// Whether the target still starts with all the bytes of its older version.
@@ -76,7 +93,7 @@ fn starts_with(target: &Path, older: &OlderVersion) -> io::Result<bool> {
     let mut hasher = Hasher::default();
     let mut block = Vec::new();
     loop {
-        interrupt::check_after_grace().map_err(|error| io::Error::other(error.to_string()))?;
+        check_signal()?;
         match unpacked.by_ref().take(BLOCK_BYTES).read_to_end(&mut block) {
             Ok(0) => return Ok(hasher.digest() == older.digest),
             Ok(_) => hasher.update(&block),
@@ -117,31 +134,4 @@ fn unappended_error(target: &Path) -> RunError {
 pub fn require_no_unappended_rows(path: &Path) -> Result {
     let target = identity(path);
     if unappended_path(&target).exists() { Err(unappended_error(&target)) } else { Ok(()) }
-}
-
-/// Fails if the file at `path` ends in a part of a run's rows, since its last record may be cut short.
-pub fn require_no_partial_append(path: &Path) -> Result {
-    if has_partial_append(&identity(path)) != Some(true) {
-        return Ok(());
-    }
-    Err(RunError::new(format!(
-        "{} has only a part of the rows that another run was appending to it; run that job again, which finishes it",
-        path.display()
-    )))
-}
-
-/// Returns `None` if no run is committed to append to the target.
-fn has_partial_append(target: &Path) -> Option<bool> {
-    let new_bytes = FileStamp::of(&staged_path(target))?.bytes;
-    let journal = BufReader::new(File::open(journal_of(&claim_path(target))?).ok()?);
-    let steps =
-        journal.split(b'\n').map_while(io::Result::ok).find_map(|line| match serde_json::from_slice(&line) {
-            Ok(JournalLine::Commit(steps)) => Some(steps.into_owned()),
-            _ => None,
-        })?;
-    let older_bytes = steps.iter().find_map(|step| match step {
-        Step::Append { target: appended, older } if appended == target => Some(older.stamp.bytes),
-        _ => None,
-    })?;
-    Some((1..new_bytes).contains(&FileStamp::of(target)?.bytes.checked_sub(older_bytes)?))
 }

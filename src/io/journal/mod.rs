@@ -15,6 +15,7 @@ mod recovery;
 mod step;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 mod upload;
 
 use std::borrow::Cow;
@@ -25,11 +26,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::append::{OlderVersion, require_no_partial_append, require_no_unappended_rows};
+pub use self::append::{OlderVersion, require_no_unappended_rows};
 use self::claim::{Lock, Owner, claim_path, is_same_file, journal_of, lock, owner_of, upload_path};
 pub use self::claim::{checkpoint_path, is_claimed, is_reserved, staged_path};
 pub use self::extend::can_extend_in_place;
 pub use self::step::Step;
+pub use self::unfinished::{awaits_publishing, require_fully_published};
 pub use self::upload::Upload;
 use super::Participants;
 use super::sync_batch::sync_folders;

@@ -68,12 +68,21 @@ impl Journal {
         dead.clear_up()
     }
 
-    /// If the journal is no longer where it was written, assumes that the files in the same folders have moved with it.
     fn follow_move(&mut self) {
-        let shared = self.path.components().rev().zip(self.name.components().rev()).take_while(|(a, b)| a == b).count();
-        let Some((new, old)) = self.path.ancestors().nth(shared).zip(self.name.ancestors().nth(shared)) else { return };
-        for path in self.targets.iter_mut().chain(self.steps.iter_mut().flat_map(Step::paths_mut)) {
-            *path = path.strip_prefix(old).map_or(path.clone(), |rest| new.join(rest));
-        }
+        follow_move(
+            &self.name,
+            &self.path,
+            self.targets.iter_mut().chain(self.steps.iter_mut().flat_map(Step::paths_mut)),
+        );
+    }
+}
+
+/// If a journal that was written at `then` is at another path `now`, assumes that the files in the same folders have
+/// moved with it.
+pub(super) fn follow_move<'a>(then: &Path, now: &Path, paths: impl Iterator<Item = &'a mut PathBuf>) {
+    let shared = now.components().rev().zip(then.components().rev()).take_while(|(a, b)| a == b).count();
+    let Some((new, old)) = now.ancestors().nth(shared).zip(then.ancestors().nth(shared)) else { return };
+    for path in paths {
+        *path = path.strip_prefix(old).map_or(path.clone(), |rest| new.join(rest));
     }
 }

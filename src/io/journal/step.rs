@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Upload;
 use super::append::{OlderVersion, append};
 use super::claim::staged_path;
-use super::extend::extend;
+use super::extend::{Extension, extend};
 use crate::batch::FileStamp;
 use crate::io::{remote, with_suffix};
 
@@ -94,7 +94,10 @@ impl Step {
             Step::Rescue { target, is_removed: false, .. } if !staged_path(target).exists() => Ok(()),
             Step::Rescue { target, expected, .. } => rescue(target, *expected),
             Step::Replace { target } => fs::rename(staged_path(target), target),
-            Step::Extend { target, kept_bytes } => extend(target, *kept_bytes),
+            Step::Extend { target, kept_bytes } => match extend(target, *kept_bytes, fs::metadata(target)?.len())? {
+                Extension::Done => Ok(()),
+                Extension::Disturbed => Err(io::Error::other("another program is writing to it")),
+            },
             Step::Append { target, older } => append(target, older),
             Step::Remove { target } => fs::remove_file(target),
             // No error of a server may be taken to say that the step has been done.

@@ -12,7 +12,7 @@ use crate::io::{ByteStream, Claim, Digest, Hasher, Publisher, ResumableHasher, i
 
 const BLOCK_BYTES: u64 = 64 << 10;
 /// A file with fewer bytes, unpacked, costs nothing to copy. It gets no checkpoint.
-const MIN_IN_PLACE_BYTES: u64 = 64 << 10;
+pub const MIN_IN_PLACE_BYTES: u64 = 64 << 10;
 
 /// The hash of an output's whole file so far.
 pub(super) enum OutputHasher {

@@ -57,7 +57,7 @@ impl Publisher {
                     archived,
                     uploaded_to: state.uploads.copy_of(&target).filter(|_| entry.rows.is_some()),
                     is_data: entry.role == OutputRole::Data,
-                    has_replaced: entry.found.is_some(),
+                    has_replaced: entry.found.is_some() || state.parts.has_older_files(&entry.shown),
                 });
             }
             // A replay's file that got no rows replaces nothing.

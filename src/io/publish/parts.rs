@@ -6,8 +6,8 @@
 //!                      out/.orders.csv.parts
 //! ```
 //!
-//! The hidden file is an empty marker, which says that the output is in parts. A run that writes the whole file removes
-//! the parts only if it finds the marker, so it never takes another program's files for parts. Every run claims the
+//! The hidden file is an empty marker, which says that the output is in parts. A run removes or replaces older
+//! parts only if it finds the marker, so it never takes another program's files for parts. Every run claims the
 //! whole file's path, and that keeps two runs from publishing one output at once.
 
 use std::collections::BTreeMap;
@@ -35,6 +35,8 @@ pub struct Parts {
 struct PartedOutput {
     /// The parts that earlier runs have left.
     older: Vec<PathBuf>,
+    /// Whether an earlier run has left the whole file.
+    had_whole: bool,
     /// One of the older files for each access that they have. No new file of the output may be more readable.
     peers: Vec<PathBuf>,
     /// The stage that publishes the output in parts. It is `None` if this run writes the whole file.
@@ -44,6 +46,17 @@ struct PartedOutput {
 }
 
 impl Parts {
+    /// Whether the files that are named like parts of `whole` were published as such.
+    pub fn has_marker(whole: &Path) -> bool {
+        marker_path(whole).exists()
+    }
+
+    /// Whether a new part or whole file belongs to an output that had older files, in either form.
+    pub(super) fn has_older_files(&self, path: &Path) -> bool {
+        let output = self.outputs.get(path).or_else(|| self.outputs.get(&whole_of(path)?));
+        output.is_some_and(|output| output.had_whole || !output.older.is_empty())
+    }
+
     fn output(&mut self, whole: &Path) -> &mut PartedOutput {
         self.outputs.entry(whole.to_owned()).or_insert_with(|| {
             let folder = Path::new(".").join(whole).with_file_name("");
@@ -51,7 +64,7 @@ impl Parts {
             let names = listing.remove(whole.file_name().unwrap_or_default()).unwrap_or_default();
             let older: Vec<PathBuf> = names.iter().map(|name| whole.with_file_name(name)).collect();
             let peers = access::distinct(older.iter().map(PathBuf::as_path).chain([whole]));
-            PartedOutput { older, peers, stage: None, count: 0 }
+            PartedOutput { older, had_whole: whole.exists(), peers, stage: None, count: 0 }
         })
     }
 
@@ -59,7 +72,7 @@ impl Parts {
     pub fn peers_of(&mut self, path: &Path) -> Vec<PathBuf> {
         match whole_of(path).and_then(|whole| self.outputs.get(&whole)) {
             Some(output) => output.peers.clone(),
-            None if marker_path(path).exists() => self.output(path).peers.clone(),
+            None if Parts::has_marker(path) => self.output(path).peers.clone(),
             None => Vec::new(),
         }
     }
@@ -87,14 +100,27 @@ impl Publisher {
     pub fn divide(&self, whole: &Path, stage: &str) -> Result {
         if self.state()?.parts.outputs.get(whole).is_some_and(|output| output.stage.as_deref() == Some(stage)) {
             return Ok(());
-        } else if is_stream(whole) {
-            return Err(RunError::new(format!("cannot write {} in parts: it is a pipe or a device", whole.display())));
+        }
+        let refuse = |reason: &str| Err(RunError::new(format!("cannot write {} in parts: {reason}", whole.display())));
+        if is_stream(whole) {
+            return refuse("it is a pipe or a device");
+        } else if whole.is_symlink() {
+            return refuse("it is a symbolic link; remove the link, or give the path that it leads to");
         }
         self.claim(whole, OutputRole::Data)?;
         let marker = self.claim(&marker_path(whole), OutputRole::Receipt)?;
         self.create(marker)?;
         self.complete(marker, 0)?;
-        self.state()?.parts.output(whole).stage = Some(stage.to_owned());
+        let mut state = self.state()?;
+        let output = state.parts.output(whole);
+        if let Some(part) = output.older.first().filter(|_| !Parts::has_marker(whole)) {
+            return refuse(&format!(
+                "{} may be another program's, since there is no {}; move such files away",
+                part.display(),
+                marker_path(whole).display()
+            ));
+        }
+        output.stage = Some(stage.to_owned());
         Ok(())
     }
 
@@ -107,20 +133,29 @@ impl Publisher {
         Ok(part_path(whole, output.count - 1))
     }
 
-    /// Has the commit remove the older parts that no new one replaces, for each output that `is_replaced`. It must be
-    /// called once all new files are claimed.
-    pub fn remove_older_parts(&self, is_replaced: impl Fn(&Path) -> bool) -> Result {
+    /// Has the commit remove the older parts that no new one replaces. An output that is appended to keeps all its older
+    /// rows, and so its parts. This must be called once all new files are claimed.
+    pub fn remove_older_parts(&self) -> Result {
         if self.publish_mode != PublishMode::InPlace {
             return Ok(());
         }
         let mut obsolete = Vec::new();
         let state = self.state()?;
-        for (whole, output) in state.parts.outputs.iter().filter(|(whole, _)| is_replaced(whole)) {
+        let is_appended =
+            |whole: &Path| state.position_of(&identity(whole)).is_some_and(|at| state.entries[at].needs_unchanged);
+        for (whole, output) in state.parts.outputs.iter().filter(|(whole, _)| !is_appended(whole)) {
             let unclaimed = output.older.iter().filter(|part| state.position_of(&identity(part)).is_none());
             obsolete.extend(unclaimed.map(|part| (part.clone(), OutputRole::Data)));
             obsolete.extend(output.stage.is_none().then(|| (marker_path(whole), OutputRole::Receipt)));
         }
         drop(state);
+        // A claim is on the file that a link leads to, so that file would be removed and the link would stay.
+        if let Some((link, _)) = obsolete.iter().find(|(path, _)| path.is_symlink()) {
+            return Err(RunError::new(format!(
+                "cannot remove {}: it is a symbolic link; remove it first",
+                link.display()
+            )));
+        }
         obsolete.iter().try_for_each(|(path, role)| self.claim(path, *role).map(drop))
     }
 }

@@ -48,7 +48,7 @@ pub struct Published {
     pub uploaded_to: Option<String>,
     #[serde(skip)]
     pub is_data: bool,
-    /// Whether an older file stood at its path.
+    /// Whether an older file stood at its path, or its output had older parts or an older whole file.
     #[serde(skip)]
     pub has_replaced: bool,
 }

@@ -10,7 +10,9 @@ use ahash::AHashSet;
 use super::inputs_of;
 use crate::batch::{FileStamp, SourceFile};
 use crate::io::pattern::Pattern;
-use crate::io::{Published, SIDE_SUFFIXES, identity, is_replay_output, matches_as_written, parts_pattern, whole_of};
+use crate::io::{
+    Parts, Published, SIDE_SUFFIXES, identity, is_replay_output, matches_as_written, parts_pattern, whole_of,
+};
 use crate::operator::Target;
 
 /// Older files that fit an output's path, and for which this run had no rows.
@@ -42,12 +44,13 @@ impl LeftOver {
         }
         let written = published.iter().map(|output| Path::new(&output.path));
         let mut known: AHashSet<PathBuf> = written.chain(inputs.iter().map(|file| &*file.path)).map(identity).collect();
-        let has_parts = published.iter().any(|output| whole_of(output.path.as_ref()).is_some());
         for target in targets.iter().filter(is_split) {
             let whole = target.template.as_pattern();
             let Ok(pattern) = Pattern::new(&whole) else { continue };
-            let of_parts = has_parts.then(|| Pattern::new(&parts_pattern(&whole)).ok()).flatten();
-            let found = of_parts.iter().chain([&pattern]).flat_map(|pattern| pattern.matches().unwrap_or_default());
+            let parts =
+                Pattern::new(&parts_pattern(&whole)).into_iter().flat_map(|parts| parts.matches().unwrap_or_default());
+            let parts = parts.filter(|part| whole_of(&part.path).is_some_and(|whole| Parts::has_marker(&whole)));
+            let found = parts.chain(pattern.matches().unwrap_or_default());
             let found: BTreeSet<OsString> = found.map(|found| found.path.into()).collect();
             let mut paths: Vec<PathBuf> = found
                 .into_iter()

@@ -1,4 +1,4 @@
-//! What a run checks and reports about the files around it, once its stages have ended.
+//! What a run checks and reports about the files around it, before its stages start and once they have ended.
 
 mod left_over;
 mod peers;
@@ -7,11 +7,28 @@ pub use self::left_over::LeftOver;
 pub use self::peers::Peers;
 use crate::batch::SourceFile;
 use crate::diagnostic::{Result, RunError};
-use crate::io::pattern::Pattern;
-use crate::io::{Publisher, matches_as_written, raw, require_no_partial_append};
+use crate::io::{PublishMode, awaits_publishing, raw, require_fully_published};
+use crate::job::Plan;
 use crate::operator::Target;
 
-/// Fails if an input has changed since the run began, or is in the middle of an append. One that was only moved away has
+/// Finishes or undoes the killed runs that wrote where this one does, and fails if an input is not fully published.
+pub fn recover(plan: &Plan) -> Result {
+    let mut awaited: Vec<&SourceFile> = plan.files.iter().filter(|file| awaits_publishing(&file.path)).collect();
+    if plan.publish_mode != PublishMode::Nothing {
+        Target::recover(&plan.targets, &plan.participants)?;
+    }
+    awaited.iter().try_for_each(|file| require_fully_published(&file.path))?;
+    // The plan was made from the files as they were, and may even lack some parts.
+    awaited.retain(|file| !awaits_publishing(&file.path));
+    awaited.first().map_or(Ok(()), |file| {
+        Err(RunError::new(format!(
+            "another run had not finished publishing {} when this job started; that is now done, so run this job again",
+            file.path.display()
+        )))
+    })
+}
+
+/// Fails if an input has changed since the run began, or is not fully published. One that was only moved away has
 /// been read whole.
 pub fn check_unchanged(inputs: &[SourceFile]) -> Result {
     for file in inputs {
@@ -21,17 +38,9 @@ pub fn check_unchanged(inputs: &[SourceFile]) -> Result {
                 file.path.display()
             )));
         }
-        require_no_partial_append(&file.path)?;
+        require_fully_published(&file.path)?;
     }
     Ok(())
-}
-
-/// Has the publisher remove the older parts of the outputs that the run replaces. An append keeps all older rows.
-pub fn remove_older_parts(targets: &[Target], publisher: &Publisher) -> Result {
-    let appending = targets.iter().filter(|target| target.appends);
-    let appended: Vec<Pattern> =
-        appending.filter_map(|target| Pattern::new(&target.template.as_pattern()).ok()).collect();
-    publisher.remove_older_parts(|whole| !appended.iter().any(|pattern| matches_as_written(pattern, whole)))
 }
 
 fn inputs_of<'a>(target: &'a Target, inputs: &'a [SourceFile]) -> impl Iterator<Item = &'a SourceFile> {

@@ -229,3 +229,36 @@ fn more_large_files_than_may_be_open_are_appended_to_in_place() {
         assert!(sandbox.read(&format!("out/{n}.csv")) == format!("n,text\n{n},{long}\n{n},a\n"));
     }
 }
+
+#[test]
+fn a_copy_that_ends_inside_an_append_stops_runs_until_it_is_truncated() {
+    for out in NAMES {
+        let folder = Folder::new(out);
+        let length = folder.sandbox.bytes(out).len();
+        folder.sandbox.write("next.csv", "n,text\n1,a\n2,bcd\n");
+        folder.append("next.csv");
+        folder.sandbox.shell(0, &format!("truncate -s -3 {out}"));
+        for input in ["next.csv", "large.csv"].into_iter().chain((out == NAMES[0]).then_some("b.csv")) {
+            let messages = folder.sandbox.expect(1, &folder.command(input));
+            assert!(messages.contains(&format!("truncate it to {length} bytes,")), "{messages}");
+            assert!(messages.contains("on next.csv"), "{messages}");
+        }
+        folder.sandbox.expect(1, &folder.command("b.csv"));
+        folder.sandbox.shell(0, &format!("truncate -s {length} {out}"));
+        folder.append("next.csv");
+        folder.assert_holds(&format!("{}1,a\n2,bcd\n", folder.older));
+    }
+}
+
+#[test]
+fn a_file_that_lacks_whole_rows_of_an_append_gets_a_warning_and_one_that_lacks_a_line_end_gets_none() {
+    for (lost_bytes, warns) in [(4, true), (1, false)] {
+        let folder = Folder::new(NAMES[0]);
+        folder.sandbox.write("next.csv", "n,text\n1,a\n3,c\n");
+        folder.append("next.csv");
+        folder.sandbox.shell(0, &format!("truncate -s -{lost_bytes} out/all.csv"));
+        for input in ["next.csv", "b.csv"] {
+            assert_eq!(folder.append(input).contains("truncate it to"), warns, "{input}");
+        }
+    }
+}

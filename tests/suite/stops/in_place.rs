@@ -1,7 +1,7 @@
 //! A run that is stopped while it appends to a large file in place, and what other programs then do to that file.
 
-use super::{KILL, NO_SPACE, Scenario, finish_or_undo_after_every_step, retry_after_every_step, state};
-use crate::sandbox::Sandbox;
+use super::{KILL, NO_SPACE, PRELOAD, Scenario, finish_or_undo_after_every_step, retry_after_every_step, state};
+use crate::sandbox::{Sandbox, checked};
 
 const RUN: &str = "run job.toml";
 const PLAIN: &str = "out/all.csv";
@@ -42,6 +42,14 @@ fn killed_halfway(out: &str) -> Scenario {
         }
     }
     scenario
+}
+
+/// Runs the job, and `script` before each of its changes to a file once the plain file has some of its new bytes.
+fn disturbed(scenario: &Scenario, exit: i32, script: &str) -> String {
+    scenario.reset();
+    let script = format!("if [ $(wc -c <{PLAIN}) -gt $(wc -c <older/{PLAIN}) ]; then {script}; fi");
+    let variables = [("LD_PRELOAD", PRELOAD.as_str()), ("STOP_RUN", &script)];
+    checked(exit, &scenario.sandbox.command(RUN).envs(variables).output().unwrap())
 }
 
 #[test]
@@ -123,4 +131,53 @@ fn a_file_that_loses_its_older_bytes_after_the_kill_is_left_alone_and_stops_appe
         sandbox.shell(0, "rm out/all.csv.unappended; stagerun job.toml -p input=next.csv");
         assert!(sandbox.read(PLAIN).ends_with("\nnext\n"), "{change}");
     }
+}
+
+#[test]
+fn a_file_that_was_moved_away_after_the_kill_can_be_cut_back_as_the_message_says() {
+    let scenario = killed_halfway(PLAIN);
+    let sandbox = &scenario.sandbox;
+    let length = sandbox.bytes("older/out/all.csv").len();
+    sandbox.shell(0, "mv out/all.csv rotated");
+    assert!(sandbox.expect(1, RUN).contains(&format!("back to the {length} bytes")));
+    sandbox.shell(0, &format!("truncate -s {length} rotated; cmp rotated older/out/all.csv; rm out/*.unappended"));
+    sandbox.expect(0, RUN);
+    assert!(sandbox.read(PLAIN) == sandbox.read("in.csv"));
+}
+
+#[test]
+fn what_another_program_adds_among_the_new_rows_is_kept_aside() {
+    let scenario = appending(PLAIN, 4000);
+    let messages = disturbed(&scenario, 0, "[ -e stopped ] || { touch stopped; echo ,theirs >>out/all.csv; }");
+    assert!(messages.contains("all.csv.changed-1"), "{messages}");
+    scenario.sandbox.shell(0, "grep -q ,theirs out/all.csv.changed-1; rm out/all.csv.changed-1");
+    assert!(state(&scenario.sandbox) == scenario.newer);
+}
+
+#[test]
+fn a_signal_stops_a_slow_append_and_leaves_no_part_of_the_rows() {
+    let scenario = appending(PLAIN, 8000);
+    assert!(disturbed(&scenario, 1, "kill $PPID; sleep 0.6").contains("the next run finishes"));
+    scenario.sandbox.shell(0, "cmp out/all.csv older/out/all.csv");
+    scenario.sandbox.expect(0, RUN);
+    assert!(state(&scenario.sandbox) == scenario.newer);
+}
+
+#[test]
+fn a_part_of_the_rows_is_noticed_in_a_folder_that_was_copied_or_moved() {
+    let scenario = killed_halfway(PLAIN);
+    for (change, folder) in [("cp -pR out copy", "copy"), ("mkdir deep; mv out deep/moved", "deep/moved")] {
+        scenario.sandbox.shell(0, change);
+        let reader = format!("run job.toml -p input={folder}/all.csv -p out=elsewhere/copy.csv");
+        assert!(scenario.sandbox.expect(1, &reader).contains("only a part of the rows"), "{change}");
+    }
+}
+
+#[test]
+fn a_job_that_finishes_the_append_to_its_own_input_says_so() {
+    let scenario = killed_halfway(PLAIN);
+    let reader = "run job.toml -p input=out/all.csv -p out=out/copy.csv";
+    assert!(scenario.sandbox.expect(1, reader).contains("that is now done, so run this job again"));
+    scenario.sandbox.expect(0, reader);
+    assert!(scenario.sandbox.bytes("out/copy.csv") == scenario.sandbox.bytes(PLAIN));
 }
