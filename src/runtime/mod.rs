@@ -245,7 +245,7 @@ impl Execution {
                     empty_input::check_counterpart(stage, sources, &shared, &report)?;
                 }
             }
-            files::remove_older_parts(&outline.targets, &shared.publisher)?;
+            shared.publisher.remove_older_parts()?;
             empty_input::check(&outline.targets, &shared, &report)?;
             if let Some(held_streams) = &shared.publisher.held_streams {
                 held_streams.release()?;
