@@ -264,7 +264,7 @@ fn read(source: &SourceSpec, text: &[u8], chunk_bytes: usize) -> Result<Vec<Stri
     }
     for (records, mut decoded, kinds) in waiting {
         if let Some(validator) = &mut validator {
-            validator.verdicts_on(&records).apply(&records, &mut decoded.rejects);
+            validator.verdicts_on(&records.chunk, &records.new).apply(&records, &mut decoded.rejects);
         }
         batches.extend(kinds.map(|kind| decoded.sound(kind, true)).chain(decoded.rejected()));
     }
