@@ -50,7 +50,7 @@ fn every_stage_gives_the_same_bytes_on_any_number_of_threads() {
     assert!(outputs[0] == outputs[1] && outputs[0] == outputs[2]);
     let unpacked = sandbox.shell(0, "gzip -dc out/all.csv.gz");
     assert!(unpacked.len() > 1 << 20);
-    assert_eq!(sandbox.json("report.json")["stages"]["all"]["written"], unpacked.matches("a key").count());
+    assert_eq!(sandbox.json("report.json")["stages"]["all"]["rows_out"], unpacked.matches("a key").count());
 }
 
 #[test]
