@@ -157,9 +157,8 @@ impl Mysql {
 
     fn refuse_if_too_long(&self, statement: &str) -> Option<Refusal> {
         let limit = self.max_packet;
-        // A packet starts with a byte for its command.
-        let is_too_long = statement.len() + 1 >= limit;
-        is_too_long.then(|| Refusal::new(format!("it is over the server's max_allowed_packet of {limit} bytes")))
+        (!self.fits_packet(statement))
+            .then(|| Refusal::new(format!("it is over the server's max_allowed_packet of {limit} bytes")))
     }
 
     fn warnings(&mut self) -> Result<Vec<(u16, String)>, String> {

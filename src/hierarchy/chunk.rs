@@ -30,14 +30,9 @@ impl RecordChunk {
         RawRecord { index, bytes: self.chunk.bytes_of(self.chunk.record(index)) }
     }
 
-    /// The headers that earlier chunks have too.
-    fn carried(&self) -> impl Iterator<Item = u32> + use<> {
-        (0..self.new.start).chain(self.new.end..self.chunk.records.len() as u32)
-    }
-
     /// All records, each after its parent.
     pub fn in_order(&self) -> impl Iterator<Item = u32> + use<> {
-        self.carried().chain(self.new.clone())
+        carried(&self.chunk, &self.new).chain(self.new.clone())
     }
 
     /// The reader's position after this chunk. Skipped records belong to no group, and so are left out.
@@ -60,11 +55,15 @@ impl RecordChunk {
     }
 }
 
+/// The headers that earlier chunks have too, which are all of a chunk's records but the `new` ones.
+fn carried(chunk: &Chunk, new: &Range<u32>) -> impl Iterator<Item = u32> + use<> {
+    (0..new.start).chain(new.end..chunk.records.len() as u32)
+}
+
 /// Finds the record on a line, among a chunk's `new` records or the headers that it carries.
 pub fn index_of_line(chunk: &Chunk, new: &Range<u32>, line: u64) -> Option<u32> {
-    let mut carried = (0..new.start).chain(new.end..chunk.records.len() as u32);
     match chunk.records[new.start as usize..new.end as usize].binary_search_by_key(&line, |record| record.line) {
         Ok(position) => Some(new.start + position as u32),
-        Err(_) => carried.find(|&index| chunk.record(index).line == line),
+        Err(_) => carried(chunk, new).find(|&index| chunk.record(index).line == line),
     }
 }

@@ -181,17 +181,20 @@ impl StageContext {
     pub fn refuse_empty_files(&self, sources: &[usize], harm: &str) -> Result {
         for source in sources.iter().map(|&source| &self.sources[source]).filter(|source| source.min_records.is_none())
         {
-            let is_empty = |file: &&SourceFile| file.stamp.is_some() && is_empty_file(&file.path).unwrap_or(false);
-            if let Some(file) =
-                self.files[source.files.clone()].iter().filter(|file| file.excerpt.is_none()).find(is_empty)
-            {
+            if let Some(file) = source.files.clone().find(|&file| self.has_no_bytes(file)) {
                 return Err(RunError::new(format!(
                     "{} is empty, and `{}` {harm}; if it may be empty, set min_records = 0 on `{}`",
-                    file.label, self.name, source.name
+                    self.files[file].label, self.name, source.name
                 )));
             }
         }
         Ok(())
+    }
+
+    /// Whether the input at a position of `files` is empty once it is unpacked. A pipe or a replayed file never is.
+    pub fn has_no_bytes(&self, file: usize) -> bool {
+        let file = &self.files[file];
+        file.excerpt.is_none() && file.stamp.is_some() && is_empty_file(&file.path).unwrap_or(false)
     }
 
     pub fn has_no_records(&self, file: usize) -> bool {

@@ -6,7 +6,6 @@ use super::Report;
 use crate::batch::SourceFile;
 use crate::diagnostic::{Result, RunError};
 use crate::format::FileProfile;
-use crate::io::compression::is_empty_file;
 use crate::io::matches_as_written;
 use crate::io::pattern::Pattern;
 use crate::operator::{StageContext, Target};
@@ -68,7 +67,7 @@ fn is_empty(context: &StageContext, index: usize, source_has_records: bool) -> b
     let file = &context.files[index];
     match source_has_records {
         _ if file.excerpt.is_some() => false,
-        true => file.stamp.is_some() && is_empty_file(&file.path).unwrap_or(false),
+        true => context.has_no_bytes(index),
         false => {
             let has_top = |profile: &FileProfile| profile.preamble.iter().any(u8::is_ascii_alphanumeric);
             !context.profile(index as u32).is_some_and(|profile| has_top(&profile) || profile.codec.marks_its_end())

@@ -16,6 +16,7 @@ use self::number::NumberFormat;
 pub use self::plain::{may_be_thousands, parse_int, write_int, write_plain};
 pub use self::plain_column::to_plain_text;
 pub use self::sign::{NEGATIVE_PUNCHES, POSITIVE_PUNCHES};
+pub use self::spaces::trim_padding;
 use super::calendar::DAY;
 use super::{Decimal, Type, Value};
 use crate::diagnostic::ConfigError;

@@ -1,4 +1,4 @@
-//! The spaces that may stand inside and around a number.
+//! The spaces that may stand inside and around a number, and those that pad text.
 
 /// The ordinary space, the no-break space and the narrow no-break space.
 const SPACES: [&str; 3] = [" ", "\u{a0}", "\u{202f}"];
@@ -12,4 +12,10 @@ pub fn trim_spaces(text: &[u8]) -> &[u8] {
 #[inline]
 pub fn strip_space(text: &[u8]) -> Option<&[u8]> {
     SPACES.iter().find_map(|space| text.strip_prefix(space.as_bytes()))
+}
+
+/// Removes the ordinary spaces that fill a value up to the width of its field.
+#[inline]
+pub fn trim_padding(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
 }

@@ -7,7 +7,7 @@ use postgres::types::{Kind, Type as PostgresType};
 
 use super::QueryError;
 use crate::batch::calendar::{self, DAY, HOUR, MINUTE, SECOND};
-use crate::batch::value_format::write_plain;
+use crate::batch::value_format::{trim_padding, write_plain};
 use crate::batch::{Decimal, Type, Value};
 use crate::database::Engine;
 use crate::diagnostic::hex;
@@ -107,9 +107,7 @@ impl Wire {
                 out.text([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-").as_bytes());
             }
             Wire::Text => out.text(bytes),
-            Wire::PaddedText => {
-                out.text(&bytes[..bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)])
-            }
+            Wire::PaddedText => out.text(trim_padding(bytes)),
             Wire::Jsonb => out.text(bytes.strip_prefix(&[1])?),
         }
         Some(())

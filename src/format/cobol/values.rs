@@ -4,7 +4,7 @@ use super::copybook::storage::{Class, Form, Number, Storage};
 use super::copybook::{Item, Literal};
 use super::keys::Filling;
 use super::layout::Layout;
-use crate::batch::value_format::ValueFormat;
+use crate::batch::value_format::{ValueFormat, trim_padding};
 use crate::batch::{Decimal, Type, Value};
 use crate::diagnostic::{counted, hex};
 use crate::io::charset::Charset;
@@ -141,7 +141,7 @@ impl Layout {
     }
 
     fn write_text(&self, text: &[u8], is_justified: bool, field: &mut [u8]) -> Result<(), String> {
-        let text = &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)];
+        let text = trim_padding(text);
         let mut encoded = Vec::new();
         if !text.is_ascii() {
             let charset = Charset::of(self.alphabet.encoding);
