@@ -31,11 +31,16 @@ impl Decimal {
         Some((self.with_scale(scale)?.units(), other.with_scale(scale)?.units(), scale))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(self, other: Decimal) -> Option<Decimal> {
         if self.scale() == other.scale() {
             return Decimal::new(self.units().checked_add(other.units())?, self.scale());
         }
+        self.add_unaligned(other)
+    }
+
+    #[inline(never)]
+    fn add_unaligned(self, other: Decimal) -> Option<Decimal> {
         let (a, b, scale) = self.aligned(other)?;
         Decimal::new(a.checked_add(b)?, scale)
     }

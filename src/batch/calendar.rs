@@ -15,17 +15,18 @@ const LAST_DAY: i64 = 2_932_896;
 const MARCH_OF_YEAR_0: i64 = 719_468;
 
 /// Returns the days since 1970, or `None` if there is no such day.
-#[inline]
+#[inline(always)]
 pub fn days_of(year: i64, month: i64, day: i64) -> Option<i64> {
-    let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    let length = *[31, 28 + i64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
-        .get(usize::try_from(month).ok()?.checked_sub(1)?)?;
-    if !(1..=9999).contains(&year) || !(1..=length).contains(&day) {
+    const LENGTHS: [i64; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    let length = *LENGTHS.get(usize::try_from(month).ok()?)?;
+    let is_leap_day = || (month, day) == (2, 29) && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    if !(1..=9999).contains(&year) || !((1..=length).contains(&day) || is_leap_day()) {
         return None;
     }
     // In a year that starts with March, the leap day comes last and the months follow a pattern.
-    let year = if month < 3 { year as u32 - 1 } else { year as u32 };
-    let month = if month < 3 { month as u32 + 9 } else { month as u32 - 3 };
+    let is_early = u32::from(month < 3);
+    let year = year as u32 - is_early;
+    let month = month as u32 + 12 * is_early - 3;
     Some(i64::from(365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5) + day - 1 - MARCH_OF_YEAR_0)
 }
 
@@ -39,7 +40,8 @@ pub fn parts_of(days: i64) -> [u32; 3] {
     let in_year = in_century % 1461 / 4;
     let month = (5 * in_year + 2) / 153;
     let day = in_year - (153 * month + 2) / 5 + 1;
-    if month < 10 { [year, month + 3, day] } else { [year + 1, month - 9, day] }
+    let is_early = u32::from(month >= 10);
+    [year + is_early, month + 3 - 12 * is_early, day]
 }
 
 #[inline]

@@ -159,17 +159,27 @@ impl Decimal {
     }
 }
 
-/// Appends a number below 10^8 with at least `min_digits` digits, and a point before the last `places` if there are
-/// any. The digits are computed side by side in one word, and nothing branches on how many there are.
+/// Returns the eight digits of a number below 10^8, one to a byte, with the first in the lowest. They are computed side
+/// by side.
 #[inline(always)]
-pub(super) fn write_digits(number: u32, min_digits: usize, places: usize, out: &mut Vec<u8>) {
+pub(super) fn eight_digits(number: u32) -> u64 {
     let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let pairs = hundreds | (fours - 100 * hundreds) << 16;
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-    let digits = tens | (pairs - 10 * tens) << 8;
+    tens | (pairs - 10 * tens) << 8
+}
+
+/// Turns [`eight_digits`] into text, when it is combined with them by `|`.
+pub(super) const EIGHT_ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// Appends a number below 10^8 with at least `min_digits` digits, and a point before the last `places` if there are
+/// any. Nothing branches on how many digits there are.
+#[inline(always)]
+pub(super) fn write_digits(number: u32, min_digits: usize, places: usize, out: &mut Vec<u8>) {
+    let digits = eight_digits(number);
     let zeros = (digits.trailing_zeros() as usize / 8).min(8 - min_digits);
-    let text = digits | 0x3030_3030_3030_3030;
+    let text = digits | EIGHT_ZEROS;
     let start = out.len();
     out.extend_from_slice(&(text >> (8 * zeros)).to_le_bytes());
     out.truncate(start + 8 - zeros - places);

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::kernel::{EvalError, check_length};
 use super::syntax::Call;
 use super::{Formula, cast};
-use crate::batch::{Batch, Column, OwnedValue, Rejects, Type, Value};
+use crate::batch::{Batch, Column, Decimal, OwnedValue, Rejects, Type, Value, Values};
 use crate::diagnostic::{ConfigError, Result};
+use crate::simd::prefetch;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AggregateFunction {
@@ -64,7 +65,6 @@ pub struct Contribution {
 
 /// One group's total so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[repr(C)]
 pub struct Accumulator {
     count: u64,
     held: OwnedValue,
@@ -124,6 +124,15 @@ impl Aggregate {
         self.function == AggregateFunction::Sum
     }
 
+    pub fn is_count(&self) -> bool {
+        self.function == AggregateFunction::Count
+    }
+
+    /// Whether it adds up ints or decimals, so that all that it holds is a decimal.
+    pub fn adds_exactly(&self) -> bool {
+        matches!(self.function, AggregateFunction::Sum | AggregateFunction::Avg) && self.input_kind() != Type::Float
+    }
+
     /// Whether a group's state grows with its rows.
     pub fn grows(&self) -> bool {
         self.needs_sorted_values() || self.function == AggregateFunction::StringAgg
@@ -179,6 +188,20 @@ impl Aggregate {
         *count += 1;
     }
 
+    /// Adds the values of some rows to one total.
+    #[inline]
+    pub fn add_rows(&self, total: &mut Accumulator, values: &Column, rows: &[u32]) {
+        match &values.values {
+            _ if self.is_count() && values.nulls.is_empty() => total.count += rows.len() as u64,
+            // No number of ints that a batch can have adds up to 38 digits.
+            Values::Int(ints) if self.adds_exactly() && values.nulls.is_empty() => {
+                let sum = Decimal::new(rows.iter().map(|&row| i128::from(ints[row as usize])).sum(), 0);
+                self.add_many(total, Value::Decimal(sum.unwrap_or_default()), rows.len() as u64);
+            }
+            _ => rows.iter().for_each(|&row| self.add(total, values.get(row as usize))),
+        }
+    }
+
     /// Whether merging partial totals gives exactly the total over all rows. For floats it does not, since their sum
     /// depends on the order of additions.
     pub fn is_mergeable(&self) -> bool {
@@ -212,8 +235,7 @@ impl Aggregate {
     }
 
     pub fn partial_kind(&self) -> Type {
-        let adds_up = matches!(self.function, AggregateFunction::Sum | AggregateFunction::Avg);
-        if adds_up && self.input_kind() != Type::Float { Type::Decimal(None) } else { self.input_kind() }
+        if self.adds_exactly() { Type::Decimal(None) } else { self.input_kind() }
     }
 
     fn too_large(&self) -> EvalError {
@@ -241,9 +263,22 @@ impl Aggregate {
 }
 
 impl Accumulator {
-    /// Returns the first and the last field, for prefetching: they may be in different cache lines.
-    pub fn ends(&self) -> (&u64, &bool) {
-        (&self.count, &self.overflowed)
+    /// Makes the total of so many values that are only counted.
+    pub fn counted(count: u64) -> Accumulator {
+        Accumulator { count, ..Accumulator::default() }
+    }
+
+    /// Makes the total of so many values that are [added exactly](Aggregate::adds_exactly). Their `sum` is `None` if it
+    /// has overflowed.
+    pub fn summed(count: u64, sum: Option<Decimal>) -> Accumulator {
+        let held = sum.filter(|_| count > 0).map_or(OwnedValue::Null, OwnedValue::Decimal);
+        Accumulator { count, held, overflowed: sum.is_none() }
+    }
+
+    /// Starts loading it into the cache.
+    pub fn prefetch(&self) {
+        prefetch(&self.count);
+        prefetch(&self.overflowed);
     }
 
     /// Returns the bytes that it holds besides its own size.

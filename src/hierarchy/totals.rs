@@ -240,9 +240,10 @@ impl Total {
             (false, false) => decoded.without_inheritance(self.over, rows),
         };
         let contribution = self.aggregate.contribution(&batch, &mut errors)?;
-        for &row in &contribution.rows {
-            if let Some(slot) = slot_of(batch.origins[row as usize]) {
-                self.aggregate.add(&mut sums[slot].accumulator, contribution.values.get(row as usize));
+        let slot_of_row = |row: u32| slot_of(batch.origins[row as usize]);
+        for rows in contribution.rows.chunk_by(|&a, &b| slot_of_row(a) == slot_of_row(b)) {
+            if let Some(slot) = slot_of_row(rows[0]) {
+                self.aggregate.add_rows(&mut sums[slot].accumulator, &contribution.values, rows);
             }
         }
         for index in unreadable.into_iter().chain(errors.rows().map(|row| batch.origins[row as usize])) {

@@ -203,7 +203,15 @@ impl BoundStage {
         granularity: Granularity,
         start: impl FnOnce(StageContext) -> Result<O> + 'static,
     ) -> BoundStage {
-        BoundStage::new(granularity, Box::new(|context| Ok(Stage::Operator(Box::new(start(context)?)))))
+        BoundStage::any_operator(granularity, |context| Ok(Box::new(start(context)?)))
+    }
+
+    /// Makes a stage that chooses the type of its operator when it starts.
+    pub fn any_operator(
+        granularity: Granularity,
+        start: impl FnOnce(StageContext) -> Result<Box<dyn Operator>> + 'static,
+    ) -> BoundStage {
+        BoundStage::new(granularity, Box::new(|context| start(context).map(Stage::Operator)))
     }
 
     pub fn sink<S: Sink + 'static>(

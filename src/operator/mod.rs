@@ -19,6 +19,7 @@ mod shuffled;
 mod sink;
 mod source;
 mod source_spec;
+mod speculation;
 mod steps;
 mod suggestions;
 mod trial;
@@ -45,6 +46,7 @@ pub use shuffled::ShuffledInput;
 pub use sink::{BatchEncoder, Encoded, PartPath, Sink, StartPart};
 pub use source::{AnySource, Preview, Source, Split};
 pub use source_spec::{FileState, ReadSettings, SourceSpec};
+pub use speculation::Speculation;
 pub use steps::Steps;
 pub use suggestions::{KeySuggestions, MissingKey};
 pub use trial::{Trial, TrialCursor};
@@ -156,6 +158,8 @@ pub struct StageContext {
     pub companions: Arc<[Log]>,
     /// Set if the job could reject one part of a unit and deliver another.
     pub units: Option<Arc<Units>>,
+    /// Set if a source may send rows before it knows that their group is sound.
+    pub speculation: Option<Arc<Speculation>>,
     /// What the append targets still take. It is set before any stage but a `load` is started.
     pub admissions: Arc<OnceLock<Admissions>>,
     /// Set if the run keeps an audit log.

@@ -17,6 +17,7 @@ mod inlet;
 mod message;
 mod options;
 mod outlet;
+mod passes;
 mod queries;
 mod receipts;
 mod report;
@@ -27,23 +28,26 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use crossbeam_channel::Receiver;
+
 pub use self::balance::{Balance, Fates, Tally, fates_in};
 pub use self::counters::{Counters, ReasonCount, StageCounts};
 pub use self::files::Peers;
 pub use self::options::Options;
 use self::outlet::Outlet;
+use self::passes::Pass;
+pub use self::passes::{run, run_adapted};
 use self::receipts::Receipts;
 use self::report::Outline;
 pub use self::report::{FileReport, Report, StageOutput, Status};
-use crate::diagnostic::{Result, RunError};
+use crate::diagnostic::Result;
 use crate::io::layers::is_wrapped;
 use crate::io::{HeldStreams, PublishMode, Publisher, remote};
-use crate::job::{Plan, PlannedStage, RejectLimit, Rerun, SourceCounts, hazards};
+use crate::job::{Plan, PlannedStage, RejectLimit, SourceCounts, hazards};
 use crate::operator::{Destinations, StageContext, UnitRule, Units};
 use crate::rejects::RunSummary;
 use crate::store::{Log, RowUsage};
 
-const MAX_PASSES: u32 = 20;
 /// How many batches may wait in all channels together. The few threads of a short job need deep channels to keep the
 /// cores busy.
 const BATCHES_IN_FLIGHT: usize = 60;
@@ -65,53 +69,6 @@ impl Observer for Unobserved {
     }
 }
 
-/// Runs a job to its end. That takes more than one pass only where a unit was broken, as [`Units`] explains.
-pub fn run(plan: Plan, options: &Options, observer: &mut dyn Observer) -> Report {
-    run_adapted(plan, &|_| {}, options, observer)
-}
-
-/// Works like [`run`], and lets `adapt` replace stages in the plan of each pass.
-pub fn run_adapted(
-    mut plan: Plan,
-    adapt: &dyn Fn(&mut Plan),
-    options: &Options,
-    observer: &mut dyn Observer,
-) -> Report {
-    adapt(&mut plan);
-    // This copies the list of inputs, so only a job that may need it has one.
-    let rerun = hazards::may_break_units(&plan.stages, &plan.sources).then(|| Rerun::of(&plan));
-    let audit = plan.audit.take();
-    let mut execution = Execution::new(&mut plan, options);
-    let mut result = execution.drive(plan, observer);
-    let mut passes = 1;
-    while let Some(units) = execution.next_pass()
-        && let Some(rerun) = &rerun
-        && result.is_ok()
-    {
-        result = execution.discard();
-        if result.is_err() {
-            break;
-        }
-        if passes == MAX_PASSES {
-            result = Err(RunError::new(format!(
-                "each time that rejected units are left out, further units are rejected, \
-                 and the limit is {MAX_PASSES} passes; mend the records that they depend on"
-            )));
-            break;
-        }
-        tracing::info!("A part of a unit was rejected, so the job runs again without the rest of such units.");
-        passes += 1;
-        result = rerun.plan().and_then(|mut plan| {
-            adapt(&mut plan);
-            execution =
-                Execution { started: execution.started, ..Execution::with_units(&mut plan, options, Some(units)) };
-            execution.drive(plan, observer)
-        });
-    }
-    let result = result.and_then(|()| audit.map_or(Ok(()), |audit| audit.write(&execution.shared)));
-    execution.conclude(result)
-}
-
 /// One pass of a run. The caller makes it with [`new`](Self::new), calls [`drive`](Self::drive), and then
 /// [`conclude`](Self::conclude). Before `drive`, stages of the plan may be replaced by others with the same ports.
 pub struct Execution {
@@ -129,15 +86,16 @@ pub struct Execution {
     limit: Option<RejectLimit>,
     channel_capacity: usize,
     stages: Vec<(StageContext, Outlet)>,
+    /// Gets the result of each stage, and is closed when the last has ended.
+    results: Option<Receiver<Result>>,
 }
 
 impl Execution {
     pub fn new(plan: &mut Plan, options: &Options) -> Execution {
-        Execution::with_units(plan, options, None)
+        Execution::of_pass(plan, options, Pass::default())
     }
 
-    /// Prepares a pass. `units` holds what earlier passes found, and is `None` for the first.
-    fn with_units(plan: &mut Plan, options: &Options, units: Option<Units>) -> Execution {
+    fn of_pass(plan: &mut Plan, options: &Options, Pass { units, is_speculative }: Pass) -> Execution {
         let store = options.store();
         let receipts = Receipts::of(plan);
         let counters = Arc::new(Counters::new(plan));
@@ -149,7 +107,8 @@ impl Execution {
         let units = units.or_else(first_pass).map(Arc::new);
         let mut publisher =
             Publisher::new(std::mem::take(&mut plan.inputs), plan.publish_mode, plan.participants.clone());
-        publisher.held_streams = units.is_some().then(|| HeldStreams::new(options.temp_dir.clone()));
+        publisher.held_streams =
+            (units.is_some() || is_speculative).then(|| HeldStreams::new(options.temp_dir.clone()));
         let shared = StageContext {
             name: String::new(),
             ports: 0,
@@ -159,6 +118,7 @@ impl Execution {
             targets: plan.targets.as_slice().into(),
             companions: plan.sources.iter().map(|_| Log::new(&store)).collect(),
             units,
+            speculation: is_speculative.then(Arc::default),
             admissions: Arc::default(),
             destinations: (plan.publish_mode == PublishMode::Beside).then(|| Arc::new(Destinations::new(&store))),
             is_repeated_on_purpose: plan.again,
@@ -182,6 +142,7 @@ impl Execution {
         });
         Execution {
             stages: contexts.zip(Outlet::for_each_stage(plan, &counters, &tally, &shared.units)).collect(),
+            results: None,
             counters,
             tally,
             is_partial: false,
@@ -205,7 +166,8 @@ impl Execution {
     pub fn drive(&mut self, plan: Plan, observer: &mut dyn Observer) -> Result {
         let results = self.start(plan).and_then(threads::spawn);
         let tick = || observer.progress(self.shared.bytes_read.load(Relaxed), self.input_bytes);
-        results.and_then(|results| threads::wait(&results, tick)).inspect_err(|_| queries::cancel(&self.shared))
+        let result = results.and_then(|results| threads::wait(self.results.insert(results), tick));
+        result.inspect_err(|_| queries::cancel(&self.shared))
     }
 
     /// What another pass is to know, if this one has broken a unit and must not be published.

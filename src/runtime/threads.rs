@@ -43,3 +43,11 @@ pub fn wait(results: &Receiver<Result>, mut tick: impl FnMut() -> Result) -> Res
         }
     }
 }
+
+/// Waits until all stages have ended, whatever their results, and calls `tick` meanwhile.
+pub fn outwait(results: &Receiver<Result>, mut tick: impl FnMut() -> Result) -> Result {
+    while !results.recv_timeout(PROGRESS_INTERVAL).is_err_and(|error| error.is_disconnected()) {
+        tick()?;
+    }
+    tick()
+}

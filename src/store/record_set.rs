@@ -13,7 +13,9 @@ pub type PageId = (u32, u64);
 
 #[derive(Debug, Clone, Default)]
 pub struct RecordSet {
-    pages: AHashMap<PageId, Box<LinePage>>,
+    /// The position of each page in `pages`.
+    positions: AHashMap<PageId, usize>,
+    pages: Vec<LinePage>,
 }
 
 /// Returns a record's page, and its line in that page.
@@ -25,7 +27,11 @@ fn locate((file, line): RecordId) -> (PageId, u64) {
 impl RecordSet {
     pub fn contains(&self, record: RecordId) -> bool {
         let (id, line) = locate(record);
-        self.pages.get(&id).is_some_and(|page| page.contains(line))
+        self.get(id).contains(line)
+    }
+
+    fn get(&self, id: PageId) -> &LinePage {
+        self.positions.get(&id).map_or(&LinePage::EMPTY, |&position| &self.pages[position])
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,7 +44,7 @@ impl RecordSet {
     }
 
     pub fn union(mut self, other: &RecordSet) -> RecordSet {
-        for (&id, page) in &other.pages {
+        for (id, page) in other.pages() {
             self.page(id).add(page);
         }
         self
@@ -53,16 +59,29 @@ impl RecordSet {
     }
 
     fn masked(&self, other: &RecordSet, apply: fn(&LinePage, &LinePage) -> LinePage) -> RecordSet {
-        let pages = self.pages.iter().filter_map(|(id, page)| {
-            let page = apply(page, other.pages.get(id).map_or(&LinePage::EMPTY, Box::as_ref));
-            (page != LinePage::EMPTY).then(|| (*id, Box::new(page)))
-        });
-        RecordSet { pages: pages.collect() }
+        let mut masked = RecordSet::default();
+        for (id, page) in self.pages() {
+            let page = apply(page, other.get(id));
+            if page != LinePage::EMPTY {
+                *masked.page(id) = page;
+            }
+        }
+        masked
     }
 
     /// Returns a page, to which the caller must add a line.
     fn page(&mut self, id: PageId) -> &mut LinePage {
-        self.pages.entry(id).or_insert_with(|| Box::new(LinePage::EMPTY))
+        let position = self.position_of(id);
+        &mut self.pages[position]
+    }
+
+    #[inline]
+    fn position_of(&mut self, id: PageId) -> usize {
+        self.positions.get(&id).copied().unwrap_or_else(|| {
+            self.positions.insert(id, self.pages.len());
+            self.pages.push(LinePage::EMPTY);
+            self.pages.len() - 1
+        })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -90,7 +109,7 @@ impl RecordSet {
 
     /// Returns the pages, in no particular order.
     pub fn pages(&self) -> impl Iterator<Item = (PageId, &LinePage)> {
-        self.pages.iter().map(|(id, page)| (*id, &**page))
+        self.positions.iter().map(|(&id, &position)| (id, &self.pages[position]))
     }
 
     /// Returns the records, in no particular order.
@@ -112,13 +131,19 @@ impl RecordSet {
     }
 
     /// Sets bits in the word that holds each given line. A page is looked up only when it differs from the last.
+    ///
+    /// After a sort each line is in another page. The words are therefore all found first, and can then be fetched from
+    /// memory side by side.
     fn insert_words(&mut self, words: impl Iterator<Item = (PageId, u64, u64)>) {
-        let mut words = words.peekable();
-        while let Some(&(id, ..)) = words.peek() {
-            let page = self.page(id);
-            while let Some((_, line, bits)) = words.next_if(|(next, ..)| *next == id) {
-                page.0[line as usize / 64] |= bits;
-            }
+        let mut last = None;
+        let find = |(id, line, bits)| {
+            let position =
+                last.filter(|&(last_id, _)| last_id == id).map_or_else(|| self.position_of(id), |(_, at)| at);
+            last = Some((id, position));
+            (position, line as usize / 64, bits)
+        };
+        for (position, word, bits) in words.map(find).collect::<Vec<_>>() {
+            self.pages[position].0[word] |= bits;
         }
     }
 

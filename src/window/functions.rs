@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::SortedTotal;
 use super::results::Results;
-use crate::batch::{OwnedValue, Value};
+use crate::batch::{Batch, Column, OwnedValue, Value};
 use crate::diagnostic::{Result, RunError};
 use crate::expr::{Accumulator, Aggregate, Shift, WindowCall, WindowFrame, WindowFunction};
 use crate::store::Store;
@@ -21,7 +21,7 @@ pub enum Boundary {
 
 /// One call of a window function, at work.
 pub struct Evaluator {
-    pub call: WindowCall,
+    pub call: Arc<WindowCall>,
     pub results: Results,
     /// How many rows the partition has had, and how many of those are peers of the last.
     rows: u64,
@@ -35,7 +35,7 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new(call: WindowCall, store: &Arc<Store>) -> Evaluator {
+    pub fn new(call: Arc<WindowCall>, store: &Arc<Store>) -> Evaluator {
         let is_sorted = matches!(&call.function, WindowFunction::Total(total, _) if total.needs_sorted_values());
         Evaluator {
             results: Results::new(call.kind, store),
@@ -49,14 +49,45 @@ impl Evaluator {
         }
     }
 
+    /// Takes some rows that are all peers. Those among them that are `contributing` have their values in `values`.
+    #[inline]
+    pub fn add_peers(
+        &mut self,
+        mut boundary: Boundary,
+        rows: &[u32],
+        mut contributing: &[u32],
+        values: &Column,
+    ) -> Result {
+        let is_plain_total = matches!(self.call.function, WindowFunction::Total(_, WindowFrame::Whole));
+        if is_plain_total && self.sorted.is_none() {
+            self.cross(boundary)?;
+            self.rows += rows.len() as u64;
+            self.peers += rows.len() as u64;
+            if let WindowFunction::Total(aggregate, _) = &self.call.function {
+                aggregate.add_rows(&mut self.total, values, contributing);
+            }
+            return Ok(());
+        }
+        for &row in rows {
+            let value = Batch::skip_to(&mut contributing, row).then(|| values.get(row as usize));
+            self.add(std::mem::replace(&mut boundary, Boundary::None), value)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn cross(&mut self, boundary: Boundary) -> Result {
+        match boundary {
+            Boundary::None => Ok(()),
+            Boundary::NewPeers => self.end_peers(),
+            Boundary::NewPartition => self.end_partition(),
+        }
+    }
+
     /// Takes the next row's value, which is `None` if it has none to give.
     #[inline]
     pub fn add(&mut self, boundary: Boundary, value: Option<Value<'_>>) -> Result {
-        match boundary {
-            Boundary::None => {}
-            Boundary::NewPeers => self.end_peers()?,
-            Boundary::NewPartition => self.end_partition()?,
-        }
+        self.cross(boundary)?;
         self.rows += 1;
         self.peers += 1;
         let Evaluator { call, results, recent, total, sorted, .. } = self;

@@ -13,8 +13,8 @@ mod waiting;
 
 use std::sync::Arc;
 
-pub use self::pass::Groups;
 use self::pass::Pass;
+pub use self::pass::{Groups, group_of};
 pub use self::sorted_total::SortedTotal;
 use self::waiting::Waiting;
 pub use self::waiting::Work;
@@ -31,9 +31,9 @@ pub struct Windows {
 
 impl Windows {
     /// The `codec` is for the waiting rows. Its types do not matter.
-    pub fn new(calls: Vec<WindowCall>, groups: &Groups, store: &Arc<Store>, codec: RowCodec) -> Windows {
-        let mut by_window: Vec<Vec<WindowCall>> = Vec::new();
-        for call in calls {
+    pub fn new(calls: &[Arc<WindowCall>], groups: &Groups, store: &Arc<Store>, codec: RowCodec) -> Windows {
+        let mut by_window: Vec<Vec<Arc<WindowCall>>> = Vec::new();
+        for call in calls.iter().cloned() {
             match by_window.iter_mut().find(|calls| calls[0].window.is_same(&call.window)) {
                 Some(calls) => calls.push(call),
                 None => by_window.push(vec![call]),

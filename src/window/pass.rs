@@ -34,6 +34,15 @@ impl Groups {
     }
 }
 
+/// Returns the header of a row's group, given the [types of such headers](Groups::header_types). A row that is in no
+/// such group is one by itself.
+#[inline]
+pub fn group_of(batch: &Batch, row: u32, header_types: &[Option<RecordTypeId>]) -> RecordId {
+    let origin = batch.origins[row as usize];
+    let kind = batch.file(row as usize).and_then(|file| header_types[file.source]);
+    batch.chunk.record(kind.and_then(|kind| batch.chunk.enclosing(origin, kind)).unwrap_or(origin)).id()
+}
+
 pub struct Pass {
     evaluators: Vec<Evaluator>,
     header_types: Vec<Option<RecordTypeId>>,
@@ -61,7 +70,7 @@ pub struct PassInput {
 
 impl Pass {
     /// There must be at least one call.
-    pub fn new(calls: Vec<WindowCall>, groups: &Groups, store: &Arc<Store>) -> Pass {
+    pub fn new(calls: Vec<Arc<WindowCall>>, groups: &Groups, store: &Arc<Store>) -> Pass {
         let order = if groups.are_in_order_of(&calls[0].window) {
             Order::AsRowsCome { last_group: None }
         } else {
@@ -85,17 +94,12 @@ impl Pass {
         })
     }
 
-    /// Returns the header of each row's group. A row that is in no such group is one by itself.
+    /// Returns the header of each row's group.
     fn groups(&self, batch: &Batch) -> Vec<RecordId> {
         if self.window().group.is_none() {
             return vec![RecordId::default(); batch.rows.len()];
         }
-        let header = |&row: &u32| {
-            let origin = batch.origins[row as usize];
-            let kind = batch.file(row as usize).and_then(|file| self.header_types[file.source]);
-            batch.chunk.record(kind.and_then(|kind| batch.chunk.enclosing(origin, kind)).unwrap_or(origin)).id()
-        };
-        batch.rows.iter().map(header).collect()
+        batch.rows.iter().map(|&row| group_of(batch, row, &self.header_types)).collect()
     }
 
     /// Encodes each row's partition, after its length, and then the row's place in the partition's order.
@@ -146,20 +150,25 @@ impl Pass {
         Ok(())
     }
 
-    fn add_in_order(
-        &mut self,
-        batch: &Batch,
-        contributions: &[Contribution],
-        mut last_group: Option<RecordId>,
-    ) -> Result {
-        let boundary =
-            |group| if last_group.replace(group) == Some(group) { Boundary::None } else { Boundary::NewPartition };
-        let boundaries: Vec<Boundary> = self.groups(batch).into_iter().map(boundary).collect();
-        self.order = Order::AsRowsCome { last_group };
-        for (evaluator, Contribution { values, rows }) in self.evaluators.iter_mut().zip(contributions) {
-            let mut contributing = &rows[..];
-            for (&row, &boundary) in batch.rows.iter().zip(&boundaries) {
-                evaluator.add(boundary, Batch::skip_to(&mut contributing, row).then(|| values.get(row as usize)))?;
+    fn add_in_order(&mut self, batch: &Batch, contributions: &[Contribution], last_group: Option<RecordId>) -> Result {
+        let groups = self.groups(batch);
+        self.order = Order::AsRowsCome { last_group: groups.last().copied().or(last_group) };
+        let places = Vec::from_iter(1..=groups.len() as u32);
+        let ends = Batch::rows_where(&places, |end| groups.get(end as usize) != Some(&groups[end as usize - 1]));
+        for (evaluator, Contribution { values, rows: contributing }) in self.evaluators.iter_mut().zip(contributions) {
+            let do_all_contribute = contributing.len() == batch.rows.len();
+            let mut contributing = &contributing[..];
+            let mut boundary =
+                if groups.first() == last_group.as_ref() { Boundary::None } else { Boundary::NewPartition };
+            let mut start = 0;
+            for end in ends.iter().map(|&end| end as usize) {
+                let rows = &batch.rows[start..end];
+                let is_reached = |&row: &u32| row <= batch.rows[end - 1];
+                let count = if do_all_contribute { rows.len() } else { contributing.partition_point(is_reached) };
+                evaluator.add_peers(boundary, rows, &contributing[..count], values)?;
+                contributing = &contributing[count..];
+                boundary = Boundary::NewPartition;
+                start = end;
             }
         }
         Ok(())

@@ -13,12 +13,15 @@ use crate::hierarchy::MAX_FIELDS;
 use crate::hierarchy::decoder::{Decoded, Decoder, OnBadValue, RepeatDecoder, Suspicion};
 use crate::hierarchy::editor::Editor;
 use crate::hierarchy::fields::{FieldSpec, Shape};
+use crate::simd::map_wide;
 
 pub struct FixedDecoder {
     pub syntax: Arc<FixedSyntax>,
     pub chunk: TextChunk,
     /// What a writer may assume of the text of any field.
     purity: Purity,
+    /// Whether the text is ASCII and every line has just the width, so that none is short, overlong or glued to another.
+    is_regular: bool,
 }
 
 impl Syntax for FixedSyntax {
@@ -41,7 +44,10 @@ impl Syntax for FixedSyntax {
 
     fn decoder(self: Arc<Self>, chunk: TextChunk) -> FixedDecoder {
         let is_pure = memchr::memchr(b'"', &chunk.text).is_none() && !chunk.index.has_lone_cr;
-        FixedDecoder { syntax: self, chunk, purity: if is_pure { Purity::Line } else { Purity::Unknown } }
+        let purity = if is_pure { Purity::Line } else { Purity::Unknown };
+        let has_width = |line: &Extent| line.len() == self.geometry.width;
+        let is_regular = chunk.is_ascii && !chunk.index.has_padding && chunk.index.fields.iter().all(has_width);
+        FixedDecoder { syntax: self, chunk, purity, is_regular }
     }
 
     fn frame_check(self: Arc<Self>) -> Option<Box<dyn FrameCheck>> {
@@ -68,6 +74,17 @@ impl FixedDecoder {
     #[inline]
     pub fn slice(&self, record: u32, at: &Range<usize>) -> Extent {
         positions::slice(&self.chunk.text, self.line(record), at, self.chunk.is_ascii, self.syntax.geometry.bytes_in)
+    }
+
+    /// The same positions of each of some `lines`.
+    fn slices(&self, lines: &[Extent], at: &Range<usize>) -> Vec<Extent> {
+        let slice =
+            |line, is_ascii| positions::slice(&self.chunk.text, line, at, is_ascii, self.syntax.geometry.bytes_in);
+        if self.chunk.is_ascii {
+            map_wide(lines, |line| slice(line, true))
+        } else {
+            lines.iter().map(|&line| slice(line, false)).collect()
+        }
     }
 
     #[inline]
@@ -114,8 +131,8 @@ impl FixedDecoder {
                 on_bad_value(row, code::BAD_VALUE, value, &message);
             }
         }
-        if !spec.is_rest() {
-            fields.iter_mut().for_each(|field| *field = self.trimmed(*field));
+        if self.syntax.trim && !spec.is_rest() {
+            padding::trim_all(&self.chunk.text, &mut fields);
         }
         let text = Text { data: self.chunk.text.clone(), extents: fields, purity: self.purity };
         let context = ValueContext { may_be_garbled: self.chunk.is_garbled, ..ValueContext::default() };
@@ -163,11 +180,11 @@ impl Decoder for FixedDecoder {
 
     fn decode(&self, shape: &Shape, records: &[u32], rejects: &mut Rejects) -> Decoded {
         let was_rejected = rejected_among(records, rejects);
+        let lines = self.chunk.index.column(records, 0);
         let decoded = decode_columns(shape, records, rejects, |spec, _, on_bad_value| {
-            let at = spec.at.clone().unwrap_or_default();
-            self.column(spec, records.iter().map(|&record| self.slice(record, &at)).collect(), on_bad_value)
+            self.column(spec, self.slices(&lines, &spec.at.clone().unwrap_or_default()), on_bad_value)
         });
-        if shape.width.is_some() {
+        if shape.width.is_some() && !self.is_regular {
             for (_, &record) in records.iter().enumerate().filter(|&(row, _)| !was_rejected(row)) {
                 self.reject_overlong(record, rejects);
             }
@@ -193,7 +210,7 @@ impl Decoder for FixedDecoder {
     }
 
     fn may_hide_headers(&self, kinds: &[RecordTypeId]) -> bool {
-        (0..).zip(kinds).any(|(record, &kind)| self.glued_header(record, kind).is_some())
+        !self.is_regular && (0..).zip(kinds).any(|(record, &kind)| self.glued_header(record, kind).is_some())
     }
 
     fn hidden_header(&self, record: u32, kind: RecordTypeId) -> Option<Suspicion> {
@@ -243,7 +260,7 @@ impl RepeatDecoder for FixedDecoder {
 
 impl TextDecoder for FixedDecoder {
     fn may_have_short_records(&self) -> bool {
-        true
+        !self.is_regular || self.syntax.complete_widths.iter().any(|&width| width > self.syntax.geometry.width)
     }
 
     fn looks_cut(&self, record: u32, kind: RecordTypeId, is_only_short: bool) -> bool {

@@ -53,12 +53,14 @@ pub fn fills_in_either_unit(line: &[u8], width: usize, encoding: Encoding) -> bo
 }
 
 /// The part of a line at some positions, as far as the line goes.
-#[inline]
+#[inline(always)]
 pub fn slice(data: &[u8], line: Extent, at: &Range<usize>, is_ascii: bool, bytes_in: Option<Encoding>) -> Extent {
-    let offset = |positions: usize| {
-        if is_ascii { positions.min(line.len()) } else { offset(&data[line.range()], positions, bytes_in) }
+    let [start, end] = if is_ascii {
+        [at.start.min(line.len()), at.end.min(line.len())]
+    } else {
+        [at.start, at.end].map(|positions| offset(&data[line.range()], positions, bytes_in))
     };
-    Extent::new(line.start as usize + offset(at.start), line.start as usize + offset(at.end))
+    Extent::new(line.start as usize + start, line.start as usize + end)
 }
 
 /// The room for a value, and what fills the rest of it.

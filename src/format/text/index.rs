@@ -92,7 +92,7 @@ impl FrameIndex {
                     EmptyLine::Undecided => break,
                 },
                 1..=MAX_FIELDS => {
-                    self.has_lone_cr |= line.contains(&b'\r');
+                    self.has_lone_cr |= memchr::memchr(b'\r', line).is_some();
                     self.push_frame(Extent::new(start, start + length + line_end), first, false);
                 }
                 _ => return Err(Excess::Fields),

@@ -2,7 +2,7 @@
 //! padding, and the extra CR of a line end that was converted twice.
 
 use crate::batch::Extent;
-use crate::simd::with_simd;
+use crate::simd::{bits_of, with_simd};
 
 pub const NO_BREAK_SPACE: [u8; 2] = [0xc2, 0xa0];
 pub const CTRL_Z: u8 = 0x1a;
@@ -69,4 +69,51 @@ pub fn trim(data: &[u8], extent: Extent) -> Extent {
         bytes = rest;
     }
     Extent::new(start, start + bytes.len())
+}
+
+/// Trims many fields. The spaces of a short one are found in one step, however many they are.
+pub fn trim_all(data: &[u8], fields: &mut [Extent]) {
+    const STEP: usize = 32;
+    let may_be_blank = |byte: u8| byte == b'\t' || NO_BREAK_SPACE.contains(&byte);
+    with_simd(
+        #[inline(always)]
+        || {
+            for field in fields {
+                if let Some(block) = data[field.start as usize..].first_chunk::<STEP>().filter(|_| field.len() <= STEP)
+                {
+                    let filled = !bits_of(block, b' ') & ((1 << field.len()) - 1);
+                    let first = filled.trailing_zeros();
+                    if let Some(last) = filled.checked_ilog2()
+                        && !may_be_blank(block[first as usize % STEP])
+                        && !may_be_blank(block[last as usize % STEP])
+                    {
+                        *field = Extent { start: field.start + first, end: field.start + last + 1 };
+                        continue;
+                    }
+                }
+                *field = trim(data, *field);
+            }
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::batch::Text;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn fields_trimmed_together_are_those_trimmed_one_by_one(values in prop::collection::vec("[ \t\u{a0}aà]{0,40}| {0,9}a{0,9} {0,20}", 0..30)) {
+            let rows: Vec<u32> = (0..values.len() as u32).collect();
+            let text = Text::build(rows.len(), &rows, |row, out| out.extend_from_slice(values[row].as_bytes()));
+            let mut fields = text.extents.clone();
+            trim_all(&text.data, &mut fields);
+            prop_assert_eq!(fields, Vec::from_iter(text.extents.iter().map(|&field| trim(&text.data, field))));
+        }
+    }
 }

@@ -35,8 +35,10 @@ pub fn read_quickly(spec: &FieldSpec, text: &Text, column: &mut Column) -> Vec<u
         Values::Decimal(decimals) if spec.value_format.is_plain() => {
             let scale = if let Type::Decimal(scale) = column.kind { scale } else { None };
             for (row, (decimal, &extent)) in decimals.iter_mut().zip(&text.extents).enumerate() {
-                let read = Decimal::parse(&text.data[extent.range()])
-                    .filter(|read| scale.is_none_or(|scale| scale == read.scale()));
+                let has_scale = |read: &Decimal| scale.is_none_or(|scale| scale == read.scale());
+                let read = scale
+                    .and_then(|scale| short_decimal(&text.data, extent, scale))
+                    .or_else(|| Decimal::parse(&text.data[extent.range()]).filter(has_scale));
                 match read {
                     Some(read) => *decimal = read,
                     None => doubtful.push(row),
@@ -79,7 +81,7 @@ fn read_ints(text: &Text, ints: &mut [i64]) -> Vec<usize> {
     if has_unread {
         for row in positions_of(ints, UNREAD) {
             let row = row as usize;
-            let int = parse_int(text.get(row));
+            let int = long_int(data, text.extents[row]).or_else(|| parse_int(text.get(row)));
             if int.is_none() {
                 doubtful.push(row);
             }
@@ -87,6 +89,25 @@ fn read_ints(text: &Text, ints: &mut [i64]) -> Vec<usize> {
         }
     }
     doubtful
+}
+
+/// Reads nine to sixteen digits as two words.
+#[inline]
+fn long_int(data: &[u8], extent: Extent) -> Option<i64> {
+    let middle = extent.end.checked_sub(8).filter(|&middle| middle > extent.start)?;
+    let high = number_of(digits_of(data, Extent { end: middle, ..extent })?);
+    let low = number_of(digits_of(data, Extent { start: middle, ..extent })?);
+    (high != UNREAD && low != UNREAD).then(|| high * 100_000_000 + low)
+}
+
+/// Reads up to eight bytes that are digits, a point, and `scale` more digits.
+#[inline(always)]
+fn short_decimal(data: &[u8], extent: Extent, scale: u8) -> Option<Decimal> {
+    let word = digits_of(data, extent).filter(|_| extent.len() > usize::from(scale) + 1)?;
+    let point = 8 * (7 - scale);
+    let whole = word & ((1 << point) - 1);
+    let units = number_of(word >> point >> 8 << 8 << point | whole << 8);
+    ((word >> point) as u8 == b'.' ^ b'0' && units != UNREAD).then(|| Decimal::new(units.into(), scale))?
 }
 
 /// Loads one to eight bytes into a word, each as its distance from `0`, with the last in the highest place.
@@ -118,13 +139,22 @@ mod tests {
         #![proptest_config(crate::seeded(300))]
 
         #[test]
-        fn ints_by_the_word_are_those_read_one_by_one(values in prop::collection::vec("[0-9]{0,10}|[-+0-9/: .é]{0,9}|-1", 0..200)) {
+        fn ints_by_the_word_are_those_read_one_by_one(values in prop::collection::vec("[0-9]{0,20}|[-+0-9/: .é]{0,17}|-1", 0..200)) {
             let rows: Vec<u32> = (0..values.len() as u32).collect();
             let text = Text::build(rows.len(), &rows, |row, out| out.extend_from_slice(values[row].as_bytes()));
             let mut ints = vec![0; rows.len()];
             let doubtful = read_ints(&text, &mut ints);
             for (row, value) in values.iter().enumerate() {
                 prop_assert_eq!((!doubtful.contains(&row)).then_some(ints[row]), parse_int(value.as_bytes()));
+            }
+        }
+
+        #[test]
+        fn a_decimal_read_as_a_word_is_the_one_that_is_parsed(value in "[0-9]{0,6}[.]?[0-9]{0,4}|[-0-9.,]{0,9}", scale in 0..9_u8) {
+            let data = format!("{value}12345678");
+            if let Some(read) = short_decimal(data.as_bytes(), Extent::new(0, value.len()), scale) {
+                let parsed = Decimal::parse(value.as_bytes()).unwrap();
+                prop_assert_eq!((read.units(), read.scale()), (parsed.units(), parsed.scale()));
             }
         }
     }

@@ -17,8 +17,10 @@ impl Needles {
     /// Whether `data[extent]` holds a needle. A short extent costs one step.
     #[inline(always)]
     pub fn any_in(&self, data: &[u8], extent: Extent) -> bool {
-        match data[extent.start as usize..].first_chunk() {
-            Some(block) if extent.len() <= 16 => self.find(block) & ((1 << extent.len()) - 1) != 0,
+        let within = |found: u32| u64::from(found) & ((1 << extent.len()) - 1) != 0;
+        match data[extent.start as usize..].as_chunks().0 {
+            [block, ..] if extent.len() <= 16 => within(self.find(block)),
+            [first, second, ..] if extent.len() <= 32 => within(self.find(first) | self.find(second) << 16),
             _ => self.any_in_long(data, extent),
         }
     }

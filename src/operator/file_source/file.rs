@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::waiting::{Awaited, Waited, WaitingChunks};
+use super::waiting::{Waited, WaitingChunks};
 use crate::batch::{Batch, Column, Extent, FileStamp, Rejects, SourceFile, Text, Type};
 use crate::diagnostic::{Result, RunError, counted};
 use crate::format::FileProfile;
@@ -216,10 +216,12 @@ impl FileEmitter {
         if let Some(companions) = companions {
             context.companions[file.file().source].append(&companions)?;
         }
-        let open = awaited_group(&chunk, types, &validator)
-            .filter(|_| out.preview().is_none_or(|preview| preview.may_wait(chunk.offset)));
-        waiting.push(open, chunk.records, decoded, &mut validator.verdicts)?;
-        while let Some(waited) = waiting.pop(open, &mut validator.verdicts)? {
+        let mut open = awaited_groups(&chunk, types, &validator);
+        if !open.is_empty() && out.preview().is_some_and(|preview| !preview.may_wait(chunk.offset)) {
+            open.clear();
+        }
+        waiting.push(&open, chunk.records, decoded, &mut validator.verdicts)?;
+        while let Some(waited) = waiting.pop(&mut validator.verdicts)? {
             let verdicts = match &waited {
                 Waited::InMemory(records, _) => validator.verdicts_on(&records.chunk, &records.new),
                 Waited::Spooled(chunk, new) => validator.verdicts_on(chunk, new),
@@ -292,14 +294,14 @@ impl FileEmitter {
     }
 }
 
-/// The outermost group that is still open after a chunk, and may be rejected for what comes at its end.
-fn awaited_group(chunk: &ReadChunk, types: &RecordTypes, validator: &GroupValidator) -> Awaited {
-    let is_awaited = |header| types.hierarchy.validates_groups(header) && !validator.is_shared(header);
+/// Returns the groups that are still open after a chunk, and may be rejected for what comes at their ends. Each is the
+/// line of its header, which is 0 for the file, and the outermost comes first.
+fn awaited_groups(chunk: &ReadChunk, types: &RecordTypes, validator: &GroupValidator) -> Vec<u64> {
     if chunk.is_last {
-        return None;
-    } else if is_awaited(None) && !chunk.groups.has_ended {
-        return Some(0);
+        return Vec::new();
     }
-    let mut headers = chunk.groups.open.iter().map(|&index| chunk.records.chunk.record(index));
-    headers.find(|header| is_awaited(Some(header.kind))).map(|header| header.line)
+    let is_awaited = |header| types.hierarchy.validates_groups(header) && !validator.is_shared(header);
+    let file = (is_awaited(None) && !chunk.groups.has_ended).then_some(0);
+    let headers = chunk.groups.open.iter().map(|&index| chunk.records.chunk.record(index));
+    file.into_iter().chain(headers.filter(|header| is_awaited(Some(header.kind))).map(|header| header.line)).collect()
 }

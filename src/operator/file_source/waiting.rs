@@ -2,6 +2,7 @@
 //!
 //! The newest few wait as they are, which is enough for groups of an ordinary size. Older ones go to a spool as their
 //! bytes and record table, which is far less than their rows would take, and are decoded again when their turn comes.
+//! In a [speculative](Speculation) pass, the chunks of a long group stop waiting for it.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,16 +13,19 @@ use crate::diagnostic::{Result, RunError};
 use crate::hierarchy::chunk::RecordChunk;
 use crate::hierarchy::decoded::DecodedChunk;
 use crate::hierarchy::verdicts::Verdicts;
-use crate::operator::StageContext;
+use crate::operator::speculation::PresumedGroups;
+use crate::operator::{Speculation, StageContext};
 use crate::store::{Block, Spool};
 use crate::workers::Pipeline;
 
 const MAX_CHUNKS_IN_MEMORY: usize = 2;
+/// A group is long once the chunks that wait for it fill the budget divided by this.
+const LONG_GROUP_DIVISOR: usize = 64;
 
-/// The outermost group that a chunk waits for, by the line of its header, which is 0 for the file.
-pub type Awaited = Option<u64>;
+/// A chunk waits for the open groups whose headers stand on its last line or above it.
+type LastLine = u64;
 
-type Serialized = (Awaited, Vec<u8>);
+type Serialized = (LastLine, Vec<u8>);
 
 /// A chunk that waits no longer.
 pub enum Waited {
@@ -34,10 +38,16 @@ pub struct WaitingChunks {
     files: Files,
     file: u32,
     spool: Spool,
-    older: VecDeque<(Awaited, Block)>,
+    older: VecDeque<(LastLine, Block)>,
     /// The chunks between `older` and `newer`, of which the workers are making blocks.
     spooling: Pipeline<Serialized>,
-    newer: VecDeque<(Awaited, RecordChunk, DecodedChunk)>,
+    newer: VecDeque<(LastLine, RecordChunk, DecodedChunk)>,
+    /// The outermost open group that is not presumed sound.
+    awaited: Option<u64>,
+    /// The size of the chunks that have waited for that group.
+    awaited_bytes: usize,
+    speculation: Option<Arc<Speculation>>,
+    presumed: PresumedGroups,
 }
 
 impl WaitingChunks {
@@ -49,49 +59,75 @@ impl WaitingChunks {
             older: VecDeque::new(),
             spooling: Pipeline::new(&context.workers.for_streaming()),
             newer: VecDeque::new(),
+            awaited: None,
+            awaited_bytes: 0,
+            speculation: context.speculation.clone(),
+            presumed: PresumedGroups::default(),
         }
     }
 
-    /// Adds a chunk, and moves the oldest one in memory to the spool if there are too many.
+    /// Adds a chunk, and moves the oldest one in memory to the spool if there are too many. `open` has the groups that
+    /// may yet be rejected, outermost first.
     pub fn push(
         &mut self,
-        awaited: Awaited,
+        open: &[u64],
         records: RecordChunk,
         decoded: DecodedChunk,
         verdicts: &mut Verdicts,
     ) -> Result {
-        self.newer.push_back((awaited, records, decoded));
+        self.presumed.confirm(verdicts)?;
+        self.presumed.retain(open);
+        self.await_outermost(open, records.chunk.bytes.len());
+        let last_line = records.in_order().last().map_or(0, |index| records.chunk.record(index).line);
+        self.newer.push_back((last_line, records, decoded));
         let is_full = self.newer.len() > MAX_CHUNKS_IN_MEMORY;
-        if let Some((awaited, oldest, decoded)) = self.newer.pop_front_if(|_| is_full) {
+        if let Some((last_line, oldest, decoded)) = self.newer.pop_front_if(|_| is_full) {
             let verdicts = take_verdicts(&oldest, verdicts)?;
             self.spooling.submit(move || {
                 drop(decoded);
-                (awaited, serialize(&oldest, &verdicts))
+                (last_line, serialize(&oldest, &verdicts))
             });
         }
         self.spool_blocks(Pipeline::pop_ready)
     }
 
+    /// Chooses the group to wait for, now that a chunk of `bytes` has been added.
+    fn await_outermost(&mut self, open: &[u64], bytes: usize) {
+        let outermost = open.iter().copied().find(|&group| !self.presumed.contains(group));
+        self.awaited_bytes = if outermost == self.awaited { self.awaited_bytes + bytes } else { 0 };
+        self.awaited = outermost;
+        if let Some((group, speculation)) = outermost.zip(self.speculation.as_deref())
+            && self.awaited_bytes > self.spool.store().budget / LONG_GROUP_DIVISOR
+        {
+            self.presumed.add(group, speculation);
+            self.await_outermost(open, 0);
+        }
+    }
+
     fn spool_blocks(&mut self, pop: fn(&mut Pipeline<Serialized>) -> Option<Serialized>) -> Result {
-        while let Some((awaited, bytes)) = pop(&mut self.spooling) {
-            self.older.push_back((awaited, self.spool.put(&bytes)?));
+        while let Some((last_line, bytes)) = pop(&mut self.spooling) {
+            self.older.push_back((last_line, self.spool.put(&bytes)?));
         }
         Ok(())
     }
 
-    /// Takes the oldest chunk, unless it waits for the group that is `open`.
-    pub fn pop(&mut self, open: Awaited, verdicts: &mut Verdicts) -> Result<Option<Waited>> {
-        let is_free = |awaited: Awaited| awaited.is_none() || awaited != open;
+    /// Takes the oldest chunk, unless it must wait on.
+    pub fn pop(&mut self, verdicts: &mut Verdicts) -> Result<Option<Waited>> {
+        let awaited = self.awaited;
+        let is_free = |last_line: LastLine| awaited.is_none_or(|group| last_line < group);
         if self.older.is_empty() {
             self.spool_blocks(Pipeline::pop)?;
         }
-        if self.older.is_empty() {
-            let free = self.newer.pop_front_if(|(awaited, ..)| is_free(*awaited));
-            return Ok(free.map(|(_, records, decoded)| Waited::InMemory(records, decoded)));
-        }
-        let Some((_, block)) = self.older.pop_front_if(|(awaited, _)| is_free(*awaited)) else { return Ok(None) };
-        let block = self.spool.take(block)?;
-        self.deserialize(&block, verdicts).map(Some)
+        let waited = if self.older.is_empty() {
+            let free = self.newer.pop_front_if(|(last_line, ..)| is_free(*last_line));
+            free.map(|(_, records, decoded)| Waited::InMemory(records, decoded))
+        } else if let Some((_, block)) = self.older.pop_front_if(|(last_line, _)| is_free(*last_line)) {
+            let block = self.spool.take(block)?;
+            Some(self.deserialize(&block, verdicts)?)
+        } else {
+            None
+        };
+        self.presumed.confirm(verdicts).map(|()| waited)
     }
 
     /// Reverses [`serialize`], and puts the chunk's verdicts back before any that its groups have had since.

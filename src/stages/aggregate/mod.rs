@@ -10,6 +10,7 @@
 mod groups;
 mod partition;
 mod rows;
+mod totals;
 
 use std::sync::Arc;
 

@@ -10,15 +10,12 @@
 use std::sync::Arc;
 
 use super::rows::GroupedRows;
-use crate::batch::{Type, varint};
+use super::totals::TotalTable;
+use crate::batch::{Batch, Type, varint};
 use crate::diagnostic::Result;
 use crate::expr::{Accumulator, Aggregate};
-use crate::simd::prefetch;
 use crate::store::{ABSENT, KeyTable, Reservation, Sorter, Store, put_ordered, put_value, put_values, take_value};
 use crate::window::SortedTotal;
-
-/// How many rows before its turn a group's totals are fetched from memory.
-const PREFETCH_DISTANCE: usize = 16;
 
 /// Takes a finished group: the number of its first row, its encoded key values, and its totals.
 pub type TakeGroup<'a> = &'a mut dyn FnMut(u64, &[u8], &[Accumulator]) -> Result;
@@ -37,21 +34,24 @@ pub struct Partition {
     medians: Vec<Option<SortedTotal>>,
 }
 
-#[derive(Default)]
 struct GroupTable {
     ids: KeyTable,
     /// For each group, the number of its first row, and then its key values after their length.
     firsts: Vec<u8>,
-    /// Each group's totals, one after another.
-    accumulators: Vec<Accumulator>,
-    heap_bytes: usize,
+    totals: TotalTable,
+}
+
+impl GroupTable {
+    fn new(totals: &Arc<[Aggregate]>) -> GroupTable {
+        GroupTable { ids: KeyTable::default(), firsts: Vec::new(), totals: TotalTable::new(totals.clone()) }
+    }
 }
 
 impl Partition {
     /// Makes one of `count` partitions.
     pub fn new(totals: Arc<[Aggregate]>, count: usize, store: &Arc<Store>) -> Partition {
         Partition {
-            table: GroupTable::default(),
+            table: GroupTable::new(&totals),
             may_grow: !totals.iter().any(Aggregate::grows),
             reservation: store.reserve(1),
             spilled: Sorter::one_of(count, store),
@@ -63,50 +63,39 @@ impl Partition {
 
     /// Adds some `rows` of a batch to their groups.
     pub fn add(&mut self, batch: &GroupedRows, rows: &[u32]) -> Result {
-        let table = &mut self.table;
-        let width = self.totals.len();
-        // The room that a large vector has to spare takes no memory until it is written.
-        let accumulator_bytes = (table.ids.count() + rows.len()) * width * size_of::<Accumulator>();
-        let bytes = table.ids.bytes_with(rows.len()) + table.firsts.len() + accumulator_bytes + table.heap_bytes;
+        let GroupTable { ids, firsts, totals } = &mut self.table;
+        let bytes = ids.bytes_with(rows.len()) + firsts.len() + totals.bytes_with(ids.count() + rows.len());
         self.may_grow = self.may_grow && self.reservation.try_resize(bytes);
-
-        let mut next_id = table.ids.count() as u32;
-        let ids = if self.may_grow { table.ids.intern(&batch.keys, rows) } else { table.ids.find(&batch.keys, rows) };
-        table.accumulators.resize(table.ids.count() * width, Accumulator::default());
-        let mut to_spill = Vec::new();
+        if !self.may_grow {
+            let mut groups = ids.find(&batch.keys, rows);
+            let mut found = groups.iter();
+            let known = Batch::rows_where(rows, |_| found.next() != Some(&ABSENT));
+            groups.retain(|&group| group != ABSENT);
+            totals.add(&batch.inputs, &known, &groups);
+            return self.spill(batch, &Batch::rows_except(rows, &known));
+        }
+        let mut next_group = ids.count() as u32;
+        let groups = ids.intern(&batch.keys, rows);
         let mut scratch = Vec::new();
-        for (place, (row, &id)) in rows.iter().map(|&row| row as usize).zip(&ids).enumerate() {
-            let upcoming = ids.get(place + PREFETCH_DISTANCE).map(|&id| id as usize * width);
-            for accumulator in upcoming.and_then(|at| table.accumulators.get(at..at + width)).unwrap_or_default() {
-                let (first, last) = accumulator.ends();
-                prefetch(first);
-                prefetch(last);
-            }
-            if id == ABSENT {
-                to_spill.push(row);
-                continue;
-            } else if id == next_id {
-                put_first(batch, row, &mut scratch, &mut table.firsts);
-                next_id += 1;
-            }
-            let accumulators = &mut table.accumulators[id as usize * width..][..width];
-            for ((total, input), accumulator) in self.totals.iter().zip(&batch.inputs).zip(accumulators) {
-                table.heap_bytes -= accumulator.heap_bytes();
-                total.add_many(accumulator, input.values.get(row), input.counts[row] as u64);
-                table.heap_bytes += accumulator.heap_bytes();
+        for (&row, &group) in rows.iter().zip(&groups) {
+            if group == next_group {
+                put_first(batch, row as usize, &mut scratch, firsts);
+                next_group += 1;
             }
         }
-        self.spill(batch, &to_spill)
+        totals.resize(ids.count());
+        totals.add(&batch.inputs, rows, &groups);
+        Ok(())
     }
 
-    fn spill(&mut self, batch: &GroupedRows, rows: &[usize]) -> Result {
+    fn spill(&mut self, batch: &GroupedRows, rows: &[u32]) -> Result {
         if self.spilled_types.is_empty() {
             self.spilled_types = batch.inputs.iter().map(|input| input.values.kind).collect();
         }
         let mut key = Vec::new();
         let mut payload = Vec::new();
         let mut scratch = Vec::new();
-        for &row in rows {
+        for row in rows.iter().map(|&row| row as usize) {
             key.clear();
             varint::put_bytes(&mut key, batch.keys.get(row));
             let group_length = key.len();
@@ -134,15 +123,12 @@ impl Partition {
 
     /// Gives each group to `take`, in no particular order.
     pub fn finish(mut self, take: TakeGroup<'_>) -> Result {
-        let table = std::mem::take(&mut self.table);
-        let width = self.totals.len();
+        let mut table = std::mem::replace(&mut self.table, GroupTable::new(&self.totals));
+        let mut accumulators = Vec::new();
         let mut firsts = &table.firsts[..];
         for id in 0..table.ids.count() {
-            take(
-                varint::take(&mut firsts),
-                varint::take_bytes(&mut firsts),
-                &table.accumulators[id * width..][..width],
-            )?;
+            table.totals.take(id, &mut accumulators);
+            take(varint::take(&mut firsts), varint::take_bytes(&mut firsts), &accumulators)?;
         }
         drop(table);
         self.reservation.resize(0);

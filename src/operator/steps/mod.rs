@@ -1,12 +1,18 @@
 //! Builds a stage that evaluates expressions from its steps, and has it wait wherever a step needs window functions.
 
-use std::collections::VecDeque;
+mod groupwise;
+mod windowed;
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use self::groupwise::GroupwiseSteps;
+use self::windowed::{WindowedPlan, WindowedSteps};
 use super::{Binder, BoundStage, ByRow, Emitter, Granularity, Operator, RowOperator, SourceSpec, StageContext};
 use crate::batch::{Batch, Rejects};
 use crate::diagnostic::Result;
 use crate::expr::{Definition, WindowCall};
-use crate::window::{Groups, Windows, Work};
+use crate::window::{Groups, Work};
 
 type Step = Box<dyn Fn(&mut Work, &mut dyn Emitter) -> Result + Send + Sync>;
 
@@ -16,7 +22,7 @@ type Step = Box<dyn Fn(&mut Work, &mut dyn Emitter) -> Result + Send + Sync>;
 pub struct Steps {
     first: Vec<Step>,
     /// Each time that rows wait: the calls that they wait for, and the steps after that.
-    later: Vec<(Vec<WindowCall>, Vec<Step>)>,
+    later: Vec<(Vec<Arc<WindowCall>>, Vec<Step>)>,
 }
 
 impl Binder<'_> {
@@ -52,7 +58,7 @@ impl Steps {
             let positions = |calls: &[WindowCall]| Vec::from_iter(calls.iter().map(|call| call.position));
             let mut unfilled = positions(&calls);
             unfilled.extend(definitions.iter().map(|definition| definition.position));
-            let ready: Vec<WindowCall> = calls.extract_if(.., |call| !call.reads_any(&unfilled)).collect();
+            let ready: Vec<_> = calls.extract_if(.., |call| !call.reads_any(&unfilled)).map(Arc::new).collect();
             if !ready.is_empty() {
                 self.later.push((ready, Vec::new()));
             }
@@ -63,11 +69,15 @@ impl Steps {
         }
     }
 
+    fn calls(&self) -> impl Iterator<Item = &Arc<WindowCall>> {
+        self.later.iter().flat_map(|(calls, _)| calls)
+    }
+
     /// Makes the stage, which has no ports yet. `has_state` says that some step remembers earlier rows.
     pub fn into_stage(self, has_state: bool, binder: &mut Binder<'_>) -> BoundStage {
         let width = binder.input().schema.fields.len();
-        let name = binder.name.to_owned();
         if self.later.is_empty() {
+            let name = binder.name.to_owned();
             let operator = ByRow::new(RowSteps { name, width, has_state, steps: self.first });
             let bound = BoundStage::operator(Granularity::of_rows(has_state), |_| Ok(operator));
             // The earlier rows are a window like any other.
@@ -81,7 +91,7 @@ impl Steps {
         let mut stays_in_groups = !has_state;
         let mut stays_in_units = !has_state;
         let mut window_groups = Vec::new();
-        for call in self.later.iter().flat_map(|(calls, _)| calls) {
+        for call in self.calls() {
             let header_types = groups.header_types(&call.window);
             for &source in &binder.input().sources {
                 let header = header_types[source];
@@ -95,11 +105,18 @@ impl Steps {
         }
         let by_group = stays_in_groups && groups.are_contiguous;
         let start = move |context: StageContext| {
-            let windows = |calls| Windows::new(calls, &groups, &context.store, context.codec(Vec::new()));
-            let later = self.later.into_iter().map(|(calls, steps)| (windows(calls), steps)).collect();
-            Ok(WindowedSteps { name, width, first: self.first, later })
+            let workers = context.workers.for_streaming();
+            let needs_no_sort = self.calls().all(|call| groups.are_in_order_of(&call.window));
+            let plan = Arc::new(WindowedPlan { steps: self, width, groups, context });
+            let operator: Box<dyn Operator> = if by_group && needs_no_sort && workers.count() > 1 {
+                Box::new(GroupwiseSteps::new(plan, &workers))
+            } else {
+                Box::new(WindowedSteps::new(plan))
+            };
+            Ok(operator)
         };
-        let bound = BoundStage::operator(if by_group { Granularity::Group } else { Granularity::Everything }, start);
+        let bound =
+            BoundStage::any_operator(if by_group { Granularity::Group } else { Granularity::Everything }, start);
         BoundStage { window_groups, ..bound.needing_other_rows(!stays_in_units).mixing_values(!stays_in_groups) }
     }
 }
@@ -130,45 +147,5 @@ impl RowOperator for RowSteps {
         let mut work = Work { batch, rejects: Rejects::new(&self.name) };
         run(&self.steps, &mut work, out)?;
         send_rejects(work, self.width, out)
-    }
-}
-
-struct WindowedSteps {
-    name: String,
-    width: usize,
-    first: Vec<Step>,
-    later: Vec<(Windows, Vec<Step>)>,
-}
-
-impl WindowedSteps {
-    /// Has rows wait for the windows at `level`, and takes those that are free as far as they can go.
-    fn enter(&mut self, level: usize, work: Work, out: &mut dyn Emitter) -> Result {
-        let Some((windows, _)) = self.later.get_mut(level) else { return send_rejects(work, self.width, out) };
-        windows.push(work)?;
-        self.release(level, out)
-    }
-
-    fn release(&mut self, level: usize, out: &mut dyn Emitter) -> Result {
-        while let Some(mut work) = self.later[level].0.pop()? {
-            run(&self.later[level].1, &mut work, out)?;
-            self.enter(level + 1, work, out)?;
-        }
-        Ok(())
-    }
-}
-
-impl Operator for WindowedSteps {
-    fn push(&mut self, _: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
-        let mut work = Work { batch, rejects: Rejects::new(&self.name) };
-        run(&self.first, &mut work, out)?;
-        self.enter(0, work, out)
-    }
-
-    fn finish(&mut self, out: &mut dyn Emitter) -> Result {
-        for level in 0..self.later.len() {
-            self.later[level].0.finish()?;
-            self.release(level, out)?;
-        }
-        Ok(())
     }
 }
