@@ -1,5 +1,6 @@
 """What is measured on files: the data, the jobs, and the peers that do the same work."""
 
+import os
 import shlex
 import sys
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from measure import BENCH, PROJECT, Contender, Workload
 
-BINARY = str(PROJECT / "target/release/stagerun")
+BINARY = os.environ.get("BENCH_BINARY", str(PROJECT / "target/release/stagerun"))
 
 
 def stagerun(name: str, job: str, flags: str = "", target: float | None = None) -> Contender:

@@ -38,7 +38,7 @@ Examples:
 
 Exit codes:
   0  Finished, with or without rejects
-  1  Failed; nothing was published
+  1  Failed; mend the cause, and run the same command again
   2  The command line, job or parameter file is wrong; nothing ran
   3  More rejects than --max-rejects; only reject files were published";
 
@@ -228,7 +228,7 @@ pub struct ReviewArgs {
     /// Only records that this stage rejected
     #[arg(long)]
     pub stage: Option<String>,
-    /// Only the reject files whose path, or whose source's path, holds this
+    /// Only the records of a file or folder with this name, or else of any path that holds this
     #[arg(long, value_name = "TEXT")]
     pub file: Option<String>,
     /// Only records that hold this, or whose headers or reasons do
@@ -358,7 +358,7 @@ pub struct TestArgs {
     #[arg(default_value = ".")]
     pub path: PathBuf,
     /// Run only the cases whose name holds this
-    #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     pub only: String,
     /// Take the results as what the cases expect from now on
     #[arg(long)]

@@ -7,7 +7,7 @@ use super::console::Console;
 use super::progress::Progress;
 use super::{Exit, fail, print, summary};
 use crate::csv2table::{FileResult, Folder, Import};
-use crate::diagnostic::{Diagnostics, counted, grouped};
+use crate::diagnostic::{Diagnostics, RunError, counted, grouped};
 use crate::history::{self, Command};
 use crate::interrupt;
 use crate::job::{self, Plan, Request};
@@ -31,6 +31,9 @@ pub fn csv2table(args: &Csv2tableArgs, console: &Console) -> Exit {
     let is_chosen = |data: &Path| {
         args.only.as_ref().is_none_or(|name| [data.file_name(), data.file_stem()].contains(&Some(name.as_ref())))
     };
+    if let Some(name) = args.only.as_ref().filter(|_| !folder.files.iter().any(|(data, _)| is_chosen(data))) {
+        return fail(RunError::new(format!("{} has no CSV file named {}", args.folder.display(), name.display())));
+    }
     for (data, settings) in folder.files.iter().filter(|(data, _)| is_chosen(data)) {
         let Some(settings) = settings else {
             tracing::warn!(

@@ -40,7 +40,7 @@ pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<(
     let notifier = Notifier::bind(notify.as_ref(), &mut diagnostics);
     console.show_diagnostics(&diagnostics);
     let unstarted =
-        |error: String| Report { dry_run: args.is_dry_run, ..Report::unstarted(request.job.as_deref(), error) };
+        |error: String| Report { dry_run: args.is_dry_run, ..Report::unstarted(request.job_path().as_deref(), error) };
     let clashes = matches!(prepared, Err(PlanError::ReportClashes));
     // An unwritable report must fail the run now, before anything is published.
     let writable = match &args.report {

@@ -4,11 +4,12 @@ use super::args::{RunArgs, WatchArgs};
 use super::console::Console;
 use super::open_rejects::EarlierNights;
 use super::progress::Progress;
-use super::{Exit, fail, run};
+use super::{Exit, fail, run, summary};
 use crate::diagnostic::{Diagnostics, Result, RunError};
-use crate::history::Command;
+use crate::history::{self, Command};
 use crate::interrupt;
 use crate::job::{self, Plan, Request, Survey};
+use crate::notify::Notifier;
 use crate::operator::{SourceSpec, Substitute};
 use crate::runtime::{self, Report, Status};
 use crate::watch::{self, JobRunner, Watcher};
@@ -23,10 +24,13 @@ pub fn watch(args: &WatchArgs, console: &Console) -> Exit {
         .and_then(|survey| diagnostics.keep(watch::check(survey, args.source.as_deref(), &args.settings())));
     console.show_diagnostics(&diagnostics);
     let (Some(survey), Some(source)) = (&survey, source) else {
-        // Without a survey it is not known that the report is no file of the job.
+        // Without a survey it is not known that the report and the history are no files of the job.
+        let report = runner.unstarted(diagnostics.summary());
         if survey.is_some() {
-            run::write_report(&runner.unstarted(diagnostics.summary()), &args.run);
+            run::write_report(&report, &args.run);
+            history::record(&args.run.history.location, Command::Watch, &report);
         }
+        runner.notify(&report);
         return Exit::Invalid;
     };
     interrupt::install_handlers();
@@ -62,7 +66,13 @@ struct ConsoleRunner<'a> {
 
 impl ConsoleRunner<'_> {
     fn unstarted(&self, error: String) -> Report {
-        Report::unstarted(self.args.job.job.as_deref(), error)
+        Report::unstarted(self.args.request().job_path().as_deref(), error)
+    }
+
+    /// Tells of a failure outside any run, which has no notifier of its own.
+    fn notify(&self, report: &Report) {
+        let notifier = Notifier::bind(self.args.request().notify_table().as_ref(), &mut Diagnostics::default());
+        notifier.notify(report, &summary::text(report));
     }
 
     fn run_file(&mut self, input: Substitute, adjust: impl FnOnce(&mut Plan) -> Result) -> Exit {
@@ -99,8 +109,13 @@ impl JobRunner for ConsoleRunner<'_> {
     }
 
     fn report_error(&mut self, error: RunError) {
-        run::write_report(&self.unstarted(error.to_string()), &self.args);
+        let report = self.unstarted(error.to_string());
+        run::write_report(&report, &self.args);
         self.exit = Some(fail(error));
+        if !self.is_interrupted() {
+            history::record(&self.args.history.location, Command::Watch, &report);
+            self.notify(&report);
+        }
     }
 
     fn end_scan(&mut self) {

@@ -45,7 +45,8 @@ impl Hierarchy {
             ),
             Placement::Orphan => {
                 let place = match record_type.and_then(|record_type| record_type.parent).map(|kind| self.get(kind)) {
-                    Some(header) if header.has_trailer => {
+                    // The next record of an outer type ends a group too.
+                    Some(header) if header.has_trailer || header.parent.is_some() => {
                         format!("has no {} record above it whose group is still open", header.label())
                     }
                     Some(header) => format!("has no {} record above it", header.label()),

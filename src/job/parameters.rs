@@ -119,6 +119,21 @@ impl ParameterFiles {
     }
 }
 
+impl Request {
+    /// Returns the job's file, which a parameter file may name.
+    pub fn job_path(&self) -> Option<PathBuf> {
+        let named = || ParameterFiles::read(&self.parameter_files, &mut None, &mut Diagnostics::default()).job_path;
+        self.job.clone().or_else(named)
+    }
+
+    /// Returns the `[notify]` table of the parameter files, even if the job has errors.
+    pub fn notify_table(&self) -> Option<Section> {
+        let mut notify = None;
+        load_job(self, &mut notify, &mut Diagnostics::default());
+        notify
+    }
+}
+
 /// A value for a parameter, and where it was written.
 #[derive(Debug, Clone)]
 struct Setting {

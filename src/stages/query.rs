@@ -50,6 +50,7 @@ pub struct Query {
     /// The password, usually taken from the environment with `${env:NAME}`.
     password: Option<String>,
     /// One statement in the database's own SQL, which may only read. `${name}` stands for a value and needs no quotes.
+    #[schemars(with = "String")]
     sql: Spanned<Sql>,
     /// The columns to take from the result, with their types, as in `read`. With them, the job can be checked without
     /// its database.

@@ -130,19 +130,21 @@ impl RecordSet {
         self.insert_words(records.map(locate).map(|(id, line)| (id, line, 1 << (line % 64))));
     }
 
-    /// Sets bits in the word that holds each given line. A page is looked up only when it differs from the last.
+    /// Sets bits in the word that holds each given line.
     ///
     /// After a sort each line is in another page. The words are therefore all found first, and can then be fetched from
     /// memory side by side.
+    #[inline]
     fn insert_words(&mut self, words: impl Iterator<Item = (PageId, u64, u64)>) {
-        let mut last = None;
-        let find = |(id, line, bits)| {
-            let position =
-                last.filter(|&(last_id, _)| last_id == id).map_or_else(|| self.position_of(id), |(_, at)| at);
-            last = Some((id, position));
-            (position, line as usize / 64, bits)
-        };
-        for (position, word, bits) in words.map(find).collect::<Vec<_>>() {
+        let mut words = words.map(|(id, line, bits)| ((id, line as usize / 64), bits)).peekable();
+        let mut found = Vec::new();
+        while let Some((place @ (id, word), mut bits)) = words.next() {
+            while let Some((_, more)) = words.next_if(|(next, _)| *next == place) {
+                bits |= more;
+            }
+            found.push((self.position_of(id), word, bits));
+        }
+        for (position, word, bits) in found {
             self.pages[position].0[word] |= bits;
         }
     }

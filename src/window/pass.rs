@@ -38,8 +38,12 @@ impl Groups {
 /// such group is one by itself.
 #[inline]
 pub fn group_of(batch: &Batch, row: u32, header_types: &[Option<RecordTypeId>]) -> RecordId {
+    header_of(batch, row, batch.file(row as usize).and_then(|file| header_types[file.source]))
+}
+
+#[inline(always)]
+fn header_of(batch: &Batch, row: u32, kind: Option<RecordTypeId>) -> RecordId {
     let origin = batch.origins[row as usize];
-    let kind = batch.file(row as usize).and_then(|file| header_types[file.source]);
     batch.chunk.record(kind.and_then(|kind| batch.chunk.enclosing(origin, kind)).unwrap_or(origin)).id()
 }
 
@@ -99,7 +103,11 @@ impl Pass {
         if self.window().group.is_none() {
             return vec![RecordId::default(); batch.rows.len()];
         }
-        batch.rows.iter().map(|&row| group_of(batch, row, &self.header_types)).collect()
+        let source = batch.rows.first().and_then(|&row| batch.file(row as usize)).map(|file| file.source);
+        match source.filter(|_| batch.chunk.one_file) {
+            Some(source) => batch.rows.iter().map(|&row| header_of(batch, row, self.header_types[source])).collect(),
+            None => batch.rows.iter().map(|&row| group_of(batch, row, &self.header_types)).collect(),
+        }
     }
 
     /// Encodes each row's partition, after its length, and then the row's place in the partition's order.

@@ -174,6 +174,9 @@ fn armour_may_stand_in_a_mail_but_a_second_message_is_not_lost() {
     for text in [format!("Hello,\n\n{armored}\nRegards\n"), format!("\u{feff}{armored}").replace('\n', "\r\n")] {
         assert!(sandbox.write("in/a.asc", text).expect(0, "run job.toml").starts_with("part,qty\nA,1\n"));
     }
+    sandbox.write("in/b.pgp", us.encrypt(ROWS, None).repeat(2)).shell(0, "rm in/a.asc");
+    assert!(sandbox.expect(1, "run job.toml").contains("several OpenPGP messages"));
+    sandbox.shell(0, "rm in/b.pgp");
     for gap in [0, 1 << 20] {
         sandbox.write("in/a.asc", [&*armored, &"\n".repeat(gap), &armored].concat());
         assert!(sandbox.expect(1, "run job.toml").contains("several OpenPGP messages"));

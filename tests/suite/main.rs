@@ -22,6 +22,7 @@ mod json;
 mod limits;
 #[macro_use]
 mod load;
+mod long_groups;
 mod mainframe;
 mod many_files;
 mod mending;

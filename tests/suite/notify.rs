@@ -26,6 +26,24 @@ pub fn mail_to(name: &str) -> Option<serde_json::Value> {
 }
 
 #[test]
+fn a_watch_tells_that_it_cannot_start_and_that_it_refuses_a_file() {
+    let sandbox = with_notify("command = ['tee', 'heard']");
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in/*.csv' },
+      { name = 'output', type = 'write', path = 'out/all.csv', mode = 'append' },
+    ]";
+    sandbox.write("p.toml", format!("job = 'job.toml'\n{}", sandbox.read("p.toml"))).write("in/a.csv", "n\n1\n");
+    let watch = "watch --params p.toml --once --settle 0s";
+    sandbox.write("job.toml", job.replace("'read'", "'raed'")).expect(2, watch);
+    assert_eq!(sandbox.json("heard")["job"], "job.toml");
+    sandbox.write("job.toml", job).expect(0, watch);
+    sandbox.shell(0, "rm heard; touch -d '2020-01-01' in/a.csv");
+    sandbox.expect(1, watch);
+    assert!(sandbox.json("heard")["error"].as_str().unwrap().contains("on_resend"));
+    assert_eq!(sandbox.expect(0, "history job.toml --json").matches("\"failed\"").count(), 1);
+}
+
+#[test]
 fn a_command_gets_the_report_on_the_events_chosen_and_no_shell() {
     let sandbox = with_notify("command = ['tee', '$HOME; ${who}']");
     let heard = |exit, flags: &str| {

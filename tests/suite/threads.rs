@@ -89,3 +89,37 @@ fn shards_sum_up_and_dedupe_their_own_rows() {
         assert!(compare(&sandbox, "job.toml", 4).unwrap() > 1);
     }
 }
+
+#[test]
+fn windows_over_groups_give_the_same_bytes_on_any_number_of_threads() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.txt', record = [
+        { name = 'customer', tag = 'C', fields = ['customer'] },
+        { name = 'sale', tag = 'S', parent = 'customer', fields = ['sale'] },
+        { name = 'item', tag = 'I', parent = 'sale', fields = ['n: int'] },
+      ] },
+      { name = 'totalled', type = 'transform', from = 'input.item', select = [
+        '*', 'sum(n) OVER sale AS total', 'count(*) FILTER (WHERE n > 4) OVER customer AS large',
+        'lag(n) OVER sale AS before', 'max(100 / n) OVER sale AS most', 'median(n) OVER customer AS middle',
+      ] },
+      { name = 'all', type = 'write', path = 'out/all.csv' },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.txt' },
+    ]";
+    let mut random = fastrand::Rng::with_seed(1);
+    let record = |line: u32| match random.u8(..20) {
+        _ if (3_000..4_000).contains(&line) => format!("I,{}\n", 1 + line % 9),
+        0 => format!("C,{line}\nS,{line}\n"),
+        1..5 => format!("S,{line}\n"),
+        _ => format!("I,{}\n", random.u8(..60)),
+    };
+    let sandbox = Sandbox::tuned(["512", "3", "16MiB", "1"]);
+    sandbox
+        .write("job.toml", job)
+        .write("in.txt", "C,0\nS,0\n".to_owned() + &String::from_iter((1..8_000).map(record)));
+    let outputs = [1, 7].map(|threads| {
+        sandbox.shell(0, &format!("rm -rf out; stagerun run job.toml --now 2024-01-01 --threads {threads}"));
+        sandbox.tree("out")
+    });
+    assert!(outputs[0] == outputs[1]);
+    assert!(sandbox.read("out/all.csv").lines().count() > 5_000 && sandbox.read("out/bad.txt").contains("I,0\n"));
+}

@@ -18,11 +18,24 @@ const SPARE_SLOTS: usize = 2;
 pub fn to_plain_text(column: &Column, rows: &[u32]) -> Text {
     let mut text = match (&column.values, column.kind) {
         (Values::Int(ints), Type::Int) if rows.len() >= 256 && are_small(ints) => small_ints_to_text(ints),
-        (Values::Int(ints), Type::Int) => fill_slots(column, rows, |row, slot| put_number(ints[row], 0, slot)),
-        (Values::Int(days), Type::Date) => fill_slots(column, rows, |row, slot| Some(put_date(days[row], slot))),
-        (Values::Decimal(decimals), _) => fill_slots(column, rows, |row, slot| {
-            put_number(decimals[row].units().try_into().ok()?, decimals[row].scale().into(), slot)
-        }),
+        (Values::Int(ints), Type::Int) => fill_slots(
+            column,
+            rows,
+            #[inline(always)]
+            |row, slot| put_number(ints[row], 0, slot),
+        ),
+        (Values::Int(days), Type::Date) => fill_slots(
+            column,
+            rows,
+            #[inline(always)]
+            |row, slot| Some(put_date(days[row], slot)),
+        ),
+        (Values::Decimal(decimals), _) => fill_slots(
+            column,
+            rows,
+            #[inline(always)]
+            |row, slot| put_number(decimals[row].units().try_into().ok()?, decimals[row].scale().into(), slot),
+        ),
         _ => return Text::build(column.len(), rows, |row, out| column.write_plain(row, out)),
     };
     for (extent, _) in text.extents.iter_mut().zip(&column.nulls).filter(|(_, is_null)| **is_null) {
@@ -75,8 +88,12 @@ fn put_number(units: i64, places: usize, slot: &mut Slot) -> Option<Range<usize>
         let fraction = (low | EIGHT_ZEROS) >> (64 - 8 * places);
         slot[17 - places..][..8].copy_from_slice(&(fraction << 8 | u64::from(b'.')).to_le_bytes());
     }
+    let end = 17 + usize::from(places > 0);
+    if units >= 0 {
+        return Some(zeros + 1..end);
+    }
     slot[zeros] = b'-';
-    Some(zeros + usize::from(units >= 0)..17 + usize::from(places > 0))
+    Some(zeros..end)
 }
 
 #[inline(always)]

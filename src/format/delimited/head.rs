@@ -18,7 +18,10 @@ use crate::io::ByteStream;
 
 /// The first bytes of the files that are often sent under the name of a CSV file, and what to do about each.
 const BINARY_STARTS: [(&str, &str); 2] = [
-    ("PK\u{3}\u{4}", "a workbook or a zip archive; end its name in `.xlsx` or `.zip`"),
+    (
+        "PK\u{3}\u{4}",
+        "a workbook or a zip archive; end its name in `.xlsx` or `.zip`, or save an `.ods` file as `.xlsx`",
+    ),
     ("PAR1\u{15}", "Parquet; end its name in `.parquet`"),
 ];
 

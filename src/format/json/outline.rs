@@ -139,6 +139,6 @@ impl Outline {
             Some(near) => format!("; if `{near}` is meant, set from = \"{near}\""),
             None => String::new(),
         };
-        Some(format!("has no key `{path}` in its first records{advice}"))
+        Some(format!(" has no key `{path}` in its first records{advice}"))
     }
 }

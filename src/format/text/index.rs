@@ -72,7 +72,10 @@ impl FrameIndex {
     ) -> Result<usize, Excess> {
         let mut start = starts.start;
         let mut empty_lines = EmptyLines::new(text, at_end);
-        while start < starts.end.min(text.len()) {
+        let limit = starts.end.min(text.len());
+        // The text from `start` to here is known to have no CR.
+        let mut free_of_cr = start;
+        while start < limit {
             let rest = &text[start..];
             let length = find_end(rest).unwrap_or(rest.len());
             let Some(line_end) = line_ends::length_at(rest, length, at_end)? else { break };
@@ -92,7 +95,12 @@ impl FrameIndex {
                     EmptyLine::Undecided => break,
                 },
                 1..=MAX_FIELDS => {
-                    self.has_lone_cr |= memchr::memchr(b'\r', line).is_some();
+                    let end = start + line.len();
+                    if free_of_cr < end {
+                        let searched = &text[start..end.max(limit)];
+                        free_of_cr = start + memchr::memchr(b'\r', searched).unwrap_or(searched.len());
+                        self.has_lone_cr |= free_of_cr < end;
+                    }
                     self.push_frame(Extent::new(start, start + length + line_end), first, false);
                 }
                 _ => return Err(Excess::Fields),

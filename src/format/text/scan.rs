@@ -18,9 +18,9 @@ impl Needles {
     #[inline(always)]
     pub fn any_in(&self, data: &[u8], extent: Extent) -> bool {
         let within = |found: u32| u64::from(found) & ((1 << extent.len()) - 1) != 0;
-        match data[extent.start as usize..].as_chunks().0 {
-            [block, ..] if extent.len() <= 16 => within(self.find(block)),
-            [first, second, ..] if extent.len() <= 32 => within(self.find(first) | self.find(second) << 16),
+        match data[extent.start as usize..].first_chunk::<32>().map(|block| block.as_chunks().0) {
+            Some([block, _]) if extent.len() <= 16 => within(self.find(block)),
+            Some([first, second]) if extent.len() <= 32 => within(self.find(first) | self.find(second) << 16),
             _ => self.any_in_long(data, extent),
         }
     }

@@ -24,6 +24,7 @@ use crate::store::TempFile;
 const BUFFER_BYTES: usize = 128 << 10;
 /// Real messages are at most encrypted, compressed, signed and compressed again.
 const MAX_LAYERS: usize = 8;
+const SEVERAL_MESSAGES: &str = "it holds several OpenPGP messages; have each sent in a file of its own";
 
 /// Returns the content of a message, which may be binary or armoured, and encrypted or only signed.
 pub fn decrypt(stored: Box<dyn Read + Send>) -> io::Result<(RandomAccess, Protection)> {
@@ -130,6 +131,9 @@ fn missing_key(session_keys: &[Esk]) -> io::Error {
 }
 
 fn damaged(cause: impl fmt::Display) -> io::Error {
+    if cause.to_string().contains("unexpected trailing packet") {
+        return io::Error::other(SEVERAL_MESSAGES);
+    }
     io::Error::other(format!("it is cut short, damaged or altered ({cause}); have it sent again"))
 }
 
@@ -167,7 +171,7 @@ impl Stored {
         io::copy(&mut self, &mut io::sink())?;
         let state = self.state();
         if state.armors > 1 || state.has_binary {
-            return Err(io::Error::other("it holds several OpenPGP messages; have each sent in a file of its own"));
+            return Err(io::Error::other(SEVERAL_MESSAGES));
         }
         Ok(())
     }

@@ -137,3 +137,19 @@ fn update_each<T, const ITEMS: usize>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packed_sum_comes_back_with_its_count_and_places() {
+        let nines = format!("-0.{}", "9".repeat(38));
+        for text in ["0", "-1", "12.50", "18446744073709551616", &nines] {
+            let sum = Decimal::parse(text.as_bytes()).unwrap();
+            let (count, unpacked) = unpack(pack(1 << 40, Some(sum)));
+            assert_eq!((count, unpacked, unpacked.map(Decimal::scale)), (1 << 40, Some(sum), Some(sum.scale())));
+        }
+        assert_eq!(unpack(pack(3, None)), (3, None));
+    }
+}

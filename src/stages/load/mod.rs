@@ -91,6 +91,7 @@ pub struct Load {
     /// columns. With one condition in the database's own SQL, it deletes the rows that meet it. In a condition,
     /// `${name}` stands for a value and needs no quotes.
     #[serde(default)]
+    #[schemars(with = "Vec<Spanned<String>>")]
     scope: Vec<Spanned<Sql>>,
     /// Whether `replace` may go ahead with no new rows.
     #[serde(default)]

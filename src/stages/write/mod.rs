@@ -30,8 +30,8 @@ use crate::io::{OutputRole, is_stream};
 use crate::operator::{Binder, BoundStage, Granularity, StageConfig, TargetKeys, WritePgp, chosen_columns};
 use crate::receipts::{AppendedFiles, FileLedger};
 
-/// Writes CSV, JSON Lines, fixed width, mainframe records, or headers and details, and makes the folders that it needs. It rejects a row that the file cannot hold exactly.
-/// [Writing](writing.md) has the rules.
+/// Writes a file in any [format](reading.md#formats), flat or as headers and details, and makes the folders that it
+/// needs. It rejects a row that the file cannot hold exactly. [Writing](writing.md) has the rules.
 ///
 /// ```toml
 /// [[stage]]
