@@ -10,7 +10,7 @@ const READ: &str = "{ name = 'input', type = 'read', path = 'in.txt', record = [
   { name = 'batch', tag = 'B', fields = ['batch'] },
   { name = 'line', tag = 'L', parent = 'batch', fields = ['n: int'] },
   { name = 'batch_end', tag = 'E', closes = 'batch', fields = ['total: int'], controls = { total = 'sum(line.n)' } },
-  { name = 'file_end', tag = 'T', closes = 'file', fields = ['lines: int'], controls = { lines = 'count(line)' } },
+  { name = 'file_end', tag = 'T', fields = ['lines: int'], controls = { lines = 'count(line)' } },
 ] }";
 
 /// Makes a file of batches with so many lines each.

@@ -24,7 +24,6 @@ use crate::store::TempFile;
 const BUFFER_BYTES: usize = 128 << 10;
 /// Real messages are at most encrypted, compressed, signed and compressed again.
 const MAX_LAYERS: usize = 8;
-const SEVERAL_MESSAGES: &str = "it holds several OpenPGP messages; have each sent in a file of its own";
 
 /// Returns the content of a message, which may be binary or armoured, and encrypted or only signed.
 pub fn decrypt(stored: Box<dyn Read + Send>) -> io::Result<(RandomAccess, Protection)> {
@@ -131,8 +130,9 @@ fn missing_key(session_keys: &[Esk]) -> io::Error {
 }
 
 fn damaged(cause: impl fmt::Display) -> io::Error {
-    if cause.to_string().contains("unexpected trailing packet") {
-        return io::Error::other(SEVERAL_MESSAGES);
+    let mut cause = cause.to_string();
+    if cause.contains("unexpected trailing packet") {
+        cause = "more follows its end, as when several OpenPGP messages are joined".to_owned();
     }
     io::Error::other(format!("it is cut short, damaged or altered ({cause}); have it sent again"))
 }
@@ -171,7 +171,7 @@ impl Stored {
         io::copy(&mut self, &mut io::sink())?;
         let state = self.state();
         if state.armors > 1 || state.has_binary {
-            return Err(io::Error::other(SEVERAL_MESSAGES));
+            return Err(io::Error::other("it holds several OpenPGP messages; have each sent in a file of its own"));
         }
         Ok(())
     }
