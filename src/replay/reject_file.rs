@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::scan::{ScannedChunk, Scanner};
+use super::spreadsheet;
 use crate::batch::{FileStamp, Record, RecordMark, SourceFile, reasons_in};
 use crate::diagnostic::{Result, RunError};
 use crate::format::FileProfile;
@@ -84,12 +85,15 @@ impl RejectFile {
     }
 
     /// The first reason not to replay the file as it stands.
-    pub(super) fn objection(&self, archive: &mut Archive) -> Option<String> {
-        self.comparison.objection(&self.file().path, &self.profile, archive)
+    pub(super) fn objection(&self, archive: &mut Archive) -> Result<Option<String>> {
+        match self.comparison.objection(&self.file().path, &self.profile, archive) {
+            None => spreadsheet::objection(self),
+            objection => Ok(objection),
+        }
     }
 
     /// The packed reasons of the entry at a position.
-    fn packed_reasons(&self, position: usize) -> Vec<u8> {
+    pub(super) fn packed_reasons(&self, position: usize) -> Vec<u8> {
         let reasons = self.reasons.get_or_init(|| Reasons::read(&self.file().path, self.state(), &self.pager));
         reasons.of(&self.comparison.entries.get(position))
     }

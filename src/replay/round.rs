@@ -215,7 +215,7 @@ fn match_files(
         excerpt.marks.get_or_init(|| marks.add_file((0..comparison.len()).map(|number| comparison.mark(number))));
         findings.removals.extend(comparison.removals().map(|removals| format!("{path} {removals}")));
         if findings.objection.is_none() {
-            findings.objection = file.objection(&mut archive).map(|objection| format!("{path}: {objection}"));
+            findings.objection = file.objection(&mut archive)?.map(|objection| format!("{path}: {objection}"));
         }
         if let Some(audit) = &mut audit {
             prepare_audit(&file, &plan.provenance.run, audit)?;

@@ -16,7 +16,7 @@ use crate::hierarchy::editor::FieldText;
 use crate::hierarchy::fields::Shape;
 use crate::hierarchy::tree::RecordType;
 use crate::operator::SourceSpec;
-use crate::replay::{Pending, RejectFile};
+use crate::replay::{Pending, RejectFile, Shapes};
 
 /// What is known of how a replay of a file would go.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,8 +44,7 @@ pub struct ReviewedFile {
     pub is_archived: bool,
     pub source: Arc<SourceSpec>,
     pub profile: Arc<FileProfile>,
-    /// For each type of `carry_forward`, the shape with the fields that later stages split off, where those are known.
-    split_shapes: Vec<Option<Shape>>,
+    shapes: Shapes,
     pub index: Index,
     pub outlook: Outlook,
 }
@@ -65,7 +64,7 @@ impl ReviewedFile {
             time,
             night: local_date(time).to_string(),
             is_archived: pending.is_archived,
-            split_shapes: split_shapes(&source, file.profile.shape.as_ref()),
+            shapes: Shapes::new(&source, &file.profile),
             source,
             profile: file.profile.clone(),
             outlook: if index.segments.is_empty() { Outlook::Tried } else { Outlook::Untried },
@@ -90,9 +89,7 @@ impl ReviewedFile {
 
     /// The fields that the job declares for a type of record, if it knows the type.
     pub fn shape(&self, kind: RecordTypeId) -> Option<&Shape> {
-        let layout = self.source.record_types().and_then(|types| types.types.get(usize::from(kind)));
-        let split = || self.split_shapes.get(usize::from(kind))?.as_ref();
-        layout.map(|layout| &layout.shape).or_else(split).or(self.profile.shape.as_ref())
+        self.shapes.of(kind)
     }
 
     pub fn fields(&self, records: &RecordChunk, index: u32) -> Vec<FieldText> {
@@ -107,18 +104,4 @@ impl ReviewedFile {
 
 fn local_date(time: Timestamp) -> Date {
     TimeZone::system().to_datetime(time).date()
-}
-
-/// Replaces the unsplit rest of `shape` with the fields that `carry_forward` or `column_import` makes of it.
-fn split_shapes(source: &SourceSpec, shape: Option<&Shape>) -> Vec<Option<Shape>> {
-    let Some((hierarchy, shape)) = source.hierarchy.as_ref().zip(shape) else { return Vec::new() };
-    let Some(rest) = shape.specs.last().filter(|rest| rest.is_rest() && rest.at.is_none()) else { return Vec::new() };
-    let split_shape = |record_type: &RecordType| {
-        let first = hierarchy.first_split_field(record_type, shape)?;
-        let mut split = shape.part(0..shape.specs.iter().position(|spec| spec.name == rest.name)?);
-        split.specs.extend(record_type.split_fields.iter().cloned());
-        split.positions.extend((first..).take(record_type.split_fields.len()).map(Some));
-        Some(split)
-    };
-    hierarchy.types.iter().map(split_shape).collect()
 }

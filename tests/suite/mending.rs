@@ -1,6 +1,7 @@
 //! Reject files that are mended in an editor, against a model that knows which record is which.
 
 mod refusals;
+mod spreadsheets;
 
 use proptest::prelude::*;
 use proptest::sample::Index;

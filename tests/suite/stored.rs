@@ -188,3 +188,21 @@ fn the_report_still_has_every_field_of_its_report() {
     sandbox.shell(0, "rm -r out; stagerun run job.toml -p region=north --now 2024-01-01 --report new.json");
     assert_fields(&sandbox.json("report.json"), &sandbox.json("new.json"), "");
 }
+
+#[test]
+fn its_rejects_are_refused_if_a_spreadsheet_has_taken_their_zeros() {
+    let fingerprint = |text: &str| {
+        text.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)).to_string()
+    };
+    // Each case makes it seem that the release rejected a number with leading zeros.
+    for (side_file, stored, written, rejected, saved) in [
+        ("state.json", fingerprint("H;bob"), fingerprint("H;007"), "H;bob", "H;7"),
+        ("reasons.csv", "P8".to_owned(), "008".to_owned(), "L;P8;2", "L;8;3"),
+    ] {
+        let sandbox = left_by_release("plain");
+        let side_file = format!("out/orders.rej.{side_file}");
+        sandbox.write(&side_file, sandbox.read(&side_file).replace(&stored, &written));
+        sandbox.write("out/orders.rej", sandbox.read("out/orders.rej").replace(rejected, saved));
+        assert!(sandbox.expect(2, "replay job.toml").contains("has lost its leading zeros"), "{saved}");
+    }
+}

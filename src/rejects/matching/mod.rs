@@ -14,6 +14,7 @@ mod pairing;
 mod side;
 mod status;
 
+pub use self::join::{Repeats, equal_pairs};
 pub use self::loose::{loose_fingerprint, words_fingerprint};
 use self::pairing::Pairing;
 use self::side::{Side, Signature};
@@ -130,7 +131,8 @@ impl Comparison {
         self.position_of(new).map(|position| self.entries.get(position))
     }
 
-    fn is_unchanged(&self, new: usize) -> bool {
+    /// Whether a record is certainly as stagerun last wrote it.
+    pub fn is_unchanged(&self, new: usize) -> bool {
         self.unchanged.get(new)
     }
 
@@ -153,10 +155,14 @@ impl Comparison {
         }
     }
 
+    /// The positions of the entries that no record of the file is paired with.
+    pub fn missing(&self) -> impl Iterator<Item = usize> {
+        self.pairing.old.unpaired().map(|old| self.positions.get(old))
+    }
+
     /// The positions among the entries of the rejected records that an editor has removed.
     pub fn removed(&self) -> impl Iterator<Item = usize> {
-        let gone = self.pairing.old.unpaired().filter(|&old| !self.written(old).is_context);
-        gone.map(|old| self.positions.get(old))
+        self.missing().filter(|&position| !self.entries.get(position).is_context)
     }
 
     /// Says which rejected records are gone, if any are.

@@ -261,3 +261,15 @@ fn a_change_and_a_replay_are_counted_across_all_their_files_and_outputs() {
     let said = served.replay();
     assert!(said.contains("Delivered 3 records to ") && said.contains("dropped 1 record. 1 record still"), "{said}");
 }
+
+#[test]
+fn zeros_may_be_removed_on_the_page_and_those_that_it_adds_are_guarded() {
+    let sandbox = after_reading("columns = ['account', 'n: int']", "account,n\n007,x\n008,x\n");
+    let served = Served::start(&sandbox, "job.toml");
+    for (line, field, value) in [(2, 0, "7"), (2, 1, "1"), (3, 0, "0456"), (3, 1, "2")] {
+        assert_eq!(served.set_field(line, field, value)["changed"], 1);
+    }
+    sandbox.expect(0, "replay job.toml --dry-run");
+    let said = sandbox.write("bad.txt", "account,n\r\n7,1\r\n456,2\r\n").expect(2, "replay job.toml");
+    assert!(said.contains("`account` on line 3 has lost its leading zeros"), "{said}");
+}
