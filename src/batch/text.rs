@@ -52,6 +52,8 @@ pub enum Purity {
     BareLine,
     /// The values hold no `"`, no line end, and not this delimiter.
     Field(u8),
+    /// The values are as for [`Purity::Field`], and have no spaces around them.
+    TrimmedField(u8),
     /// Once a value is split at this delimiter and unquoted, each of its fields is a [`Purity::Field`].
     QuotedFields(u8),
 }

@@ -68,7 +68,10 @@ impl Plainness {
 impl<'a> Fields<'a> {
     fn purity(&self, spec: &FieldSpec) -> Purity {
         let Plainness { is_bare, is_pure, is_pure_inside } = self.plainness;
+        let Dialect { trim, quote, escape, .. } = *self.dialect;
+        let is_trimmed = is_pure && trim && matches!(quote, None | Some(b'"')) && escape.is_none();
         match self.dialect.delimiter[..] {
+            [delimiter] if is_trimmed && !spec.is_rest() => Purity::TrimmedField(delimiter),
             [delimiter] if !is_pure && is_pure_inside && spec.is_rest() => Purity::QuotedFields(delimiter),
             [delimiter] if (is_pure || is_pure_inside) && !spec.is_rest() => Purity::Field(delimiter),
             _ if !is_pure => Purity::Unknown,

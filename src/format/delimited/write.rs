@@ -14,7 +14,7 @@ use crate::batch::{Column, Purity, Schema, Text, Type, code};
 use crate::diagnostic::{ConfigError, Result, RunError, Spanned, listed};
 use crate::format::text::scan::Needles;
 use crate::format::text::{
-    CellSyntax, OlderColumns, OnRefusal, Style, StyleKeys, TextCodec, TextEncoder, TextFile, Top,
+    CellSyntax, OlderColumns, OnRefusal, Style, StyleKeys, TextCodec, TextEncoder, TextFile, Top, padding,
 };
 use crate::format::{Content, Encoder, FormatKeys, OpenRequest, WriteFormat};
 use crate::hierarchy::decoder::RecordCodec;
@@ -148,12 +148,15 @@ struct Quoting<'a> {
     only_column: bool,
     /// With quoting off, only a value that stands for a whole line, or the rest of one, may hold what would split it.
     may_split: bool,
+    /// Whether a value is quoted for the spaces around it, which a reader would otherwise trim.
+    keeps_spaces: bool,
 }
 
 impl<'a> Quoting<'a> {
     fn new(delimiter: &'a [u8], quote: Option<u8>, only_column: bool, kind: Type) -> Quoting<'a> {
         let needles = Needles::new([delimiter[0], quote.unwrap_or(b'\n'), b'\n', b'\r']);
-        Quoting { delimiter, quote, needles, only_column, may_split: only_column || kind == Type::Rest }
+        let may_split = only_column || kind == Type::Rest;
+        Quoting { delimiter, quote, needles, only_column, may_split, keeps_spaces: quote.is_some() && kind.is_text() }
     }
 
     /// Whether plain numbers, dates and truth values can never need quotes.
@@ -163,24 +166,26 @@ impl<'a> Quoting<'a> {
     }
 
     fn apply<'t>(&self, text: Cow<'t, Text>, rows: &[u32], refuse: OnRefusal<'_>) -> Cow<'t, Text> {
-        if matches!((text.purity, self.delimiter, self.quote), (Purity::Field(lacked), &[delimiter], None | Some(b'"')) if lacked == delimiter)
-            && !self.only_column
-        {
-            return text;
-        }
         let data = &text.data[..];
         let extents = &text.extents[..];
-        let needles = self.needles;
-        let only_column = self.only_column;
-        let is_suspect = |row: usize| needles.any_in(data, extents[row]) || (only_column && extents[row].is_empty());
-        let has_needle = rows.iter().any(|&row| needles.any_in(data, extents[row as usize]));
-        if !(has_needle || only_column && rows.iter().any(|&row| is_suspect(row as usize))) {
+        let Quoting { needles, only_column, .. } = *self;
+        let is_own = |lacked: u8| self.delimiter == [lacked] && matches!(self.quote, None | Some(b'"'));
+        let lacks_needles =
+            matches!(text.purity, Purity::Field(lacked) | Purity::TrimmedField(lacked) if is_own(lacked));
+        let checks_spaces = self.keeps_spaces && !matches!(text.purity, Purity::TrimmedField(_));
+        let has_spaces = |row: usize| padding::trim(data, extents[row]) != extents[row];
+        let needs_any = (!lacks_needles && rows.iter().any(|&row| needles.any_in(data, extents[row as usize])))
+            || (checks_spaces && rows.iter().any(|&row| has_spaces(row as usize)))
+            || (only_column && rows.iter().any(|&row| extents[row as usize].is_empty()));
+        if !needs_any {
             return text;
         }
+        let is_suspect = |row: usize| needles.any_in(data, extents[row]) || (only_column && extents[row].is_empty());
         Cow::Owned(Text::build(extents.len(), rows, |row, out| {
             let value = text.get(row);
-            match self.quote.filter(|_| is_suspect(row)) {
-                Some(quote) if value.is_empty() || self.splits(value) || value.contains(&quote) => {
+            let breaks = |quote: u8| value.is_empty() || self.splits(value) || value.contains(&quote);
+            match self.quote {
+                Some(quote) if (checks_spaces && has_spaces(row)) || (is_suspect(row) && breaks(quote)) => {
                     enclose(value, quote, out)
                 }
                 None if is_suspect(row) && !self.may_split && self.splits(value) => {
