@@ -11,7 +11,7 @@ use crate::batch::Files;
 use crate::config::{ParamUsage, Section};
 use crate::diagnostic::ConfigError;
 use crate::io::{Inputs, Participant, PublishMode};
-use crate::operator::{BoundStage, Catalog, OrderUse, Provenance, REJECT, SourceSpec, Target, Trial};
+use crate::operator::{BoundStage, Catalog, OrderUse, Provenance, REJECT, SourceSpec, Target, Trial, merged_records};
 use crate::rejects::ReplayAudit;
 use crate::store::RowUsage;
 
@@ -162,6 +162,13 @@ impl PlannedStage {
 }
 
 impl Plan {
+    /// The position of the column of [`merged_records`] in the rows that a stage writes or loads, if they have it.
+    pub fn delivered_merged_column(&self, stage: &PlannedStage) -> Option<usize> {
+        let mut inputs = stage.inputs.iter().filter(|input| input.role != InputRole::Turn);
+        let input = inputs.next().filter(|_| stage.bound.delivers && inputs.next().is_none())?;
+        merged_records::folded_position(&self.stages[input.stage].bound.ports[input.port].link)
+    }
+
     pub(super) fn new(job: Arc<Job>, mut stages: Vec<PlannedStage>, mut catalog: Catalog, inputs: Inputs) -> Plan {
         unit_mixing::mark(&mut stages, &catalog.sources);
         let mut labels: Vec<String> = catalog.files.iter().map(|file| file.label.clone()).collect();

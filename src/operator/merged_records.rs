@@ -19,6 +19,10 @@ pub fn field() -> Field {
     Field { hidden: true, ..Field::new(NAME, Type::Text) }
 }
 
+pub fn is_field(field: &Field) -> bool {
+    field.name == NAME
+}
+
 pub fn position(schema: &Schema) -> Option<usize> {
     schema.position(NAME)
 }
@@ -34,6 +38,13 @@ pub fn unfold(batch: Batch, position: Option<usize>) -> Batch {
         Some(position) => expand(&batch, position),
         None => batch,
     }
+}
+
+/// Returns a row for each record that some `rows` are made of, if the batch has the column at `position`. The result
+/// serves only to name those records.
+pub fn records_of(batch: &Batch, rows: &[u32], position: Option<usize>) -> Option<Batch> {
+    let column = batch.columns.get(position?)?.clone();
+    Some(expand(&Batch { columns: vec![column], ..batch.select(rows.to_vec()) }, 0))
 }
 
 /// Returns the codec for a record in the column.

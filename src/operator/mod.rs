@@ -150,6 +150,8 @@ pub struct StageContext {
     pub bytes_read: Arc<AtomicU64>,
     pub provenance: Arc<Provenance>,
     pub trial: Option<Arc<Trial>>,
+    /// The position of the column of [`merged_records`], if the stage delivers rows that have it.
+    pub merged_column: Option<usize>,
     /// What this stage and those after it look at.
     pub usage: RowUsage,
     /// For each source, the records that are written whenever their group is.
@@ -237,7 +239,11 @@ impl StageContext {
 
     /// Says where some rows have gone, in case the run keeps an audit log.
     pub fn note_delivery(&self, batch: &Batch, rows: &[u32], destination: Destination<'_>) -> Result {
-        self.destinations.as_ref().map_or(Ok(()), |noted| noted.note_rows(batch, rows, destination))
+        let Some(noted) = &self.destinations else { return Ok(()) };
+        match merged_records::records_of(batch, rows, self.merged_column) {
+            Some(records) => noted.note_rows(&records, &records.rows, destination),
+            None => noted.note_rows(batch, rows, destination),
+        }
     }
 
     /// Does the same for a record that is written as it is.

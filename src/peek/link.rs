@@ -8,7 +8,9 @@ use crate::batch::{Batch, Schema};
 use crate::diagnostic::{ConfigError, Result, RunError, listed};
 use crate::io::PublishMode;
 use crate::job::{Input, InputRole, Plan, PlannedStage, RejectFate};
-use crate::operator::{BoundStage, ByRow, Emitter, Granularity, NextInput, Operator, RowOperator, Stage};
+use crate::operator::{
+    BoundStage, ByRow, Emitter, Granularity, NextInput, Operator, RowOperator, Stage, merged_records,
+};
 use crate::runtime::{Execution, Observer, Options};
 
 /// Finds the link that `name` would stand for in a `from` key.
@@ -148,7 +150,8 @@ impl Operator for RowViewer {
         }
         let mut printer = self.printer.lock();
         for row in batch.rows.iter().map(|&row| row as usize) {
-            let columns = self.schema.fields.iter().zip(&batch.columns);
+            let columns =
+                self.schema.fields.iter().zip(&batch.columns).filter(|(field, _)| !merged_records::is_field(field));
             printer.print(&Entry {
                 file: batch.file(row).map(|file| file.label.as_str()),
                 line: batch.record(row).line,

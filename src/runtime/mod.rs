@@ -163,6 +163,7 @@ impl Execution {
             destinations: (plan.publish_mode == PublishMode::Beside).then(|| Arc::new(Destinations::new(&store))),
             is_repeated_on_purpose: plan.again,
             share: None,
+            merged_column: None,
             workers: Arc::new(store.workers.clone()),
             store,
             publisher: Arc::new(publisher),
@@ -177,6 +178,7 @@ impl Execution {
             read_ports: (0..stage.bound.ports.len())
                 .map(|port| PlannedStage::is_read(&plan.stages, index, port))
                 .collect(),
+            merged_column: plan.delivered_merged_column(stage),
             usage,
             ..shared.clone()
         });

@@ -26,6 +26,8 @@ pub struct Outlet {
     reject_port: Option<usize>,
     /// The position of the column of [`merged_records`] on the reject link, if it has one.
     merged_column: Option<usize>,
+    /// The position of that column in the rows that the stage delivers.
+    delivered_merged_column: Option<usize>,
     reject_readers: RejectReaders,
     /// This is `None` if the stage's rejects are handled, and so do not count as rejects of the run.
     counting: Option<RejectCounting>,
@@ -100,6 +102,7 @@ impl Outlet {
                 merged_column: stage
                     .reject_port()
                     .and_then(|port| merged_records::position(&stage.bound.ports[port].link.schema)),
+                delivered_merged_column: plan.delivered_merged_column(stage),
                 reject_readers,
                 counting,
                 units: units.clone(),
@@ -246,7 +249,11 @@ impl Emitter for Outlet {
         if fate == Fate::Dropped {
             self.count(Count::Dropped, rows.len() as u64);
         }
-        self.record(fate, batch, rows)
+        match merged_records::records_of(batch, rows, self.delivered_merged_column.filter(|_| fate == Fate::Delivered))
+        {
+            Some(records) => self.record(fate, &records, &records.rows),
+            None => self.record(fate, batch, rows),
+        }
     }
 
     fn count(&mut self, kind: Count, number: u64) {

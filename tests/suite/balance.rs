@@ -141,3 +141,16 @@ fn a_run_that_publishes_no_rows_has_no_balance() {
     sandbox.expect(3, "run job.toml --max-rejects 0 --report report.json");
     assert_eq!(sandbox.json("report.json")["sources"]["input"]["balance"], Value::Null);
 }
+
+#[test]
+fn every_record_of_a_pivoted_row_is_delivered_with_it() {
+    let read = "{ name = 'input', type = 'read', path = 'in.txt', columns = ['key', 'name', 'n: int'] }";
+    let pivot = "{ name = 'wide', type = 'pivot', names_from = 'name', values_from = 'n', names = ['p', 'q'] }";
+    let filter = "{ name = 'some', type = 'transform', where = 'p > 0' }";
+    let sort = "{ name = 'ordered', type = 'sort', by = ['@file', '@line'] }";
+    let load = "{ name = 'table', type = 'load', url = 'sqlite:test.db', table = 't', mode = 'replace' }";
+    let input = "key,name,n\na,p,1\nb,p,2\nc,p,0\nb,q,3\nc,q,4\na,q,5\n";
+    assert_eq!(balance(&[read, pivot, WRITE], input, "input"), [6, 0, 0, 0, 0]);
+    assert_eq!(balance(&[read, pivot, load], input, "input"), [6, 0, 0, 0, 0]);
+    assert_eq!(balance(&[read, pivot, filter, sort, WRITE], input, "input"), [4, 0, 0, 2, 0]);
+}

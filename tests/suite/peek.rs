@@ -150,3 +150,15 @@ fn every_link_can_be_seen_and_nothing_is_written() {
     assert_eq!(objects(&sandbox, "stagerun peek job.toml").len(), 8);
     assert_eq!(sandbox.list("."), before);
 }
+
+#[test]
+fn a_pivoted_row_shows_only_the_columns_of_the_job() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.csv' },
+      { name = 'wide', type = 'pivot', names_from = 'name', values_from = 'n', names = ['p', 'q'] },
+    ]";
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("in.csv", "key,name,n\na,p,1\na,q,2\n");
+    let expected = json!({ "@record": "row", "@line": 2, "key": "a", "p": "1", "q": "2" });
+    assert_eq!(objects(&sandbox, "stagerun peek job.toml --link wide"), [expected]);
+}

@@ -6,7 +6,7 @@ use super::Tally;
 use crate::batch::Batch;
 use crate::diagnostic::Result;
 use crate::job::{Input, Plan, PlannedStage};
-use crate::operator::Fate;
+use crate::operator::{Fate, Link, merged_records};
 use crate::store::{RecordSet, Reservation};
 
 /// A stage whose rows are in source order never comes back to a page, so it holds only this fraction of the budget.
@@ -28,9 +28,11 @@ impl Recorder {
     pub fn new(plan: &Plan, stage: &PlannedStage, tally: &Arc<Tally>) -> Recorder {
         let port_of = |input: &Input| &plan.stages[input.stage].bound.ports[input.port];
         let mut ports = stage.inputs.iter().map(port_of).chain(&stage.bound.ports);
+        // A pivoted row stands in the place of its first record, and its others may come from anywhere.
+        let is_in_order = |link: &Link| link.is_in_source_order() && merged_records::position(&link.schema).is_none();
         // A replay sorts by the lines of the source, and its records are named by the lines of the reject file.
         let is_ordered =
-            ports.all(|port| port.link.is_in_source_order()) && plan.files.iter().all(|file| file.excerpt.is_none());
+            ports.all(|port| is_in_order(&port.link)) && plan.files.iter().all(|file| file.excerpt.is_none());
         Recorder {
             stage: stage.position,
             is_ordered,

@@ -144,7 +144,7 @@ impl Operator for PivotOperator {
             self.cells.push(&key, &cell)?;
             self.rows_seen += 1;
         }
-        // The first record of each group goes on, and is then counted by how its row ends.
+        // A record counts as delivered or rejected instead, if that is how the row of its group ends.
         out.settle(Fate::Consumed, &batch, &Batch::rows_except(&batch.rows, &unlisted))?;
         self.reject(&batch.select(unlisted), code::NOT_FOUND, "is not among the names to pivot", out)
     }
