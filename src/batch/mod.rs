@@ -11,6 +11,7 @@ mod reasons;
 mod rows;
 mod run_stamp;
 mod schema;
+mod size;
 mod text;
 mod types;
 pub mod value_format;

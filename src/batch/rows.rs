@@ -20,9 +20,6 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The size of a batch for a stage that makes many rows of one.
-    pub const MAX_NEW_ROWS: usize = 8192;
-
     /// Makes a batch in which every position is selected.
     pub fn new(columns: Vec<Arc<Column>>, chunk: Arc<Chunk>, origins: Vec<u32>) -> Batch {
         Batch {

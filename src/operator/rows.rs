@@ -73,6 +73,12 @@ pub trait RowOperator: Send + Sync {
     fn has_state(&self) -> bool {
         false
     }
+
+    /// About how many values the results of a batch have, if the operator makes many rows of one. A worker holds all the
+    /// results of its batch, so one that gives too many is applied on the stage's own thread, which sends them as they come.
+    fn multiplied_values(&self, _batch: &Batch) -> usize {
+        0
+    }
 }
 
 /// Makes an [`Operator`] of a [`RowOperator`].

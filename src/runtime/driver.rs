@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::counters;
-use super::fusion::{FusedOutlet, FusedStage, Outcome, RowWork};
+use super::fusion::{FusedStage, Outcome, RowWork, fused_outlet};
 use super::gate::{Gate, GatedRows};
 use super::inlet::Inlet;
 use super::message::Message;
@@ -139,6 +139,12 @@ impl Driver {
         if is_fixed && self.gate.is_none() {
             self.fused.work.get_or_init(|| work.clone());
         }
+        if let RowWork::Apply(operator) = &work
+            && !work.fits_on_worker(&batch)
+        {
+            self.send_outcomes(Pipeline::pop)?;
+            return operator.apply(batch, &mut self.outlet);
+        }
         let fused = self.fused.clone();
         counters::lap(&self.outlet.counts().working, &mut self.since);
         self.pending.submit(move || fused.run(&work, batch));
@@ -158,7 +164,7 @@ impl Driver {
             }
             match outcome {
                 Some(Outcome::Applied(deferred, outcomes, _)) => {
-                    deferred.play(&mut FusedOutlet { outlet: &mut self.outlet, outcomes })?
+                    deferred.play(&mut fused_outlet(&mut self.outlet, outcomes))?
                 }
                 Some(Outcome::Encoded(batch, encoded, _)) => self.append(&batch, encoded?)?,
                 Some(Outcome::Watermark(watermark)) => self.outlet.send_watermark(watermark)?,

@@ -12,13 +12,26 @@ use super::outlet::Outlet;
 use crate::batch::{Batch, Watermark};
 use crate::diagnostic::Result;
 use crate::job::{Input, Plan};
-use crate::operator::{BatchEncoder, Count, Deferred, Emitter, Encoded, Fate, RowOperator};
+use crate::operator::{BatchEncoder, Deferred, Emitter, Encoded, RowOperator, diverted};
+
+/// The most values that the results of one batch may have while they wait on a worker.
+const MAX_WAITING_VALUES: usize = 1 << 17;
 
 /// What any thread can do with a batch for a stage.
 #[derive(Clone)]
 pub enum RowWork {
     Apply(Arc<dyn RowOperator>),
     Encode(Arc<dyn BatchEncoder>),
+}
+
+impl RowWork {
+    /// Whether a worker may hold all the results of a batch.
+    pub fn fits_on_worker(&self, batch: &Batch) -> bool {
+        match self {
+            RowWork::Apply(operator) => operator.multiplied_values(batch) <= MAX_WAITING_VALUES,
+            RowWork::Encode(_) => true,
+        }
+    }
 }
 
 /// What is left for the stage's thread to do, once a worker has done its part. The duration is what that part took.
@@ -75,7 +88,8 @@ impl FusedStage {
         }
         let go_on = |(port, batch): (usize, &Batch)| {
             let reader = self.readers[port].as_ref().filter(|_| !batch.rows.is_empty())?;
-            Some(reader.run(reader.work.get()?, batch.clone()))
+            let work = reader.work.get().filter(|work| !batch.is_oversized() && work.fits_on_worker(batch))?;
+            Some(reader.run(work, batch.clone()))
         };
         let later = deferred.sent().map(go_on).collect();
         Outcome::Applied(deferred, later, spent)
@@ -83,32 +97,9 @@ impl FusedStage {
 }
 
 /// Sends each batch with the next stage's outcome for it.
-pub struct FusedOutlet<'a> {
-    pub outlet: &'a mut Outlet,
-    pub outcomes: VecDeque<Option<Outcome>>,
-}
-
-impl Emitter for FusedOutlet<'_> {
-    fn send(&mut self, port: usize, batch: Batch) -> Result {
-        match self.outcomes.pop_front().flatten() {
-            Some(outcome) => self.outlet.send_outcome(port, &batch, outcome),
-            None => self.outlet.send(port, batch),
-        }
-    }
-
-    fn reject(&mut self, batch: Batch) -> Result {
-        self.outlet.reject(batch)
-    }
-
-    fn settle(&mut self, fate: Fate, batch: &Batch, rows: &[u32]) -> Result {
-        self.outlet.settle(fate, batch, rows)
-    }
-
-    fn count(&mut self, what: Count, number: u64) {
-        self.outlet.count(what, number);
-    }
-
-    fn send_watermark(&mut self, watermark: Watermark) -> Result {
-        self.outlet.send_watermark(watermark)
-    }
+pub fn fused_outlet(outlet: &mut Outlet, mut outcomes: VecDeque<Option<Outcome>>) -> impl Emitter {
+    diverted(outlet, move |outlet, port, batch| match outcomes.pop_front().flatten() {
+        Some(outcome) => outlet.send_outcome(port, &batch, outcome),
+        None => outlet.send(port, batch),
+    })
 }

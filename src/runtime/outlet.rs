@@ -234,7 +234,12 @@ impl Emitter for Outlet {
             return self.settle(fate, &batch, &batch.rows);
         }
         let port = &self.ports[port];
-        if rows == 0 { Ok(()) } else { self.broadcast(port, repeat_n(batch, port.senders.len()).map(Message::Rows)) }
+        let send = |batch| self.broadcast(port, repeat_n(batch, port.senders.len()).map(Message::Rows));
+        match rows {
+            0 => Ok(()),
+            _ if batch.is_oversized() => batch.pieces().try_for_each(send),
+            _ => send(batch),
+        }
     }
 
     fn reject(&mut self, batch: Batch) -> Result {

@@ -86,6 +86,7 @@ struct Item {
 impl RowOperator for ExplodeOperator {
     fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
         let Some(text) = batch.columns[self.column].text() else { return Ok(()) };
+        let max_rows = Batch::max_new_rows(batch.columns.len());
         let mut items = Vec::new();
         for &row in &batch.rows {
             let cell = text.get(row as usize);
@@ -97,12 +98,18 @@ impl RowOperator for ExplodeOperator {
                 let extent = Extent::new(offset + start, offset + end);
                 items.push(Item { row, extent: if self.trim { trim(&text.data, extent) } else { extent }, index });
                 start = end + self.separator.needle().len();
-                if items.len() == Batch::MAX_NEW_ROWS {
+                if items.len() == max_rows {
                     out.send(0, self.assemble(&batch, text, &std::mem::take(&mut items)))?;
                 }
             }
         }
         out.send(0, self.assemble(&batch, text, &items))
+    }
+
+    fn multiplied_values(&self, batch: &Batch) -> usize {
+        let Some(text) = batch.columns[self.column].text() else { return 0 };
+        let items = batch.rows.iter().map(|&row| 1 + self.separator.find_iter(text.get(row as usize)).count());
+        items.sum::<usize>() * (batch.columns.len() + usize::from(self.with_index))
     }
 }
 

@@ -88,13 +88,20 @@ struct UnpivotOperator {
     kind: Type,
 }
 
+impl UnpivotOperator {
+    /// The number of columns that it gives.
+    fn width(&self) -> usize {
+        self.kept.len() + 2
+    }
+}
+
 impl RowOperator for UnpivotOperator {
     fn apply(&self, batch: Batch, out: &mut dyn Emitter) -> Result {
         let unpivoted: Vec<Arc<Column>> =
             self.unpivoted.iter().map(|&position| batch.columns[position].widen(self.kind, &batch.rows)).collect();
         let kept =
             Batch { columns: self.kept.iter().map(|&position| batch.columns[position].clone()).collect(), ..batch };
-        for rows in kept.rows.chunks(Batch::MAX_NEW_ROWS.div_ceil(unpivoted.len())) {
+        for rows in kept.rows.chunks(Batch::max_new_rows(self.width()).div_ceil(unpivoted.len())) {
             let repeated: Vec<u32> = rows.iter().flat_map(|&row| std::iter::repeat_n(row, unpivoted.len())).collect();
             let mut values = Column::blank(self.kind, 0);
             for &row in rows {
@@ -108,5 +115,9 @@ impl RowOperator for UnpivotOperator {
             out.send(0, output)?;
         }
         Ok(())
+    }
+
+    fn multiplied_values(&self, batch: &Batch) -> usize {
+        batch.rows.len() * self.unpivoted.len() * self.width()
     }
 }

@@ -79,3 +79,17 @@ fn an_expression_that_nests_too_deep_is_refused() {
         assert!(messages.contains("256"), "{before}{after}: {}", &messages[..messages.len().min(500)]);
     }
 }
+
+#[test]
+fn long_rows_that_are_multiplied_take_little_memory() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.csv' },
+      { name = 'each', type = 'explode', column = 'items', separator = ':' },
+      { name = 'output', type = 'write', path = '/dev/null' },
+    ]";
+    let row = format!("{},{}1\n", "n".repeat(50_000), "1:".repeat(8000));
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("in.csv", format!("note,items\n{}", row.repeat(2)));
+    // The limit counts the stacks of the threads, and is less than one row's results.
+    sandbox.shell(0, "ulimit -d 300000; stagerun run job.toml --threads 4 --memory 32MiB");
+}

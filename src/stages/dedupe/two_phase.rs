@@ -2,9 +2,9 @@
 //! same rows as if it had seen all.
 
 use super::KEPT;
-use crate::batch::{Batch, Watermark};
+use crate::batch::Batch;
 use crate::diagnostic::Result;
-use crate::operator::{Count, Emitter, Fate, Operator, StageContext, TwoPhase};
+use crate::operator::{Emitter, Operator, StageContext, TwoPhase, diverted};
 use crate::store::{RowCodec, RowQueue};
 
 pub struct TwoPhaseDedupe {
@@ -24,7 +24,7 @@ impl TwoPhaseDedupe {
 impl Operator for TwoPhaseDedupe {
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
         if self.is_partial {
-            return self.dedupe.push(port, batch, &mut KeptToQueue { queue: &mut self.kept, out });
+            return self.dedupe.push(port, batch, &mut kept_to_queue(&mut self.kept, out));
         }
         self.dedupe.push(port, batch, out)
     }
@@ -47,7 +47,7 @@ impl TwoPhase for TwoPhaseDedupe {
     }
 
     fn emit_partial(&mut self, emit: &mut dyn FnMut(&[u8]) -> Result, out: &mut dyn Emitter) -> Result {
-        self.dedupe.finish(&mut KeptToQueue { queue: &mut self.kept, out })?;
+        self.dedupe.finish(&mut kept_to_queue(&mut self.kept, out))?;
         while !self.kept.is_empty() {
             emit(&self.kept.pop_encoded()?)?;
         }
@@ -60,29 +60,6 @@ impl TwoPhase for TwoPhaseDedupe {
 }
 
 /// Puts the rows that are kept in a queue, and passes all else on.
-struct KeptToQueue<'a> {
-    queue: &'a mut RowQueue,
-    out: &'a mut dyn Emitter,
-}
-
-impl Emitter for KeptToQueue<'_> {
-    fn send(&mut self, port: usize, batch: Batch) -> Result {
-        if port == KEPT { self.queue.push(&batch) } else { self.out.send(port, batch) }
-    }
-
-    fn reject(&mut self, batch: Batch) -> Result {
-        self.out.reject(batch)
-    }
-
-    fn settle(&mut self, fate: Fate, batch: &Batch, rows: &[u32]) -> Result {
-        self.out.settle(fate, batch, rows)
-    }
-
-    fn count(&mut self, what: Count, number: u64) {
-        self.out.count(what, number);
-    }
-
-    fn send_watermark(&mut self, _: Watermark) -> Result {
-        Ok(())
-    }
+fn kept_to_queue(queue: &mut RowQueue, out: &mut dyn Emitter) -> impl Emitter {
+    diverted(out, |out, port, batch| if port == KEPT { queue.push(&batch) } else { out.send(port, batch) })
 }
