@@ -5,8 +5,8 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
+use super::block_writer::{BlockWriter, Codec};
 use super::byte_stream::Metered;
-use super::gzip::GzipWriter;
 use super::layers::{self, has_archive_name, has_pgp_extension};
 use super::unpacking::Limited;
 use super::{Meter, raw};
@@ -16,8 +16,13 @@ pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
 }
 
+fn codec_of(path: &Path) -> Option<Codec> {
+    let mut codecs = [("gz", Codec::Gzip), ("zst", Codec::Zstd)].into_iter();
+    codecs.find_map(|(extension, codec)| has_extension(path, extension).then_some(codec))
+}
+
 pub fn is_compressed(path: &Path) -> bool {
-    ["gz", "zst"].iter().any(|extension| has_extension(path, extension))
+    codec_of(path).is_some()
 }
 
 /// Whether a path's last extension names a layer around the content, and not its format.
@@ -26,17 +31,13 @@ pub fn ends_in_layer(path: &Path) -> bool {
 }
 
 pub fn decompress(path: &Path, stream: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
-    let inner = &layers::without_pgp_extension(path);
-    if !is_compressed(inner) {
-        return Ok(Box::new(stream));
-    }
+    let Some(codec) = codec_of(&layers::without_pgp_extension(path)) else { return Ok(Box::new(stream)) };
     let outer = layers::is_wrapped(path).then(|| raw::stamp(path).unwrap_or_default()).flatten();
     let packed_bytes = Meter::default();
     let stream = Metered(stream, packed_bytes.clone());
-    let decoder: Box<dyn Read + Send> = if has_extension(inner, "gz") {
-        Box::new(MultiGzDecoder::new(stream))
-    } else {
-        Box::new(zstd::Decoder::new(stream)?)
+    let decoder: Box<dyn Read + Send> = match codec {
+        Codec::Gzip => Box::new(MultiGzDecoder::new(stream)),
+        Codec::Zstd => Box::new(zstd::Decoder::new(stream)?),
     };
     Ok(Box::new(Limited::new(Decompressor(decoder), packed_bytes).within(outer.map(|stamp| stamp.bytes))))
 }
@@ -69,37 +70,28 @@ pub fn split_extensions(name: &str) -> (&str, &str) {
 
 pub enum Compressor<W: Write> {
     Plain(W),
-    Gzip(GzipWriter<W>),
-    Zstd(zstd::Encoder<'static, W>),
+    Blocks(BlockWriter<W>),
 }
 
 impl<W: Write> Compressor<W> {
     pub fn new(path: &Path, out: W, workers: &Workers) -> io::Result<Compressor<W>> {
-        let path = &layers::without_pgp_extension(path);
-        Ok(if has_extension(path, "gz") {
-            Compressor::Gzip(GzipWriter::new(out, workers)?)
-        } else if has_extension(path, "zst") {
-            let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-            encoder.include_checksum(true)?;
-            Compressor::Zstd(encoder)
-        } else {
-            Compressor::Plain(out)
-        })
+        match codec_of(&layers::without_pgp_extension(path)) {
+            Some(codec) => BlockWriter::new(codec, out, workers).map(Compressor::Blocks),
+            None => Ok(Compressor::Plain(out)),
+        }
     }
 
     pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Compressor::Plain(out) => out.write_all(bytes),
-            Compressor::Gzip(out) => out.write_all(bytes),
-            Compressor::Zstd(out) => out.write_all(bytes),
+            Compressor::Blocks(out) => out.write_all(bytes),
         }
     }
 
     pub fn finish(self) -> io::Result<W> {
         match self {
             Compressor::Plain(out) => Ok(out),
-            Compressor::Gzip(out) => out.finish(),
-            Compressor::Zstd(out) => out.finish(),
+            Compressor::Blocks(out) => out.finish(),
         }
     }
 }

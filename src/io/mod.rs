@@ -3,6 +3,7 @@
 mod access;
 mod archive;
 mod atomic;
+mod block_writer;
 mod byte_stream;
 pub mod charset;
 pub mod checkpoint;
@@ -12,7 +13,6 @@ mod digest;
 mod draft;
 pub mod ebcdic;
 mod encoding;
-mod gzip;
 mod held_streams;
 mod journal;
 pub mod layers;

@@ -89,3 +89,45 @@ fn shards_sum_up_and_dedupe_their_own_rows() {
         assert!(compare(&sandbox, "job.toml", 4).unwrap() > 1);
     }
 }
+
+#[test]
+fn zstd_is_the_same_on_any_number_of_threads_and_reads_back() {
+    let job = "params = { from = 'in.csv', to = '' }
+      stage = [{ name = 'input', type = 'read', path = '${from}' }, { name = 'all', type = 'write', path = '${to}' }]";
+    let sandbox = Sandbox::new();
+    // These are no rows, a part of a block, a whole block, and several blocks.
+    for count in [0, 10, 65_535, 300_000] {
+        let text = "numbers\n".to_owned() + &String::from_iter((0..count).map(|n| format!("{n:07}\n")));
+        sandbox.write("job.toml", job).write("in.csv", &text);
+        let files = [1, 2, 7].map(|threads| {
+            sandbox.shell(0, &format!("rm -f out.csv.zst; stagerun job.toml -p to=out.csv.zst --threads {threads}"));
+            sandbox.bytes("out.csv.zst")
+        });
+        assert!(files[0] == files[1] && files[0] == files[2]);
+        assert!(zstd::decode_all(&files[0][..]).unwrap() == text.as_bytes());
+        sandbox.shell(0, "rm -f back.csv; stagerun job.toml -p from=out.csv.zst -p to=back.csv; cmp in.csv back.csv");
+    }
+}
+
+#[test]
+fn rows_that_are_multiplied_keep_their_order_however_long_or_many_they_are() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.csv' },
+      { name = 'all', type = 'transform' },
+      { name = 'each', type = 'explode', column = 'items', separator = ':' },
+      { name = 'output', type = 'write', path = 'out.csv' },
+    ]";
+    let mut input = "note,items\n".to_owned();
+    let mut expected = input.clone();
+    for (length, count) in [(3, 2), (3000, 900), (1, 70_000), (5, 1)].repeat(4) {
+        let note = "n".repeat(length);
+        let items = Vec::from_iter((0..count).map(|item| (item % 7).to_string()));
+        input += &format!("{note},{}\n", items.join(":"));
+        expected.extend(items.iter().map(|item| format!("{note},{item}\n")));
+    }
+    for threads in ["1", "7"] {
+        let sandbox = Sandbox::tuned(["4096", "3", "16MiB", threads]);
+        sandbox.write("job.toml", job).write("in.csv", &input).expect(0, "run job.toml");
+        assert!(sandbox.read("out.csv") == expected);
+    }
+}
