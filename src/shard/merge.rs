@@ -11,6 +11,7 @@ use super::file::{FrameKind, Manifest, ShardReader, take_record};
 use super::identity::Identity;
 use super::part_files::{OutputLayout, PartsOperator, write_single_parts};
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
+use super::share::remove_notes;
 use super::{Shard, audit};
 use crate::batch::{Batch, RecordId, Watermark};
 use crate::diagnostic::{IoContext, Result, RunError, counted, listed};
@@ -55,6 +56,7 @@ fn load_shards(plan: &mut Plan, folder: &Path, layout: OutputLayout, execution: 
     let shards = Arc::new(ShardFiles { paths: find_shard_files(folder)?, digest: identity.digest() });
     let manifests: Vec<Manifest> =
         shards.paths.iter().map(|path| read_manifest(path, &identity)).collect::<Result<_>>()?;
+    remove_notes(folder);
     if let Some(reason) = audit_shards(plan, &sides, &manifests)? {
         tracing::warn!("{FALLBACK_WARNING}: {reason}");
         write_single_parts(plan, layout);

@@ -8,7 +8,7 @@ use super::file::{FrameKind, Manifest, ShardWriter, put_record};
 use super::identity::Identity;
 use super::part_files::{OutputLayout, PartWriter};
 use super::placement::{Crossing, Side, crossings, divided_sources, sides};
-use super::share::share;
+use super::share::{NOTE_PREFIX, share};
 use super::{Shard, audit};
 use crate::batch::{Batch, LAST_RECORD, Watermark};
 use crate::diagnostic::{Result, RunError};
@@ -51,7 +51,7 @@ fn drive(
     let sides = sides(&plan.stages);
     let crossings = crossings(&plan, &sides);
     let sources: Vec<usize> = divided_sources(&plan.stages, &sides).collect();
-    let line_counts_path = folder.join(format!(".lines-{}-{}", identity.digest(), shard.of));
+    let line_counts_path = folder.join(format!("{NOTE_PREFIX}{}-{}", identity.digest(), shard.of));
     let share = Arc::new(share(&plan, sources.iter().copied(), shard, &line_counts_path)?);
     execution.input_bytes = execution.input_bytes.map(|total| total / shard.of);
     let peers = Peers::of_shard(&plan);

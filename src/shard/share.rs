@@ -15,6 +15,9 @@ use crate::format::piece::{Piece, Share};
 use crate::io::{ByteStream, Meter, write_atomically};
 use crate::job::Plan;
 
+/// The start of the name of each note in which a shard tells the others its number of lines.
+pub const NOTE_PREFIX: &str = ".lines-";
+
 /// A file that reaches into the ranges of several shards.
 struct Division<'a> {
     cutter: Cutter<'a>,
@@ -69,6 +72,15 @@ pub fn share(plan: &Plan, sources: impl Iterator<Item = usize>, shard: Shard, no
         }
     }
     Ok(share)
+}
+
+/// Removes the notes of all runs from a work folder. A shard that still needs one counts those lines again.
+pub fn remove_notes(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(NOTE_PREFIX.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 impl Division<'_> {

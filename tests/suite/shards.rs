@@ -501,3 +501,16 @@ fn edi_is_cut_between_transactions_groups_and_interchanges() {
         assert!(compare(&sandbox, &format!("stages/{job}.toml"), 4).unwrap() > 1, "{text}");
     }
 }
+
+#[test]
+fn the_merge_removes_the_notes_that_shards_leave_for_each_other() {
+    let job = "stage = [{ name = 'input', type = 'read', path = 'in.csv' }, { name = 'all', type = 'write', path = 'out.csv' }]";
+    let sandbox = Sandbox::new();
+    for rows in [300, 400] {
+        sandbox.write("job.toml", job).write("in.csv", format!("a,b\n{}", "1,2\n".repeat(rows)));
+        sandbox.shell(0, "for k in 1 2; do stagerun run job.toml --work-dir work --shard $k/2; done");
+    }
+    assert!(sandbox.list("work").len() > 2);
+    sandbox.expect(0, "merge job.toml --work-dir work");
+    assert_eq!(sandbox.list("work"), ["shard-1-of-2", "shard-2-of-2"]);
+}
