@@ -63,7 +63,8 @@ impl Job {
     /// Runs the job to its end, and publishes its outputs. Rejects within the job's limit are not an error.
     pub fn run(&self) -> Result<Report, Error> {
         let mut diagnostics = Diagnostics::default();
-        let request = Request { history: self.history.path().map(PathBuf::from), ..self.request.clone() };
+        let history = self.history.path().map(PathBuf::from);
+        let request = Request { history, may_recover: !self.request.is_dry_run, ..self.request.clone() };
         let prepared = job::prepare(&request, &mut diagnostics);
         for warning in diagnostics.iter().filter(|diagnostic| diagnostic.is_warning()) {
             tracing::warn!("{warning}");

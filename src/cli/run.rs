@@ -36,6 +36,7 @@ pub fn run(args: &RunArgs, console: &Console) -> Exit {
 pub fn prepare(request: &Request, args: &RunArgs, console: &Console) -> Result<(Plan, Notifier), Exit> {
     let mut diagnostics = Diagnostics::default();
     let mut notify = None;
+    let request = &Request { may_recover: !request.is_dry_run, ..request.clone() };
     let prepared = job::prepare_with_notify(request, &mut notify, &mut diagnostics);
     let notifier = Notifier::bind(notify.as_ref(), &mut diagnostics);
     console.show_diagnostics(&diagnostics);

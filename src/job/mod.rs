@@ -11,6 +11,7 @@ mod outline;
 mod parameters;
 mod parse;
 mod plan;
+mod recovery;
 mod reject_links;
 mod rerun;
 mod schema;
@@ -52,6 +53,8 @@ pub struct Request {
     pub again: bool,
     /// Whether the run is to do all but publish.
     pub is_dry_run: bool,
+    /// Whether the plan is for a run that publishes, which may first finish a killed run that wrote one of its inputs.
+    pub may_recover: bool,
     /// A timestamp to use as the current time.
     pub now: Option<i64>,
     /// The path of the report, which may not replace a file of the job.
@@ -118,7 +121,14 @@ pub fn prepare_with_notify(
     notify: &mut Option<Section>,
     diagnostics: &mut Diagnostics,
 ) -> Result<Plan, PlanError> {
-    let (job, wired, clashes) = bind(request, false, notify, diagnostics).ok_or(PlanError::Invalid)?;
+    let mut first_diagnostics = Diagnostics::default();
+    let mut bound = bind(request, false, notify, &mut first_diagnostics);
+    match bound.as_ref().map(|(_, wired, _)| recovery::finish_inputs(request, &wired.catalog)) {
+        Some(Ok(true)) => bound = bind(request, false, notify, diagnostics),
+        Some(Err(error)) => return Err(PlanError::Failed(error)),
+        Some(Ok(false)) | None => first_diagnostics.iter().for_each(|found| diagnostics.add(found.clone())),
+    }
+    let (job, wired, clashes) = bound.ok_or(PlanError::Invalid)?;
     if clashes.report {
         return Err(PlanError::ReportClashes);
     }
