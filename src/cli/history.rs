@@ -97,7 +97,8 @@ pub fn print_json(value: &impl serde::Serialize) -> Exit {
 fn has_delivered(location: &Location, filter: &Filter) -> Result<bool> {
     let mut has_delivered = false;
     history::for_each_run(location, filter, |run| {
-        has_delivered = run.rows_delivered > 0;
+        // A run that was killed after its commit, or that could not write the history, is known only from its retry.
+        has_delivered = run.rows_delivered > 0 || run.retry_of.is_some_and(|time| Some(time) >= filter.since);
         if has_delivered { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     Ok(has_delivered)
@@ -117,6 +118,7 @@ fn table(runs: &[Run]) -> Vec<String> {
             unless_zero(run.balance.dropped),
             match run.status {
                 Status::Finished if run.rows_delivered == 0 && !run.passed_over.is_empty() => "passed over",
+                Status::Finished if run.error.is_some() => "finished later",
                 Status::Finished => "finished",
                 Status::Failed => "failed",
                 Status::TooManyRejects => "too many rejects",

@@ -134,7 +134,7 @@ impl Database {
 
     fn parse(&self, row: rusqlite::Result<(i64, String)>) -> Result<Run> {
         let (number, json) = row.map_err(failure(&self.path))?;
-        Ok(Run { number, ..serde_json::from_str(&json).map_err(failure(&self.path))? })
+        Ok(Run { number, ..serde_json::from_str(&json).map_err(failure(&self.path))? }.with_present_outcome())
     }
 
     /// Returns the block of a run's fates that would have a line of an input. It is empty if there is none.

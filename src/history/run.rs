@@ -10,7 +10,9 @@ use crate::batch::{FileStamp, RunStamp};
 use crate::io::pattern::Pattern;
 use crate::io::remote::is_remote;
 use crate::io::template::Template;
-use crate::io::{Digest, PublishMode, identity, matches_as_written};
+use crate::io::{
+    Digest, PublishMode, Published, awaits_publishing, identity, matches_as_written, require_no_unappended_rows,
+};
 use crate::runtime::{Balance, Fates, FileReport, Report, StageOutput, Status};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +56,13 @@ pub struct Run {
     pub inputs: Vec<Input>,
     /// The paths of the inputs that it passed over, since an earlier run had delivered them.
     pub passed_over: BTreeSet<String>,
+    /// When the latest run began that it was a retry of, as the receipts have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<Timestamp>,
+    /// If it failed after its commit, these are the files that it left to the next run. It is stored as it will be once
+    /// they are in place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_to_publish: Vec<String>,
     pub outputs: Vec<Output>,
     pub tables: Vec<Table>,
     /// The commonest is first.
@@ -147,13 +156,22 @@ impl Run {
         let stamp = provenance.map_or_else(RunStamp::now, |made_by| made_by.run.clone());
         let sources = report.sources.iter();
         let inputs = sources.clone().flat_map(|(name, source)| source.files.iter().map(move |file| (name, file)));
-        let outputs = report.outputs.iter().map(|output| Output {
+        let commit = report.unfinished.as_ref().map(|unfinished| &unfinished.commit);
+        let published = published_by(report);
+        let balances = match &report.unfinished {
+            Some(unfinished) => unfinished.balances.clone(),
+            None => sources.clone().map(|(_, source)| source.balance).collect(),
+        };
+        let mut balance = Balance::default();
+        balances.iter().flatten().for_each(|&of_source| balance += of_source);
+        let status = committed_status(report);
+        let outputs = published.iter().map(|output| Output {
             path: output.path.clone(),
             rows: output.rows,
             digest: output.digest,
             holds_rejects: !output.is_data,
         });
-        let tables = report.tables.iter().map(|loaded| Table {
+        let tables = commit.map_or(&report.tables, |commit| &commit.tables).iter().map(|loaded| Table {
             database: loaded.database.clone(),
             table: loaded.table.clone(),
             rows: loaded.rows,
@@ -183,29 +201,48 @@ impl Run {
             started: stamp.timestamp(),
             id: stamp.id,
             seconds: report.seconds,
-            status: report.status,
+            status,
             error: report.error.as_deref().map(without_data),
             user: ["USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default(),
             directory: std::env::current_dir().unwrap_or_default().display().to_string(),
             job: report.job.as_deref().map(|job| job_key(Path::new(job))).unwrap_or_default(),
             job_hash: provenance.map(|made_by| made_by.digest.clone()).unwrap_or_default(),
             params: provenance.map(|made_by| made_by.params.clone()).unwrap_or_default(),
-            balance: report.total_balance(),
-            rows_delivered: match report.status {
+            balance,
+            rows_delivered: match status {
                 Status::Finished => report.stages.iter().map(|(_, stage)| stage.delivered).sum(),
                 Status::Failed | Status::TooManyRejects => 0,
             },
             sources: sources
-                .map(|(name, source)| (name.clone(), Source { records: source.records, balance: source.balance }))
+                .zip(balances)
+                .map(|((name, source), balance)| (name.clone(), Source { records: source.records, balance }))
                 .collect(),
             inputs: inputs.map(|(source, file)| Input::of(source, file, report)).collect(),
             passed_over: report.passed_over.iter().map(|input| input.path.clone()).collect(),
+            retry_of: report.passed_over.iter().filter_map(|input| input.retry_of).max(),
+            left_to_publish: (commit.iter().flat_map(|commit| &commit.outputs))
+                .map(|output| identity(Path::new(&output.path)))
+                .filter(|path| awaits_publishing(path))
+                .map(|path| path.display().to_string())
+                .collect(),
             outputs: outputs.collect(),
             tables: tables.collect(),
             causes: causes.collect(),
             stages: stages.collect(),
             links: report.rows_by_link(),
         }
+    }
+
+    /// Shows a run as failed for as long as a file that it left to the next run lacks its rows.
+    pub(super) fn with_present_outcome(mut self) -> Run {
+        let lacks_rows = |path: &Path| awaits_publishing(path) || require_no_unappended_rows(path).is_err();
+        if self.left_to_publish.iter().map(Path::new).any(lacks_rows) {
+            self.status = Status::Failed;
+            self.balance = Balance::default();
+            self.rows_delivered = 0;
+            self.sources.values_mut().for_each(|source| source.balance = None);
+        }
+        self
     }
 
     pub(super) fn stamp(&self) -> RunStamp {
@@ -247,13 +284,22 @@ impl Input {
     }
 }
 
+/// A run that has committed has delivered its rows, even if the next one has to put them in place.
+fn committed_status(report: &Report) -> Status {
+    if report.unfinished.is_some() { Status::Finished } else { report.status }
+}
+
+fn published_by(report: &Report) -> &[Published] {
+    report.unfinished.as_ref().map_or(&report.outputs, |unfinished| &unfinished.commit.outputs)
+}
+
 /// The fates that the history keeps of a run. Those of a replay are in the audit logs, under the lines that the records
 /// had in their sources.
 pub(super) fn kept_fates(report: &Report) -> Option<&Fates> {
     report
         .fates
         .as_ref()
-        .filter(|_| report.status != Status::Failed && report.publish_mode == Some(PublishMode::InPlace))
+        .filter(|_| committed_status(report) != Status::Failed && report.publish_mode == Some(PublishMode::InPlace))
 }
 
 /// The name by which the history knows a job.
@@ -269,8 +315,7 @@ fn describe_files(template: &Template, report: &Report) -> String {
         return path.display().to_string();
     }
     let pattern = Pattern::new(&template.as_pattern());
-    let mut paths = report
-        .outputs
+    let mut paths = published_by(report)
         .iter()
         .map(|output| &output.path)
         .filter(|path| pattern.as_ref().is_ok_and(|pattern| matches_as_written(pattern, Path::new(path))));

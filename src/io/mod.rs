@@ -51,8 +51,8 @@ pub use outputs::{MIN_IN_PLACE_BYTES, OutputId, Outputs};
 pub use participant::{Loaded, Participant, Participants};
 pub use publish::{
     AUDIT_SUFFIX, Claim, Inputs, OutputRole, Parts, PublishMode, Published, Publisher, REASONS_SUFFIX, SIDE_SUFFIXES,
-    STATE_SUFFIX, Watched, identity, is_replay_output, is_stream, matches_as_written, parts_pattern, reject_file_of,
-    replay_path, whole_of, with_suffix,
+    STATE_SUFFIX, UnfinishedCommit, Watched, identity, is_replay_output, is_stream, matches_as_written, parts_pattern,
+    reject_file_of, replay_path, whole_of, with_suffix,
 };
 pub use random_access::RandomAccess;
 pub use resumable_hash::ResumableHasher;

@@ -33,8 +33,8 @@ pub use self::files::Peers;
 pub use self::options::Options;
 use self::outlet::Outlet;
 use self::receipts::Receipts;
-use self::report::Outline;
 pub use self::report::{FileReport, Report, StageOutput, Status};
+use self::report::{Outline, UnfinishedRun};
 use crate::diagnostic::{Result, RunError};
 use crate::io::layers::is_wrapped;
 use crate::io::{HeldStreams, PublishMode, Publisher, remote};
@@ -272,6 +272,9 @@ impl Execution {
             Err(error) => {
                 shared.publisher.discard();
                 report.error = Some(error.to_string());
+                let balances = report.sources.iter().map(|(_, source)| source.balance).collect();
+                let commit = shared.publisher.unfinished.get().cloned();
+                report.unfinished = commit.map(|commit| UnfinishedRun { commit, balances });
             }
         }
         if report.status != Status::Finished {

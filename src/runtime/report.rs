@@ -14,7 +14,7 @@ use super::receipts::PassedOver;
 use crate::batch::Files;
 use crate::diagnostic::Result;
 use crate::io::template::Template;
-use crate::io::{Digest, Loaded, PublishMode, Published};
+use crate::io::{Digest, Loaded, PublishMode, Published, UnfinishedCommit};
 use crate::job::{Input, InputRole, Plan, PlannedStage, hazards};
 use crate::operator::{Count, Provenance, StageContext, Target};
 use crate::receipts::Marker;
@@ -60,9 +60,19 @@ pub struct Report {
     /// The fate of each record, once the stages have ended and the run balances.
     #[serde(skip)]
     pub fates: Option<Fates>,
+    /// This is set if the run failed after its commit. It has what the history needs once the outputs are in place.
+    #[serde(skip)]
+    pub unfinished: Option<UnfinishedRun>,
     /// Whoever started the run removes this once there is nothing else left to do.
     #[serde(skip)]
     pub marker: Option<Marker>,
+}
+
+#[derive(Debug)]
+pub struct UnfinishedRun {
+    pub commit: UnfinishedCommit,
+    /// The balance of each source, in the order of the report.
+    pub balances: Vec<Option<Balance>>,
 }
 
 #[derive(Debug, Serialize)]

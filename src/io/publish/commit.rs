@@ -9,6 +9,13 @@ use crate::io::journal::{Journal, Step, staged_path};
 use crate::io::sync_batch::{SyncBatch, sync_folders};
 use crate::io::{Loaded, access};
 
+/// What a run has committed, and has left to the next run to put in place.
+#[derive(Debug, Clone)]
+pub struct UnfinishedCommit {
+    pub outputs: Vec<Published>,
+    pub tables: Vec<Loaded>,
+}
+
 impl Publisher {
     /// Rolls the databases back, and leaves them out of the commit.
     pub fn leave_databases(&self) -> Result {
@@ -90,7 +97,12 @@ impl Publisher {
             }
             Vec::new()
         };
-        state.close()?;
+        if let Err(error) = state.close() {
+            if with_data {
+                self.unfinished.get_or_init(|| UnfinishedCommit { outputs: published, tables: loaded });
+            }
+            return Err(error);
+        }
         state.appends.finish().map(|()| (published, loaded))
     }
 

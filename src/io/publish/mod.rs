@@ -13,6 +13,7 @@ mod publisher;
 mod roles;
 mod uploads;
 
+pub use commit::UnfinishedCommit;
 pub use inputs::{Inputs, Watched, matches_as_written};
 pub use names::{
     AUDIT_SUFFIX, REASONS_SUFFIX, SIDE_SUFFIXES, STATE_SUFFIX, is_replay_output, parts_pattern, reject_file_of,

@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::claimed::{ClaimedFile, PublisherState};
 use super::inputs::Inputs;
 use super::names::{SIDE_SUFFIXES, replay_path, whole_of, with_suffix};
 use super::paths::identity;
-use super::{OutputRole, PublishMode};
+use super::{OutputRole, PublishMode, UnfinishedCommit};
 use crate::batch::FileStamp;
 use crate::diagnostic::{IoContext, Result, RunError};
 use crate::interrupt;
@@ -27,6 +27,8 @@ pub struct Publisher {
     pub(super) participants: Vec<Arc<dyn Participant>>,
     /// This is set if the pass may be discarded and made again.
     pub held_streams: Option<HeldStreams>,
+    /// This is set if the run has committed its data, and has then failed to put it all in place.
+    pub unfinished: OnceLock<UnfinishedCommit>,
     state: Mutex<PublisherState>,
 }
 
@@ -36,7 +38,14 @@ pub struct Claim(pub(super) usize);
 
 impl Publisher {
     pub fn new(inputs: Inputs, publish_mode: PublishMode, participants: Vec<Arc<dyn Participant>>) -> Publisher {
-        Publisher { inputs, publish_mode, participants, held_streams: None, state: Mutex::default() }
+        Publisher {
+            inputs,
+            publish_mode,
+            participants,
+            held_streams: None,
+            unfinished: OnceLock::new(),
+            state: Mutex::default(),
+        }
     }
 
     /// Whether an output takes the place of the file at its path.

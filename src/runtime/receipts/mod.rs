@@ -237,7 +237,7 @@ impl Receipts {
     pub fn passed_over(self) -> Vec<PassedOver> {
         for target in &self.targets {
             let Some((first, others)) = target.passed_over.split_first() else { continue };
-            let PassedOver { path, target, delivered_as, delivered_by } = first;
+            let PassedOver { path, target, delivered_as, delivered_by, .. } = first;
             let alias = if path == delivered_as { String::new() } else { format!(" as {delivered_as}") };
             let others = match others.len() {
                 0 => String::new(),

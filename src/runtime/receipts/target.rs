@@ -1,6 +1,7 @@
 //! Decides, for one append target, what becomes of each input that leads to it.
 
 use ahash::AHashMap;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::inputs::RunFacts;
@@ -19,6 +20,9 @@ pub struct PassedOver {
     pub delivered_as: String,
     /// The run that delivered them.
     pub delivered_by: String,
+    /// For a retry, when that run began.
+    #[serde(skip)]
+    pub retry_of: Option<Timestamp>,
 }
 
 /// An append target whose ledger is open. Inputs are given by their positions among the run's files.
@@ -116,6 +120,10 @@ impl AppendTarget {
         // A snapshot that has grown is a new snapshot, and the target gets only what has changed in it.
         let is_snapshot = self.link.compared.contains(&file.source);
         let repeat = repeat.filter(|repeat| !(is_snapshot && matches!(repeat, Repeat::Grown(_))));
+        let retry_of = match &repeat {
+            Some(Repeat::Retry(receipts)) => receipts.last().and_then(|receipt| receipt.time.parse().ok()),
+            _ => None,
+        };
         let (admission, delivered_as, delivered_by) = match (repeat, source.on_resend) {
             (Some(Repeat::Retry(receipts)), _) => {
                 let run = receipts.last().map(|receipt| receipt.run()).unwrap_or_default();
@@ -162,7 +170,7 @@ impl AppendTarget {
         if delivered_as != file.label {
             self.copies.push(index);
         }
-        self.passed_over.push(PassedOver { path: file.label.clone(), target, delivered_as, delivered_by });
+        self.passed_over.push(PassedOver { path: file.label.clone(), target, delivered_as, delivered_by, retry_of });
         Ok(admission)
     }
 

@@ -174,10 +174,45 @@ fn a_part_of_the_rows_is_noticed_in_a_folder_that_was_copied_or_moved() {
 }
 
 #[test]
-fn a_job_that_finishes_the_append_to_its_own_input_says_so() {
+fn a_job_finishes_the_append_to_an_input_in_its_own_folder_and_then_reads_it() {
+    for (input, columns) in [(PLAIN, ", columns = ['text']"), (PACKED, "")] {
+        let scenario = killed_halfway(input);
+        let reader = format!(
+            "stage = [
+              {{ name = 'input', type = 'read', path = '{input}'{columns} }},
+              {{ name = 'output', type = 'write', path = 'out/copy.csv' }},
+            ]"
+        );
+        let sandbox = &scenario.sandbox;
+        sandbox.write("reader.toml", reader).expect(1, "run reader.toml --dry-run");
+        sandbox.expect(0, "run reader.toml");
+        assert!(sandbox.read("out/copy.csv") == format!("text\n{}{}", rows(700), rows(2000)), "{input}");
+    }
+}
+
+#[test]
+fn the_history_shows_the_delivery_once_a_retry_has_finished_what_a_full_disk_stopped() {
+    let scenario = appending(PLAIN, 2000);
+    let sandbox = &scenario.sandbox;
+    let is_left_to_next_run = |step: &u32| {
+        scenario.reset();
+        sandbox.shell(0, "rm -rf .stagerun");
+        let stopped = scenario.stop(RUN, *step, NO_SPACE).expect("no full disk has left the rows to the next run");
+        String::from_utf8_lossy(&stopped.stderr).contains("the next run finishes publishing")
+    };
+    (1..).find(is_left_to_next_run);
+    assert!(sandbox.expect(1, "history --since 1h").contains("failed"));
+    sandbox.expect(0, RUN);
+    assert!(sandbox.expect(0, "history --since 1h").contains("finished later"));
+    sandbox.shell(0, "stagerun history --json >runs.json");
+    assert_eq!(sandbox.json("runs.json")["runs"][1]["balance"]["delivered"], 2000);
+    assert!(sandbox.expect(0, &format!("trace {}", &rows(2000)[..99])).contains("Delivered to out/all.csv"));
+}
+
+#[test]
+fn the_retry_of_a_killed_append_tells_the_history_of_the_delivery() {
     let scenario = killed_halfway(PLAIN);
-    let reader = "run job.toml -p input=out/all.csv -p out=out/copy.csv";
-    assert!(scenario.sandbox.expect(1, reader).contains("that is now done, so run this job again"));
-    scenario.sandbox.expect(0, reader);
-    assert!(scenario.sandbox.bytes("out/copy.csv") == scenario.sandbox.bytes(PLAIN));
+    scenario.sandbox.shell(0, "rm -rf .stagerun");
+    scenario.sandbox.expect(0, RUN);
+    scenario.sandbox.expect(0, "history --since 1h");
 }
