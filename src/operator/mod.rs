@@ -8,6 +8,7 @@ mod column_pair;
 mod conflicts;
 mod deferred;
 mod destinations;
+mod diverted;
 mod fate;
 mod file_source;
 mod loss_effect;
@@ -36,6 +37,7 @@ pub use catalog::{Catalog, InputFile, Substitute, Target};
 pub use column_pair::{ColumnPair, SchemaPair};
 pub use deferred::Deferred;
 pub use destinations::{Destination, Destinations};
+pub use diverted::diverted;
 pub use fate::Fate;
 pub use file_source::{FileSource, discover_columns};
 pub use loss_effect::LossEffect;
@@ -152,6 +154,8 @@ pub struct StageContext {
     pub bytes_read: Arc<AtomicU64>,
     pub provenance: Arc<Provenance>,
     pub trial: Option<Arc<Trial>>,
+    /// The position of the column of [`merged_records`], if the stage delivers rows that have it.
+    pub merged_column: Option<usize>,
     /// What this stage and those after it look at.
     pub usage: RowUsage,
     /// For each source, the records that are written whenever their group is.
@@ -241,7 +245,11 @@ impl StageContext {
 
     /// Says where some rows have gone, in case the run keeps an audit log.
     pub fn note_delivery(&self, batch: &Batch, rows: &[u32], destination: Destination<'_>) -> Result {
-        self.destinations.as_ref().map_or(Ok(()), |noted| noted.note_rows(batch, rows, destination))
+        let Some(noted) = &self.destinations else { return Ok(()) };
+        match merged_records::records_of(batch, rows, self.merged_column) {
+            Some(records) => noted.note_rows(&records, &records.rows, destination),
+            None => noted.note_rows(batch, rows, destination),
+        }
     }
 
     /// Does the same for a record that is written as it is.

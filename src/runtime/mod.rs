@@ -38,8 +38,8 @@ use self::outlet::Outlet;
 use self::passes::Pass;
 pub use self::passes::{run, run_adapted};
 use self::receipts::Receipts;
-use self::report::Outline;
 pub use self::report::{FileReport, Report, StageOutput, Status};
+use self::report::{Outline, UnfinishedRun};
 use crate::diagnostic::Result;
 use crate::io::layers::is_wrapped;
 use crate::io::{HeldStreams, PublishMode, Publisher, remote};
@@ -123,6 +123,7 @@ impl Execution {
             destinations: (plan.publish_mode == PublishMode::Beside).then(|| Arc::new(Destinations::new(&store))),
             is_repeated_on_purpose: plan.again,
             share: None,
+            merged_column: None,
             workers: Arc::new(store.workers.clone()),
             store,
             publisher: Arc::new(publisher),
@@ -137,6 +138,7 @@ impl Execution {
             read_ports: (0..stage.bound.ports.len())
                 .map(|port| PlannedStage::is_read(&plan.stages, index, port))
                 .collect(),
+            merged_column: plan.delivered_merged_column(stage),
             usage,
             ..shared.clone()
         });
@@ -232,6 +234,9 @@ impl Execution {
             Err(error) => {
                 shared.publisher.discard();
                 report.error = Some(error.to_string());
+                let balances = report.sources.iter().map(|(_, source)| source.balance).collect();
+                let commit = shared.publisher.unfinished.get().cloned();
+                report.unfinished = commit.map(|commit| UnfinishedRun { commit, balances });
             }
         }
         if report.status != Status::Finished {

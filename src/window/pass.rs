@@ -164,8 +164,14 @@ impl Pass {
         let places = Vec::from_iter(1..=groups.len() as u32);
         let ends = Batch::rows_where(&places, |end| groups.get(end as usize) != Some(&groups[end as usize - 1]));
         for (evaluator, Contribution { values, rows: contributing }) in self.evaluators.iter_mut().zip(contributions) {
-            let do_all_contribute = contributing.len() == batch.rows.len();
-            let mut contributing = &contributing[..];
+            let do_all_contribute = *contributing == batch.rows;
+            // A row may have been rejected for another function since it gave its value to this one.
+            let mut remaining = &batch.rows[..];
+            let mut contributing = if do_all_contribute {
+                &contributing[..]
+            } else {
+                &Batch::rows_where(contributing, |row| Batch::skip_to(&mut remaining, row))[..]
+            };
             let mut boundary =
                 if groups.first() == last_group.as_ref() { Boundary::None } else { Boundary::NewPartition };
             let mut start = 0;

@@ -123,3 +123,26 @@ fn windows_over_groups_give_the_same_bytes_on_any_number_of_threads() {
     assert!(outputs[0] == outputs[1]);
     assert!(sandbox.read("out/all.csv").lines().count() > 5_000 && sandbox.read("out/bad.txt").contains("I,0\n"));
 }
+
+#[test]
+fn rows_that_are_multiplied_keep_their_order_however_long_or_many_they_are() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.csv' },
+      { name = 'all', type = 'transform' },
+      { name = 'each', type = 'explode', column = 'items', separator = ':' },
+      { name = 'output', type = 'write', path = 'out.csv' },
+    ]";
+    let mut input = "note,items\n".to_owned();
+    let mut expected = input.clone();
+    for (length, count) in [(3, 2), (3000, 900), (1, 70_000), (5, 1)].repeat(4) {
+        let note = "n".repeat(length);
+        let items = Vec::from_iter((0..count).map(|item| (item % 7).to_string()));
+        input += &format!("{note},{}\n", items.join(":"));
+        expected.extend(items.iter().map(|item| format!("{note},{item}\n")));
+    }
+    for threads in ["1", "7"] {
+        let sandbox = Sandbox::tuned(["4096", "3", "16MiB", threads]);
+        sandbox.write("job.toml", job).write("in.csv", &input).expect(0, "run job.toml");
+        assert!(sandbox.read("out.csv") == expected);
+    }
+}
