@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Type;
+use super::{OwnedValue, Type};
 use crate::diagnostic::ConfigError;
 
 #[derive(Debug, Clone)]
@@ -18,6 +18,8 @@ pub struct Field {
     /// Whether `change_capture` made the column, so that it says what became of each row.
     pub is_change: bool,
     pub lineage: Lineage,
+    /// The value that the column has in every row, if the job gives it one.
+    pub constant: Option<OwnedValue>,
 }
 
 /// Follows a column from link to link. It stays the same for as long as the values do, whatever the column's name.
@@ -46,6 +48,7 @@ impl Field {
             record: String::new(),
             is_change: false,
             lineage: Lineage::unique(),
+            constant: None,
         }
     }
 

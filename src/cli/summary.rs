@@ -36,7 +36,9 @@ fn show_outcome(report: &Report, console: &Console) {
             listed(&report.left_over.paths)
         );
     }
-    if let Some(example) = reason_for_no_output(report) {
+    // A snapshot in which nothing has changed has nothing to deliver.
+    let is_quiet = report.stages.iter().any(|(_, stage)| stage.unchanged > 0);
+    if let Some(example) = reason_for_no_output(report).filter(|_| !is_quiet) {
         tracing::warn!("NO ROW WAS DELIVERED, and there are rejects. The commonest reason: {example}");
     }
 }
@@ -54,7 +56,8 @@ fn reason_for_no_output(report: &Report) -> Option<&str> {
         return None;
     }
     let is_root_cause = |reason: &&ReasonCount| {
-        ![code::GROUP_REJECTED, code::PARENT_REJECTED, code::AFTER_UNKNOWN].contains(&reason.code.as_str())
+        ![code::GROUP_REJECTED, code::PARENT_REJECTED, code::AFTER_UNKNOWN, code::MATCH_REJECTED]
+            .contains(&reason.code.as_str())
     };
     let commonest = report.reasons.iter().find(is_root_cause).or(report.reasons.first())?;
     Some(&commonest.example)

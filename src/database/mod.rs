@@ -167,6 +167,11 @@ impl Database {
         })
     }
 
+    /// Returns the rows, in order, that a history has taken since the last call, and whose keys have changed since.
+    pub fn take_outdated(&self, table: TableId) -> Result<Vec<u32>> {
+        self.with_session(|session| Ok(session.take_outdated(table.0)))
+    }
+
     /// Returns SQL conditions that together select the table's rows in the [`Clearing::Scope`] of `rows`.
     pub fn scope_conditions(&self, table: TableId, columns: &[Arc<Column>], rows: &[u32]) -> Result<Vec<String>> {
         self.with_session(|session| Ok(session.scope_conditions(table.0, columns, rows)))

@@ -304,6 +304,13 @@ impl Session {
         Ok(conflicts)
     }
 
+    pub fn take_outdated(&mut self, table: usize) -> Vec<u32> {
+        match &mut self.appliers[table] {
+            Some(Applier::History(dimension)) => std::mem::take(&mut dimension.outdated),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn lookup(&mut self, table: usize) -> Lookup<'_> {
         Lookup { target: &self.targets[table], driver: &mut *self.driver }
     }

@@ -4,7 +4,7 @@ use super::formula::Formula;
 use super::parser;
 use super::scope::Scope;
 use super::syntax::{SelectItem, Sql, Syntax, SyntaxKind};
-use crate::batch::{Batch, ColumnRef, Field, Rejects, Schema, Type};
+use crate::batch::{Batch, ColumnRef, Field, OwnedValue, Rejects, Schema, Type};
 use crate::diagnostic::{ConfigError, Diagnostics, Result, Spanned};
 
 /// A bound `select` list.
@@ -139,7 +139,14 @@ impl Scope<'_> {
         let formula = diagnostics.keep(self.compile(sql, value));
         let field = match column {
             Some((column, _)) => Field { name, hidden: false, ..self.schema.field(column) },
-            None => Field::new(name, formula.as_ref().map_or(Type::Text, Formula::kind)),
+            None => Field {
+                constant: formula.as_ref().and_then(Formula::constant).map(|value| {
+                    let mut constant = OwnedValue::Null;
+                    constant.set(value);
+                    constant
+                }),
+                ..Field::new(name, formula.as_ref().map_or(Type::Text, Formula::kind))
+            },
         };
         let position = self.define(field.clone());
         projection.put(position, &field);

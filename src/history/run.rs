@@ -125,6 +125,9 @@ pub struct Stage {
     /// Where it put its rows, in words that can follow "to".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
+    /// How many of its dropped rows a change capture found unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchanged: Option<u64>,
     #[serde(flatten)]
     pub rows: StageRows,
 }
@@ -172,6 +175,7 @@ impl Run {
                 rejected: stage.rejected,
                 dropped: stage.dropped,
             },
+            unchanged: (stage.unchanged > 0).then_some(stage.unchanged),
             destination: stage.output.as_ref().filter(|_| !is_replay).map(|output| match output {
                 StageOutput::Files(template) => describe_files(template, report),
                 StageOutput::Table(description) => description.clone(),

@@ -20,7 +20,7 @@ fn row_readers(stages: &[PlannedStage], stage: usize) -> impl Iterator<Item = (u
 /// which `stops` is.
 fn can_reach(
     stages: &[PlannedStage],
-    is_end: fn(&PlannedStage) -> bool,
+    is_end: impl Fn(&PlannedStage) -> bool,
     stops: impl Fn(&PlannedStage) -> bool,
 ) -> Vec<bool> {
     let mut reaches = vec![false; stages.len()];
@@ -109,7 +109,7 @@ fn rejecters(stages: &[PlannedStage]) -> impl Iterator<Item = (usize, &[usize])>
         let rejects = stage.bound.may_reject
             && !link.computed
             && stage.reject_fate != RejectFate::Handled
-            && (stage.bound.compares_snapshots || stage.inputs.iter().all(|input| input.role != InputRole::Losses));
+            && stage.inputs.iter().all(|input| input.role != InputRole::Losses);
         rejects.then_some((index, &link.sources[..]))
     })
 }
@@ -117,7 +117,7 @@ fn rejecters(stages: &[PlannedStage]) -> impl Iterator<Item = (usize, &[usize])>
 /// Whether a stage is a `whole_groups` that learns of another's rejects.
 fn observes_rejects_of(stage: &PlannedStage, rejecter: usize) -> bool {
     let observes = |input: &Input| input.role == InputRole::Losses && input.stage == rejecter;
-    !stage.bound.compares_snapshots && stage.inputs.iter().any(observes)
+    stage.inputs.iter().any(observes)
 }
 
 /// Whether a record that a stage rejects can have other rows, which go to a stage that is marked in `escapes`.
@@ -158,6 +158,12 @@ fn depths_in_units(stages: &[PlannedStage], source: &SourceSpec, rule: &UnitRule
     hierarchy.kinds().filter(is_read).map(depth).collect()
 }
 
+/// Whether a lookup that must not see the rows of a rejected unit has its reference from a stage.
+fn gives_gated_reference(stages: &[PlannedStage], stage: &PlannedStage) -> bool {
+    let mut inputs = stages.iter().filter(|reader| reader.unit_mixing.is_some()).flat_map(|reader| &reader.inputs);
+    inputs.any(|input| input.role == InputRole::Reference && stages[input.stage].position == stage.position)
+}
+
 /// Whether one pass could send a part of a unit to an output and reject another part, so that units must be tracked.
 pub fn may_break_units(stages: &[PlannedStage], sources: &[SourceSpec]) -> bool {
     let may_break = |rejecter: usize, source: &SourceSpec| {
@@ -168,9 +174,8 @@ pub fn may_break_units(stages: &[PlannedStage], sources: &[SourceSpec]) -> bool 
             return false;
         }
         let is_only_rule = source.whole_groups.iter().all(|header| header.as_slice() == rule.headers);
-        let escapes = can_reach(stages, PlannedStage::needs_whole_units, |stage| {
-            is_only_rule && observes_rejects_of(stage, rejecter)
-        });
+        let is_end = |stage: &PlannedStage| stage.needs_whole_units() || gives_gated_reference(stages, stage);
+        let escapes = can_reach(stages, is_end, |stage| is_only_rule && observes_rejects_of(stage, rejecter));
         let has_several_records = if rejecter == reader {
             !rule.headers.is_empty()
         } else {
@@ -213,8 +218,10 @@ pub fn cure_for_splitting(stage: &PlannedStage) -> String {
 pub fn find_merging_stage(stages: &[PlannedStage], source: usize) -> Option<&PlannedStage> {
     let mut matters = can_reach(stages, delivers, |_| false);
     for (index, stage) in stages.iter().enumerate().rev() {
-        let is_source_of_rows =
-            |input: &&Input| input.role != InputRole::Losses && !stages[input.stage].loses_by(input.port);
+        let is_source_of_rows = |input: &&Input| {
+            !matches!(input.role, InputRole::Losses | InputRole::RejectedKeys)
+                && !stages[input.stage].loses_by(input.port)
+        };
         for input in stage.inputs.iter().filter(is_source_of_rows) {
             matters[input.stage] |= matters[index];
         }

@@ -6,6 +6,7 @@ mod files;
 pub mod hazards;
 mod layout;
 mod limit;
+mod losses;
 mod names;
 mod outline;
 mod parameters;
@@ -15,7 +16,6 @@ mod reject_links;
 mod rerun;
 mod schema;
 mod servers;
-mod snapshot_losses;
 mod unit_mixing;
 mod wire;
 

@@ -90,6 +90,8 @@ pub enum InputRole {
     RejectsOf(usize),
     /// The reader only observes these rejects. Another stage must still read them.
     Losses,
+    /// The reader observes these rejects for their keys, as one of its [losses](crate::operator::Loss).
+    RejectedKeys,
     /// The reader watches this reject link only to learn when its stage has ended.
     Turn,
 }
@@ -102,7 +104,7 @@ impl InputRole {
 
     /// Whether the job names this input, as opposed to one that the reader only observes.
     pub fn is_stated(self) -> bool {
-        !matches!(self, InputRole::Losses | InputRole::Turn)
+        !matches!(self, InputRole::Losses | InputRole::RejectedKeys | InputRole::Turn)
     }
 
     /// Whether the reader is responsible for every row of the link.

@@ -12,7 +12,7 @@ pub enum UnitMixing {
     Window,
     /// It makes one row of several.
     Rows,
-    /// It is a join whose second link has units.
+    /// It is a join whose second link has units, or a lookup whose reference has.
     SecondLink,
 }
 
@@ -35,6 +35,8 @@ fn mixing_of(stage: &PlannedStage, stages: &[PlannedStage], sources: &[SourceSpe
     let sources_in = |role: InputRole| {
         let inputs = stage.inputs.iter().filter(move |input| input.role == role);
         let links = inputs.map(|input| &stages[input.stage].bound.ports[input.port].link);
+        // The stage that has made a total has a gate of its own.
+        let links = links.filter(move |link| role != InputRole::Reference || !link.computed);
         links.flat_map(|link| &link.sources).map(|&source| &sources[source])
     };
     let bound = &stage.bound;
@@ -44,7 +46,7 @@ fn mixing_of(stage: &PlannedStage, stages: &[PlannedStage], sources: &[SourceSpe
         Some(UnitMixing::Window)
     } else if stage.is_output() || bound.compares_snapshots {
         None
-    } else if sources_in(InputRole::Counterpart).any(has_groups_as_units) {
+    } else if sources_in(InputRole::Counterpart).chain(sources_in(InputRole::Reference)).any(has_groups_as_units) {
         Some(UnitMixing::SecondLink)
     } else {
         // Without windows the source withholds a broken unit's valid rows, which is enough unless rows become one.

@@ -3,12 +3,12 @@
 //! If a stage cannot be bound, the stages that read it are skipped without a message, since their errors would be
 //! guesswork.
 
+use super::losses;
 use super::names::{NamedLink, Names};
 use super::outline::Outline;
 use super::parse::{DeclaredStage, OnReject};
 use super::plan::{Input, InputRole, PlannedStage, RejectFate};
 use super::reject_links::implied_fate;
-use super::snapshot_losses;
 use crate::diagnostic::{ConfigError, Diagnostics, RunError, Spanned, listed};
 use crate::operator::{Binder, Catalog, IfUnread, Link, REJECT, StageConfig, Wiring};
 
@@ -66,6 +66,7 @@ pub fn bind(
         binder.visit(position);
     }
     binder.mark_reject_takers();
+    losses::connect(&mut binder.wired.stages);
     if !binder.states.contains(&BindState::Failed) {
         binder.names.untaken_inputs().for_each(|error| binder.diagnostics.add(error));
         if !binder.wired.catalog.allows_unread {
@@ -87,14 +88,7 @@ impl JobBinder<'_> {
 
     fn bind_stage(&mut self, position: usize) -> Option<usize> {
         let config = self.declared[position].config.take()?;
-        let mut inputs = self.find_inputs(position, &*config)?;
-        let (losses, loss_effects): (Vec<_>, Vec<_>) = match (config.wiring(), inputs.last()) {
-            (Wiring::Snapshots { .. }, Some(&input)) => {
-                snapshot_losses::find(&self.wired.stages, input).into_iter().unzip()
-            }
-            _ => Default::default(),
-        };
-        inputs.splice(..0, losses);
+        let inputs = self.find_inputs(position, &*config)?;
         let named_source = match config.wiring() {
             Wiring::RejectsOf(source) | Wiring::LossesOf(source) => self.find_source(source),
             _ => None,
@@ -109,7 +103,6 @@ impl JobBinder<'_> {
             name,
             span: name.span,
             inputs: &links,
-            loss_effects: &loss_effects,
             named_source,
             params,
             catalog,

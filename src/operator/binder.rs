@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::pgp_keys::Written;
-use super::{BoundStage, Catalog, Link, LossEffect, Target, WritePgp};
+use super::{BoundStage, Catalog, Link, Target, WritePgp};
 use crate::batch::{ColumnRef, Field, Schema, Type};
 use crate::config::{Params, ShortOrLong};
 use crate::diagnostic::{ConfigError, Diagnostics, Result, RunError, Span, Spanned};
@@ -43,7 +43,7 @@ pub enum Wiring<'a> {
     Reference(&'a Spanned<String>),
     /// The stage reads the second of the two links in its `from`, and then the first.
     Two,
-    /// The stage observes the reject links above its `from`, and reads `before` and then its `from`.
+    /// The stage reads `before`, and then its `from`.
     Snapshots { before: &'a Spanned<String> },
     /// The stage observes the reject links of the stages above it, without taking their rows, and then reads its
     /// `from`.
@@ -63,8 +63,6 @@ pub struct Binder<'a> {
     /// The place of the stage's name, for errors that have no better place.
     pub span: Span,
     pub inputs: &'a [Link],
-    /// One for each reject link that [`Wiring::Snapshots`] observes.
-    pub loss_effects: &'a [LossEffect],
     /// The number of the source that [`Wiring::RejectsOf`] or [`Wiring::LossesOf`] names.
     pub named_source: Option<usize>,
     pub params: &'a Params,

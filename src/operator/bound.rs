@@ -1,6 +1,6 @@
 //! What binding says about a stage: its links, how far it must see, and how to start it.
 
-use super::{Operator, Sink, Source, Stage, StageContext, StartPart, merged_records};
+use super::{Loss, Matching, Operator, Sink, Snapshot, Source, Stage, StageContext, StartPart, merged_records};
 use crate::batch::{ColumnRef, Field, RecordTypeId, Schema};
 use crate::diagnostic::{Diagnostics, Result, RunError, Spanned};
 use crate::receipts::Ledger;
@@ -24,6 +24,8 @@ pub struct Link {
     pub compared: Vec<usize>,
     /// Whether it has the deletes of a `change_capture`, and no stage has had the chance to take them out.
     pub has_deletes: bool,
+    /// The snapshots whose changes it has.
+    pub snapshots: Vec<Snapshot>,
     /// The keys by which its rows are sorted.
     pub order: Vec<SortKey>,
 }
@@ -69,7 +71,18 @@ impl Link {
         compared
             .retain(|source| links.iter().all(|link| link.compared.contains(source) || !link.sources.contains(source)));
         let has_deletes = links.iter().any(|link| link.has_deletes);
-        Link { schema, sources, references, computed, holds_rejects, compared, has_deletes, order: Vec::new() }
+        let snapshots = links.iter().flat_map(|link| link.snapshots.clone()).collect();
+        Link {
+            schema,
+            sources,
+            references,
+            computed,
+            holds_rejects,
+            compared,
+            has_deletes,
+            snapshots,
+            order: Vec::new(),
+        }
     }
 }
 
@@ -168,6 +181,10 @@ pub struct BoundStage {
     pub needs_other_rows: bool,
     /// Whether it takes a key that its input lacks for deleted, unless the run is a replay.
     pub compares_snapshots: bool,
+    /// Set if it matches its rows with those of its first input, as a lookup or a join does.
+    pub matching: Option<Matching>,
+    /// The job fills this for a stage that compares snapshots or matches rows.
+    pub losses: Vec<Loss>,
     /// Whether its rows leave the job as results.
     pub delivers: bool,
     /// The table that it loads, in words for a person.
@@ -226,6 +243,8 @@ impl BoundStage {
             window_groups: Vec::new(),
             needs_other_rows: false,
             compares_snapshots: false,
+            matching: None,
+            losses: Vec::new(),
             delivers: false,
             table: None,
             may_reject: false,
@@ -265,6 +284,10 @@ impl BoundStage {
 
     pub fn dropping(self, may_drop: bool) -> BoundStage {
         BoundStage { may_drop, ..self }
+    }
+
+    pub fn matching(self, matching: Matching) -> BoundStage {
+        BoundStage { matching: Some(matching), ..self }
     }
 
     pub fn merging(self) -> BoundStage {

@@ -8,15 +8,20 @@ mod column_pair;
 mod conflicts;
 mod deferred;
 mod destinations;
+mod empty_input;
 mod fate;
 mod file_source;
-mod loss_effect;
+mod loss;
 pub mod merged_records;
 mod pgp_keys;
 mod query_input;
+mod rejected_keys;
+mod rejected_matches;
+mod row_tally;
 mod rows;
 mod shuffled;
 mod sink;
+mod snapshot_keys;
 mod source;
 mod source_spec;
 mod steps;
@@ -37,12 +42,16 @@ pub use deferred::Deferred;
 pub use destinations::{Destination, Destinations};
 pub use fate::Fate;
 pub use file_source::{FileSource, discover_columns};
-pub use loss_effect::LossEffect;
+pub use loss::{Loss, LossEffect};
 pub use pgp_keys::{ReadPgp, SourceKeys, WritePgp};
 pub use query_input::QueryInput;
+pub use rejected_keys::{KeyReader, rows_with_key};
+pub use rejected_matches::{Matches, Matching, RejectedMatches};
+pub use row_tally::RowTally;
 pub use rows::{ByRow, NextInput, Operator, RowOperator, TwoPhase};
 pub use shuffled::ShuffledInput;
 pub use sink::{BatchEncoder, Encoded, PartPath, Sink, StartPart};
+pub use snapshot_keys::{KeyGroup, Snapshot, SnapshotKeys, folded_hash};
 pub use source::{AnySource, Preview, Source, Split};
 pub use source_spec::{FileState, ReadSettings, SourceSpec};
 pub use steps::Steps;
@@ -53,10 +62,9 @@ pub use units::{UnitRule, Units, group_rejected};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{Batch, Files, RecordId, Rejects, RunStamp, SourceFile, Type, Watermark};
-use crate::diagnostic::{Result, RunError};
+use crate::diagnostic::Result;
 use crate::format::FileProfile;
 use crate::format::piece::Share;
-use crate::io::compression::is_empty_file;
 use crate::io::{ControlNumbers, Numbering, Outputs, PublishMode, Publisher};
 use crate::receipts::{Admission, Admissions, Screen};
 use crate::store::{BatchBuilder, Log, RowCodec, RowUsage, Sorted, SortedBlock, Store};
@@ -140,6 +148,8 @@ pub struct StageContext {
     pub ports: usize,
     /// For each of its output ports, whether another stage reads it.
     pub read_ports: Vec<bool>,
+    /// The reject links that it observes for their keys. They are its inputs from the second on.
+    pub losses: Arc<[Loss]>,
     pub files: Files,
     pub sources: Arc<[SourceSpec]>,
     /// The paths that the job writes.
@@ -174,27 +184,6 @@ impl StageContext {
     /// Returns a codec for rows of which nothing is needed but to settle them.
     pub fn codec_of_origins(&self) -> RowCodec {
         RowCodec { usage: RowUsage { values: false, originals: false }, ..self.codec(Vec::new()) }
-    }
-
-    /// Fails if some `sources` have a file without a byte, as a failed transfer leaves one, unless the job allows that.
-    /// `harm` says what the stage would otherwise do.
-    pub fn refuse_empty_files(&self, sources: &[usize], harm: &str) -> Result {
-        for source in sources.iter().map(|&source| &self.sources[source]).filter(|source| source.min_records.is_none())
-        {
-            if let Some(file) = source.files.clone().find(|&file| self.has_no_bytes(file)) {
-                return Err(RunError::new(format!(
-                    "{} is empty, and `{}` {harm}; if it may be empty, set min_records = 0 on `{}`",
-                    self.files[file].label, self.name, source.name
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether the input at a position of `files` is empty once it is unpacked. A pipe or a replayed file never is.
-    pub fn has_no_bytes(&self, file: usize) -> bool {
-        let file = &self.files[file];
-        file.excerpt.is_none() && file.stamp.is_some() && is_empty_file(&file.path).unwrap_or(false)
     }
 
     pub fn has_no_records(&self, file: usize) -> bool {

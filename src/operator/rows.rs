@@ -25,6 +25,9 @@ pub trait Operator: Send {
     /// Takes rows from the input at `port`.
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result;
 
+    /// Learns of rows that were kept out of the input at `port`, as those of a rejected unit are.
+    fn note_stopped(&mut self, _port: usize, _batch: &Batch) {}
+
     /// Learns that no later row from `port` stands before `watermark` in the source.
     fn advance_watermark(&mut self, _port: usize, _watermark: Watermark, _out: &mut dyn Emitter) -> Result {
         Ok(())

@@ -119,6 +119,9 @@ impl Driver {
                 self.outlet.send(0, batch)
             }
             GatedRows::Stopped(batch) => {
+                if let Stage::Operator(operator) = &mut self.stage {
+                    operator.note_stopped(port, &batch);
+                }
                 self.outlet.count(Count::Dropped, batch.rows.len() as u64);
                 self.outlet.pass_over(&batch)
             }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Report;
 use crate::batch::SourceFile;
-use crate::diagnostic::{Result, RunError};
+use crate::diagnostic::Result;
 use crate::format::FileProfile;
 use crate::io::matches_as_written;
 use crate::io::pattern::Pattern;
@@ -16,11 +16,8 @@ pub fn check(targets: &[Target], context: &StageContext, report: &Report) -> Res
         for index in source.files.clone().filter(|&index| is_empty(context, index, has_records)) {
             let file = &context.files[index];
             if let Some(output) = replaced_output(file, targets, context)? {
-                return Err(RunError::new(format!(
-                    "{} is empty, and the run would replace {output} without its rows; \
-                     if it may be empty, set min_records = 0 on `{}`",
-                    file.label, source.name
-                )));
+                let harm = format!("{} is empty, and the run would replace {output} without its rows", file.label);
+                return Err(source.refusal_of_empty(&harm));
             }
         }
     }
@@ -30,15 +27,12 @@ pub fn check(targets: &[Target], context: &StageContext, report: &Report) -> Res
 /// Fails if `stage` has compared its rows with nothing because all records of one of `sources` were rejected, as those of
 /// a file that lacks its trailer are.
 pub fn check_counterpart(stage: &str, sources: &[usize], context: &StageContext, report: &Report) -> Result {
-    for source in sources.iter().map(|&source| &context.sources[source]).filter(|source| source.min_records != Some(0))
-    {
+    for source in sources.iter().map(|&source| &context.sources[source]).filter(|source| !source.may_be_empty()) {
         let counts = report.sources.iter().find(|(name, _)| *name == source.name);
         if counts.is_some_and(|(_, counts)| counts.rejected >= counts.details.max(1)) {
-            return Err(RunError::new(format!(
-                "all records of `{0}` were rejected, so `{stage}` would match nothing with it; \
-                 if it may have no rows, set min_records = 0 on `{0}`",
-                source.name
-            )));
+            let harm =
+                format!("all records of `{}` were rejected, so `{stage}` would match nothing with it", source.name);
+            return Err(source.refusal_of_empty(&harm));
         }
     }
     Ok(())

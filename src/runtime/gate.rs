@@ -46,7 +46,7 @@ impl Gate {
         let takes_only_new = context.adds_to_earlier_run() && stage.bound.delivers;
         let units = context.units.clone().filter(|_| stage.needs_whole_units());
         let is_gated = |role: InputRole| match stage.unit_mixing {
-            Some(UnitMixing::SecondLink) => role == InputRole::Counterpart,
+            Some(UnitMixing::SecondLink) => role.is_reference(),
             _ => role.passes_on(),
         };
         let source_of = |(file, _): RecordId| context.files[file as usize].source;

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Select};
 use super::message::Message;
 use crate::batch::Batch;
 use crate::diagnostic::{Result, RunError};
-use crate::job::Plan;
+use crate::job::{InputRole, Plan};
 use crate::operator::{NextInput, StageContext};
 use crate::store::RowQueue;
 
@@ -39,10 +39,13 @@ impl Inlet {
         let regions = regions_without(plan, stage);
         let ports = plan.stages[stage].inputs.iter().zip(receivers).map(|(input, receiver)| {
             let types = plan.stages[input.stage].bound.ports[input.port].link.schema.types();
+            let mut codec = context.codec(types);
+            // The keys of some rejects are read from their records.
+            codec.usage.originals |= input.role == InputRole::RejectedKeys;
             InputPort {
                 receiver: Some(receiver),
                 region: regions[input.stage],
-                waiting: RowQueue::new(&context.store, context.codec(types)),
+                waiting: RowQueue::new(&context.store, codec),
             }
         });
         Inlet { ports: ports.collect(), interleaves: plan.may_interleave(stage) }

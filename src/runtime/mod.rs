@@ -154,6 +154,7 @@ impl Execution {
             name: String::new(),
             ports: 0,
             read_ports: Vec::new(),
+            losses: Arc::default(),
             files: plan.files.clone(),
             sources: plan.sources.clone(),
             targets: plan.targets.as_slice().into(),
@@ -177,6 +178,7 @@ impl Execution {
             read_ports: (0..stage.bound.ports.len())
                 .map(|port| PlannedStage::is_read(&plan.stages, index, port))
                 .collect(),
+            losses: stage.bound.losses.as_slice().into(),
             usage,
             ..shared.clone()
         });

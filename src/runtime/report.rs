@@ -16,7 +16,7 @@ use crate::diagnostic::Result;
 use crate::io::template::Template;
 use crate::io::{Digest, Loaded, PublishMode, Published};
 use crate::job::{Input, InputRole, Plan, PlannedStage, hazards};
-use crate::operator::{Count, Provenance, StageContext, Target};
+use crate::operator::{Count, IfUnread, Provenance, StageContext, Target};
 use crate::receipts::Marker;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +113,9 @@ pub struct StageReport {
     /// How many of `rows_out` were written as data rather than as rejects.
     #[serde(skip)]
     pub delivered: u64,
+    /// How many of the dropped rows a change capture found unchanged.
+    #[serde(skip)]
+    pub unchanged: u64,
     #[serde(skip)]
     pub output: Option<StageOutput>,
 }
@@ -211,6 +214,8 @@ struct StageOutline {
     /// The ports whose rows count as the stage's output. That leaves out rejects, and ports that nothing reads.
     out_ports: Vec<usize>,
     reject_port: Option<usize>,
+    /// The port by which a change capture drops its unchanged rows, unless a stage reads them.
+    unchanged_port: Option<usize>,
     takes_rejects: bool,
     /// The sources of the stage's rows.
     sources: Vec<usize>,
@@ -242,6 +247,8 @@ impl Outline {
                     .filter(is_read)
                     .collect(),
                 reject_port: stage.reject_port(),
+                unchanged_port: (stage.bound.ports.iter().position(|port| port.if_unread == IfUnread::Drop))
+                    .filter(|port| stage.bound.compares_snapshots && !is_read(port)),
                 takes_rejects: stage.inputs.iter().any(|input| link(input).holds_rejects),
                 sources: stage.bound.ports.first().map_or(Vec::new(), |port| port.link.sources.clone()),
                 framing_ports: (plan.sources.iter().find(|source| source.name == stage.name))
@@ -304,6 +311,7 @@ impl Outline {
                 busy_seconds: working.saturating_sub(blocked) as f64 / 1000.0,
                 waiting_seconds: (waiting + blocked) as f64 / 1000.0,
                 delivered: if stage.takes_rejects { 0 } else { written },
+                unchanged: stage.unchanged_port.map_or(0, |port| sent(index, port)),
                 output: stage.output.clone(),
             };
             report.stages.push((stage.name.clone(), stage_report));

@@ -172,7 +172,7 @@ fn replace_stages(plan: &mut Plan, sides: &[Side], layout: OutputLayout, shards:
             continue;
         }
         // A stand-in waits for no other stand-in. It takes its reference only so that those rows are counted as read.
-        stage.inputs.retain(|input| !sides[input.stage].is_in_shards());
+        stage.inputs.retain(|input| input.role.is_stated() && !sides[input.stage].is_in_shards());
         let links = crossings.iter().filter(|link| link.stage == index).map(|link| (link.clone(), (0, 0))).collect();
         let shards = shards.clone();
         let parted = parted_stages[index].take();

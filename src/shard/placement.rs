@@ -51,7 +51,7 @@ pub fn sides(stages: &[PlannedStage]) -> Vec<Side> {
     let mut delivers = Vec::<bool>::new();
     for ((index, stage), is_reference) in stages.iter().enumerate().zip(feeds_reference(stages, |_| true)) {
         let is_available_in_shards = |input: &Input| match input.role {
-            InputRole::Reference => !delivers[input.stage],
+            InputRole::Reference | InputRole::RejectedKeys => !delivers[input.stage],
             _ => is_divided(stages, &sides, input.stage),
         };
         sides.push(match stage.bound.granularity {
@@ -93,8 +93,8 @@ pub fn crossings(plan: &Plan, sides: &[Side]) -> Vec<Crossing> {
             if !is_divided(&plan.stages, sides, input.stage) {
                 continue;
             }
-            // A change capture reads the keys of some rejects from their records.
-            let has_keys = stage.bound.compares_snapshots && input.role == InputRole::Losses;
+            // The keys of some rejects are read from their records.
+            let has_keys = input.role == InputRole::RejectedKeys;
             let usage = RowUsage { originals: has_keys || (usage.originals && input.role.passes_on()), ..usage };
             if let Some(link) = links.iter_mut().find(|link| (link.stage, link.port) == (input.stage, input.port)) {
                 link.codec.usage.values |= usage.values;

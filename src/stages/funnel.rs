@@ -39,13 +39,19 @@ impl StageConfig for Funnel {
                 Some(united) => {
                     united.kind = united.kind.lossless_common(field.kind);
                     united.hidden &= field.hidden;
+                    united.is_change |= field.is_change;
                     if united.lineage != field.lineage {
+                        united.constant = None;
                         united.lineage = Lineage::unique();
                     }
                 }
                 None => link.schema.fields.push(Field { as_read: None, ..field.clone() }),
             }
         }
+        let renamed = |input: &Link| {
+            Vec::from_iter(input.snapshots.iter().map(|snapshot| snapshot.funnelled(&input.schema, &link.schema)))
+        };
+        link.snapshots = binder.inputs.iter().flat_map(renamed).collect();
         let column_map = |input: &Link| {
             link.schema.fields.iter().map(|field| (input.schema.position(&field.name), field.kind)).collect()
         };

@@ -34,6 +34,7 @@ mod parquet;
 mod parts;
 mod peek;
 mod query;
+mod rejected_matches;
 mod remote;
 mod replay;
 mod review;

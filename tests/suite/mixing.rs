@@ -75,7 +75,7 @@ fn a_pivoted_row_has_no_cell_of_a_rejected_unit() {
 
 #[test]
 fn a_second_link_gives_no_row_of_a_rejected_unit() {
-    let join = "{ name = 'both', type = 'join', from = ['master', 'positive'], on = 'name' }";
+    let join = "{ name = 'both', type = 'join', from = ['master', 'positive'], on = 'name', on_reject = 'drop' }";
     let input = format!("{BROKEN_ORDER}H,2\nL,c,q1,3\n");
     check_orders(&[POSITIVE, MASTER, join], &input, ["c,2,q1,3\n", BROKEN_ORDER], &["negative"]);
 }
@@ -145,7 +145,7 @@ fn the_second_link_of_a_semi_join_is_a_standing_reference() {
 #[test]
 fn a_replay_takes_no_total_of_the_second_link_for_unmatched() {
     let totals = "{ name = 'totals', type = 'aggregate', by = 'name', select = 'count(*) AS n' }";
-    let join = "{ name = 'both', type = 'join', from = ['input', 'totals'], on = 'name' }";
+    let join = "{ name = 'both', type = 'join', from = ['input', 'totals'], on = 'name', on_reject = 'drop' }";
     let others = "{ name = 'others', type = 'write', from = 'both.unmatched', path = 'others.csv', header = false }";
     let sandbox = Sandbox::new();
     sandbox.write("job.toml", job(&[SALES, MASTER, totals, join, OUTPUT, others, REJECTS]));

@@ -202,3 +202,12 @@ fn a_join_stops_if_its_second_link_is_all_rejected() {
     sandbox.write("paid.csv", "id\n").expect(0, "run job.toml");
     assert_eq!(sandbox.read("out/unpaid.csv"), "id\n1\n2\n");
 }
+
+#[test]
+fn an_unchanged_row_is_not_reported_as_lost() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", changes("replace")).write("old.csv", "id,v\nsame,1\nb,2\n");
+    let said = sandbox.write("new.csv", "id,v\nsame,1\nb,oops\n").expect(0, "run job.toml");
+    assert!(!said.contains("NO ROW WAS DELIVERED"), "{said}");
+    assert!(sandbox.expect(0, "trace same").contains("Found unchanged by `changes`."));
+}

@@ -25,6 +25,7 @@ pub mod code {
     pub const EXPRESSION_ERROR: &str = "expression_error";
     pub const BROKEN_RULE: &str = "broken_rule";
     pub const NOT_FOUND: &str = "not_found";
+    pub const MATCH_REJECTED: &str = "match_rejected";
     pub const DUPLICATE_KEY: &str = "duplicate_key";
     pub const DATABASE_REFUSED: &str = "database_refused";
     pub const SUPERSEDED: &str = "superseded";

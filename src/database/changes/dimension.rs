@@ -32,6 +32,8 @@ pub struct Dimension {
     isolator: Isolator,
     /// This is set once the load has started.
     surrogates: Option<Surrogates>,
+    /// The rows whose plans were [outdated](Plan::is_outdated), until the load takes them.
+    pub outdated: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -60,7 +62,7 @@ impl Dimension {
         // Under such an index, a row could otherwise take a value that only a later row of its group gives up.
         let spans_keys = |index: &Index| index.is_unique && !index.includes(&key) && !index.includes(&surrogate);
         let isolator = isolator(target, indexes.iter().any(spans_keys));
-        Ok(Dimension { tracked: history.tracked.clone(), isolator, surrogates: None })
+        Ok(Dimension { tracked: history.tracked.clone(), isolator, surrogates: None, outdated: Vec::new() })
     }
 
     pub fn has_started(&self) -> bool {
@@ -99,7 +101,8 @@ impl Dimension {
         let keys = lookup.keys(&target.table.key, columns, rows, true);
         let mut writer = GroupWriter {
             statements: Statements::new(target, &self.tracked, columns, change.time)?,
-            is_delete: change.is_delete,
+            change,
+            outdated: &mut self.outdated,
             has_exact_keys: lookup.is_exact(&target.table.key),
             surrogates: self.surrogates.get_or_insert_default(),
             obstacles: Vec::new(),
@@ -122,20 +125,24 @@ impl Dimension {
 
 struct GroupWriter<'a> {
     statements: Statements<'a>,
-    is_delete: bool,
+    change: Change,
     /// Whether the table takes two keys for the same only if they are spelt alike.
     has_exact_keys: bool,
     surrogates: &'a mut Surrogates,
     /// The rows of the groups so far that could not be applied.
     obstacles: Vec<(u32, Obstacle)>,
+    outdated: &'a mut Vec<u32>,
 }
 
 impl GroupWriter<'_> {
     /// Applies the rows of `keys`. Unless it succeeds, the writer stays as it was.
     fn write(&mut self, driver: &mut dyn Driver, keys: &[&Key]) -> Result<(), AttemptError> {
         let Surrogates { last_old, mut last } = *self.surrogates;
-        let found = self.statements.find(driver, keys, !self.is_delete, last_old)?;
-        let plan_change = if self.is_delete { versions::plan_delete } else { versions::plan_update };
+        let found = self.statements.find(driver, keys, !self.change.is_delete, last_old)?;
+        let Change { is_delete, later_run, .. } = self.change;
+        let plan_change = |versions| {
+            if is_delete { versions::plan_delete(versions) } else { versions::plan_update(versions, later_run) }
+        };
         let mut plans: Vec<(u32, Plan)> = Vec::new();
         let mut obstacles = Vec::new();
         for (key, versions) in keys.iter().zip(&found) {
@@ -162,6 +169,7 @@ impl GroupWriter<'_> {
         }
         self.surrogates.last = last;
         self.obstacles.extend(obstacles);
+        self.outdated.extend(plans.iter().filter(|(_, plan)| plan.is_outdated).map(|(row, _)| row));
         Ok(())
     }
 
@@ -171,7 +179,7 @@ impl GroupWriter<'_> {
         if unknown.is_empty() {
             return Ok(());
         }
-        let own_versions = usize::from(!self.is_delete);
+        let own_versions = usize::from(!self.change.is_delete);
         let found = self.statements.find(driver, unknown, false, self.surrogates.last_old)?;
         if found.iter().any(|versions| versions.len() != own_versions) {
             return Err(AttemptError::Refused(Refusal::new("two rows have the same key")));
@@ -197,15 +205,16 @@ fn stretches_of_distinct_keys(keys: &[Key]) -> Vec<Vec<u32>> {
 }
 
 fn reject(row: u32, obstacle: &Obstacle, table: &str, time: i64, rejects: &mut Rejects) {
+    let shown =
+        |time: i64| String::from_utf8_lossy(&Column::from_ints(Type::Timestamp, vec![time]).plain(0)).replace('T', " ");
+    let superseded = |why: String| {
+        let advice = "discard it, or replay with --force and a --now after that";
+        (code::SUPERSEDED, format!("the row is of {}, and {why}; {advice}", shown(time)))
+    };
     let (code, message) = match obstacle {
-        Obstacle::LaterChange(later) => {
-            let time = Column::from_ints(Type::Timestamp, vec![time]).plain(0);
-            let message = format!(
-                "the row is of {}, and its key changed later in {table}, at {later}; discard it, or replay with --force \
-                 and a --now after that",
-                String::from_utf8_lossy(&time).replace('T', " ")
-            );
-            (code::SUPERSEDED, message)
+        Obstacle::LaterChange(later) => superseded(format!("its key changed later in {table}, at {later}")),
+        Obstacle::LaterRun(later) => {
+            superseded(format!("{table} has other untracked values, which may be of its run at {}", shown(*later)))
         }
         Obstacle::SeveralCurrent => {
             (code::DATABASE_REFUSED, format!("{table} has several current versions of the row's key; end all but one"))

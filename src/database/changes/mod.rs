@@ -31,6 +31,8 @@ pub struct Change {
     pub is_delete: bool,
     /// When the change takes effect, as a timestamp.
     pub time: i64,
+    /// The time of a later run that the table has had, and that may have overwritten the key's values.
+    pub later_run: Option<i64>,
 }
 
 /// Applies the changes of one load. The session calls `prepare` and `apply` for each batch, and `record` at the commit.

@@ -39,6 +39,8 @@ pub struct Plan {
     pub overwrite: Option<i64>,
     /// Whether the row becomes a new version.
     pub adds: bool,
+    /// Whether the row was right at its time, and the key has changed since.
+    pub is_outdated: bool,
 }
 
 /// Why a change cannot be applied.
@@ -46,16 +48,25 @@ pub struct Plan {
 pub enum Obstacle {
     /// The key has changed at this later time.
     LaterChange(String),
+    /// A run at this later time may have given the key's untracked columns their values.
+    LaterRun(i64),
     SeveralCurrent,
 }
 
 /// Plans a change that gives a key new values.
-pub fn plan_update(versions: &[Version]) -> Result<Plan, Obstacle> {
+pub fn plan_update(versions: &[Version], later_run: Option<i64>) -> Result<Plan, Obstacle> {
     let current = current(versions)?;
-    if [current, valid_then(versions)].iter().flatten().any(|version| version.difference == Difference::None) {
-        return Ok(Plan::default());
+    let is_same = |version: Option<&Version>| version.is_some_and(|version| version.difference == Difference::None);
+    if is_same(current) || is_same(valid_then(versions)) {
+        return Ok(Plan { is_outdated: !is_same(current), ..Plan::default() });
     }
     check_is_latest(versions)?;
+    // A version that this run has added has had no later one.
+    if let Some(time) = later_run
+        && current.is_some_and(|version| version.difference == Difference::Untracked && !version.is_new)
+    {
+        return Err(Obstacle::LaterRun(time));
+    }
     let overwrite = |version: &Version| Plan { overwrite: Some(version.surrogate), ..Plan::default() };
     // If the row brings back what a change at the same time has ended, that version goes on.
     let restored = versions.iter().find(|version| {
@@ -78,7 +89,7 @@ pub fn plan_delete(versions: &[Version]) -> Result<Plan, Obstacle> {
     let current = current(versions)?;
     let has_ended_then = versions.iter().any(|version| version.end == Some(Equal));
     if valid_then(versions).is_none() && (current.is_none() || has_ended_then) {
-        return Ok(Plan::default());
+        return Ok(Plan { is_outdated: current.is_some(), ..Plan::default() });
     }
     check_is_latest(versions)?;
     Ok(Plan { end: current.map(|version| version.surrogate), ..Plan::default() })

@@ -24,6 +24,10 @@ pub enum Kind {
     Filled,
     /// The highest surrogate key that the table has had.
     Surrogate,
+    /// The latest time at which a history has been loaded.
+    Time,
+    /// A run of a history whose time was before that.
+    Late,
     /// An input that was appended.
     Input,
     /// A part of the list of an input's records that the table took, and passed on to other stages.
@@ -52,6 +56,8 @@ impl Kind {
             Kind::Again => "again",
             Kind::Filled => "filled",
             Kind::Surrogate => "surrogate",
+            Kind::Time => "time",
+            Kind::Late => "late",
             Kind::Input => "input",
             Kind::PassedOn => "passed_on",
             Kind::Rejects => "rejects",

@@ -280,6 +280,12 @@ fn add_events(run: &Run, input: &Input, fates: &[(usize, Fate)], is_counted: boo
             (Fate::Dropped, Some(destination)) => {
                 (EventKind::PassedOver, format!("Passed over, since its file had been delivered to {destination}."))
             }
+            (Fate::Dropped, None) if stage.unchanged == Some(stage.rows.dropped) => {
+                (EventKind::Dropped, format!("Found unchanged by `{name}`."))
+            }
+            (Fate::Dropped, None) if stage.unchanged.is_some() => {
+                (EventKind::Dropped, format!("Found unchanged by `{name}`, or else left out with a warning."))
+            }
             (Fate::Dropped, None) => (EventKind::Dropped, format!("Dropped by `{name}`.")),
             (Fate::Rejected | Fate::Framing, _) => continue,
         };

@@ -1,5 +1,6 @@
 //! Compares the two snapshots within one partition of their keys, and gives each row a verdict.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use crate::batch::{Extent, Text};
@@ -10,6 +11,10 @@ use crate::store::{Entries, KeyTable, Shuffle};
 pub const DOUBTFUL: u8 = 1;
 /// The rejected row would have been merged into the row of its key.
 pub const ALTERS_ROW: u8 = 2;
+/// The rejected row might have been chosen in place of the row of its key.
+pub const REPLACES_ROW: u8 = 4;
+/// The rejected row would have stood beside the other rows of its key.
+pub const OWN_ROW: u8 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -22,22 +27,25 @@ pub enum Verdict {
     Delete,
     /// Another row of the same snapshot has the key. In `before`, that row differs from this one.
     Duplicate,
+    /// A row of the input that an earlier stage has rejected has the key.
+    RejectedDuplicate,
     /// A rejected row has a doubtful key that `before` lacks, so it may stand for any other.
     Unknown,
     /// The same, for a row that would have been merged, so that any row of the input may be incomplete.
     UnknownPart,
-    /// The row differs from that of `before`, but a rejected row should have been a part of it.
+    /// The row differs from that of `before`, but a rejected row should have been a part of it, or in its place.
     Incomplete,
 }
 
 impl Verdict {
-    const ALL: [Verdict; 9] = [
+    const ALL: [Verdict; 10] = [
         Verdict::Keyless,
         Verdict::Unchanged,
         Verdict::Insert,
         Verdict::Update,
         Verdict::Delete,
         Verdict::Duplicate,
+        Verdict::RejectedDuplicate,
         Verdict::Unknown,
         Verdict::UnknownPart,
         Verdict::Incomplete,
@@ -58,6 +66,7 @@ struct KeyState {
     /// Whether it must not be deleted, because its row was rejected or has been deleted already.
     is_spared: bool,
     is_incomplete: bool,
+    has_rejected_row: bool,
 }
 
 #[derive(Default)]
@@ -91,7 +100,8 @@ impl Keys {
     }
 }
 
-pub fn compare(partition: usize, before: &Shuffle, after: &Shuffle, rejected: &Shuffle) -> Result {
+/// Returns whether any key of the partition is gone.
+pub fn compare(partition: usize, before: &Shuffle, after: &Shuffle, rejected: &Shuffle) -> Result<bool> {
     let mut keys = Keys::default();
     before.visit(partition, |entries| {
         keys.for_each(entries, |state, values, stored| {
@@ -108,13 +118,20 @@ pub fn compare(partition: usize, before: &Shuffle, after: &Shuffle, rejected: &S
     })?;
     rejected.answer(partition, |entries| keys.judge(entries, judge_rejected))?;
     after.answer(partition, |entries| keys.judge(entries, judge_after))?;
-    before.answer(partition, |entries| keys.judge(entries, judge_before))
+    let has_deletes = Cell::new(false);
+    let judge = |state: &mut KeyState, values: &[u8], first: Option<&[u8]>| {
+        let verdict = judge_before(state, values, first);
+        has_deletes.set(has_deletes.get() || verdict == Verdict::Delete);
+        verdict
+    };
+    before.answer(partition, |entries| keys.judge(entries, judge)).map(|()| has_deletes.get())
 }
 
 fn judge_rejected(state: &mut KeyState, flags: &[u8], before: Option<&[u8]>) -> Verdict {
     state.is_spared = true;
     let has = |flag: u8| flags.first().is_some_and(|flags| flags & flag != 0);
-    state.is_incomplete |= has(ALTERS_ROW);
+    state.is_incomplete |= has(ALTERS_ROW | REPLACES_ROW);
+    state.has_rejected_row |= has(OWN_ROW);
     match before {
         // The other parts of its row bear out a new key.
         None if has(DOUBTFUL) && has(ALTERS_ROW) && state.rows_after == 0 => Verdict::UnknownPart,
@@ -126,6 +143,7 @@ fn judge_rejected(state: &mut KeyState, flags: &[u8], before: Option<&[u8]>) -> 
 fn judge_after(state: &mut KeyState, values: &[u8], before: Option<&[u8]>) -> Verdict {
     match before {
         _ if state.rows_after > 1 => Verdict::Duplicate,
+        _ if state.has_rejected_row => Verdict::RejectedDuplicate,
         None => Verdict::Insert,
         Some(before) if before == values => Verdict::Unchanged,
         Some(_) if state.is_incomplete => Verdict::Incomplete,

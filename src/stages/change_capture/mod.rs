@@ -11,18 +11,19 @@
 mod compare;
 mod operator;
 mod plan;
-mod rejected_keys;
+mod requests;
 mod spellings;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::operator::ChangeCaptureOperator;
-use self::plan::{CapturePlan, Snapshot};
-use self::rejected_keys::Loss;
+use self::plan::{CapturePlan, Side};
 use crate::batch::{ColumnMap, Field, Schema, Type};
 use crate::diagnostic::{ConfigError, Spanned, listed};
-use crate::operator::{Binder, BoundStage, ColumnPair, Granularity, IfUnread, Link, SchemaPair, StageConfig, Wiring};
+use crate::operator::{
+    Binder, BoundStage, ColumnPair, Granularity, IfUnread, Link, SchemaPair, Snapshot, StageConfig, Wiring,
+};
 
 const CHANGE: &str = "change";
 
@@ -58,7 +59,7 @@ impl StageConfig for ChangeCapture {
     }
 
     fn bind(self: Box<Self>, binder: &mut Binder<'_>) -> Option<BoundStage> {
-        let [losses @ .., before, after] = binder.inputs else { return None };
+        let [before, after] = binder.inputs else { return None };
         let schemas = SchemaPair { first: &after.schema, second: &before.schema, second_name: "`before`" };
         binder.require_some(&self.key, "key");
         let keys = bind_all(&self.key, schemas, binder)?;
@@ -83,11 +84,14 @@ impl StageConfig for ChangeCapture {
         let before_output: ColumnMap = origins.iter().map(|pair| pair.map(|pair| pair.second)).zip(types()).collect();
         let key_fields: Vec<Field> =
             keys.iter().map(|key| Field { kind: key.kind, ..fields[key.first].clone() }).collect();
-        let bind_loss = |(link, effect)| Loss::bind(&key_fields, link, effect, binder.catalog);
+        // A delete has the values of `before`, which a constant of the input says nothing of.
+        fields.iter_mut().for_each(|field| field.constant = None);
+        let snapshot = Snapshot::new(binder.name, before.sources.clone(), &fields);
         let plan = CapturePlan {
-            after: Snapshot::new(after, after_keys, after_compared, after_output),
-            before: Snapshot::new(before, before_keys, before_compared, before_output),
-            losses: losses.iter().zip(binder.loss_effects).map(bind_loss).collect(),
+            after: Side::new(after, after_keys, after_compared, after_output),
+            before: Side::new(before, before_keys, before_compared, before_output),
+            fields: fields.clone(),
+            snapshot: snapshot.clone(),
             key_fields,
         };
 
@@ -97,6 +101,7 @@ impl StageConfig for ChangeCapture {
             schema: Schema { fields, ..after.schema },
             compared: both.sources.clone(),
             has_deletes: true,
+            snapshots: vec![snapshot],
             ..both
         };
         let unchanged = Link { compared: after.sources.clone(), ..after.clone() };

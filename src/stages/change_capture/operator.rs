@@ -1,14 +1,15 @@
 //! Runs a change capture: shuffles both snapshots and the rejected keys, compares them, and sends the changes.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::compare::{Verdict, compare};
-use super::plan::{CapturePlan, Snapshot};
+use super::compare::{ALTERS_ROW, DOUBTFUL, OWN_ROW, REPLACES_ROW, Verdict, compare};
+use super::plan::{CapturePlan, Side};
+use super::requests::KeyRequest;
 use super::spellings::RejectedSpellings;
-use crate::batch::{Batch, Column, RecordId, Rejects, Text, Value, code};
+use crate::batch::{Batch, Column, Rejects, Text, Type, Value, code};
 use crate::diagnostic::{Result, RunError, counted};
-use crate::operator::{Emitter, Fate, NextInput, Operator, ShuffledInput, StageContext};
+use crate::operator::{Emitter, Fate, KeyGroup, KeyReader, NextInput, Operator, RowTally, ShuffledInput, StageContext};
 use crate::store::{Entries, identity_keys};
 
 const CHANGES: usize = 0;
@@ -18,6 +19,8 @@ pub struct ChangeCaptureOperator {
     before: ShuffledInput,
     after: ShuffledInput,
     rejected: ShuffledInput,
+    /// One for each reject link above the input.
+    readers: Vec<KeyReader>,
     /// Whether the input has had any row. A rejected one does not count, since it may be a sender's error message.
     has_input: bool,
     changes: Changes,
@@ -27,6 +30,9 @@ pub struct ChangeCaptureOperator {
 struct Changes {
     plan: Arc<CapturePlan>,
     context: StageContext,
+    requests: Vec<KeyRequest>,
+    /// Whether the input lacks any key of `before`.
+    has_deletes: AtomicBool,
     /// The rejected rows whose keys could not be read. While there are any, nothing is deleted.
     unread_keys: RowTally,
     /// Those of them that would have been merged with others. While there are any, nothing is updated either.
@@ -38,17 +44,10 @@ struct Changes {
     withheld_deletes: AtomicU64,
 }
 
-/// Counts some rows, and remembers where the first of them stands in its source.
-#[derive(Default)]
-struct RowTally {
-    count: AtomicU64,
-    first: Mutex<Option<(RecordId, String)>>,
-}
-
 impl ChangeCaptureOperator {
     pub fn new(plan: CapturePlan, context: StageContext) -> ChangeCaptureOperator {
         let plan = Arc::new(plan);
-        let shuffled = |snapshot: fn(&CapturePlan) -> &Snapshot| {
+        let shuffled = |snapshot: fn(&CapturePlan) -> &Side| {
             let plan = plan.clone();
             let codec = context.codec(snapshot(&plan).types.clone());
             ShuffledInput::new(&context, codec, move |batch| snapshot(&plan).entries(batch))
@@ -57,8 +56,11 @@ impl ChangeCaptureOperator {
             before: shuffled(|plan| &plan.before),
             after: shuffled(|plan| &plan.after),
             rejected: ShuffledInput::new(&context, context.codec_of_origins(), rejected_entries),
+            readers: KeyReader::for_each_loss(&plan.key_fields, &context),
             has_input: false,
             changes: Changes {
+                requests: KeyRequest::all(&plan, &context),
+                has_deletes: AtomicBool::new(false),
                 rejected_spellings: RejectedSpellings::new(&context.store),
                 plan,
                 context,
@@ -75,37 +77,34 @@ impl ChangeCaptureOperator {
     fn require_input(&self) -> Result {
         let Changes { plan, context, .. } = &self.changes;
         context.refuse_empty_files(&plan.after.sources, "would take all its rows for deleted")?;
-        self.require_records()?;
+        if self.has_input {
+            return context
+                .refuse_files_without_records(&plan.after.sources, "would take the keys that it had for deleted");
+        }
         let mut sources = plan.after.sources.iter().map(|&source| &context.sources[source]);
-        match sources.find(|source| source.min_records != Some(0)).filter(|_| !self.has_input) {
-            None => Ok(()),
-            Some(source) => Err(RunError::new(format!(
-                "no accepted row has come to `{}`, so it would take every key for deleted; \
-                 if the snapshot may be empty, set min_records = 0 on `{}`",
-                context.name, source.name
-            ))),
-        }
-    }
-
-    /// Fails if one of the snapshot's files has only a header, since the keys that it should have would be deleted.
-    fn require_records(&self) -> Result {
-        let Changes { plan, context, .. } = &self.changes;
-        let sources = plan.after.sources.iter().map(|&source| &context.sources[source]);
-        for source in sources.filter(|source| self.has_input && source.min_records.is_none() && source.query.is_none())
-        {
-            if let Some(index) = source.files.clone().find(|&index| source.has_no_records(index)) {
-                return Err(RunError::new(format!(
-                    "{} has no records, so `{}` would take the keys that it had for deleted; \
-                     if it may have none, set min_records = 0 on `{}`",
-                    context.files[index].label, context.name, source.name
-                )));
-            }
-        }
-        Ok(())
+        let harm = format!("no accepted row has come to `{}`, so it would take every key for deleted", context.name);
+        sources.find(|source| !source.may_be_empty()).map_or(Ok(()), |source| Err(source.refusal_of_empty(&harm)))
     }
 }
 
-/// Makes entries of the rows that a [`Loss`](super::rejected_keys::Loss) has read.
+/// Adds a column with the flags of a [comparison](super::compare) to the keys of some rejected rows.
+fn with_flags(mut keys: Batch, doubtful: &[u32], reader: &KeyReader) -> Batch {
+    let effect = &reader.loss.effect;
+    let mut flags = vec![0; keys.positions()];
+    for &row in &keys.rows {
+        flags[row as usize] = i64::from(match effect.is_merged {
+            true if effect.alters_rows => ALTERS_ROW,
+            _ if !reader.loss.is_kept || !reader.gives_row(&keys, row) => 0,
+            true => REPLACES_ROW,
+            false => OWN_ROW,
+        });
+    }
+    doubtful.iter().for_each(|&row| flags[row as usize] |= i64::from(DOUBTFUL));
+    keys.columns.push(Arc::new(Column::from_ints(Type::Int, flags)));
+    keys
+}
+
+/// Makes entries of the rows that [`with_flags`] has given.
 fn rejected_entries(batch: &Batch) -> Entries {
     let (keys, flags) = batch.columns.split_at(batch.columns.len() - 1);
     let values = Text::build(batch.positions(), &batch.rows, |row, out| {
@@ -121,23 +120,22 @@ impl Operator for ChangeCaptureOperator {
         NextInput::Any
     }
 
-    /// The reject links come first, then `before`, and then the input.
+    /// `before` comes first, then the reject links, and then the input.
     fn push(&mut self, port: usize, batch: Batch, _: &mut dyn Emitter) -> Result {
-        let Changes { plan, context, unread_keys, unread_parts, rejected_spellings, .. } = &self.changes;
-        if port == plan.losses.len() {
-            return self.before.push(batch);
-        }
-        let Some(loss) = plan.losses.get(port) else {
+        let Changes { context, requests, unread_keys, unread_parts, rejected_spellings, .. } = &self.changes;
+        let Some(position) = port.checked_sub(1) else { return self.before.push(batch) };
+        let Some(reader) = self.readers.get(position) else {
             self.has_input |= !batch.rows.is_empty();
             return self.after.push(batch);
         };
-        let Some(keys) = loss.read(&batch, &plan.key_fields, context) else { return Ok(()) };
+        requests.iter().try_for_each(|request| request.add_rejects(position, &batch))?;
+        let keys = reader.read(&batch, context);
         unread_keys.add(&batch, &keys.unread);
-        if loss.alters_rows {
+        if reader.loss.effect.alters_rows {
             unread_parts.add(&batch, &keys.unread);
         }
-        rejected_spellings.add(&keys.read.columns[..plan.key_fields.len()], &keys.read.rows);
-        self.rejected.push(keys.read)
+        rejected_spellings.add(&keys.read.columns, &keys.read.rows);
+        self.rejected.push(with_flags(keys.read, &keys.doubtful, reader))
     }
 
     fn finish(&mut self, out: &mut dyn Emitter) -> Result {
@@ -147,9 +145,11 @@ impl Operator for ChangeCaptureOperator {
         }
         let changes = &self.changes;
         let [before, after, rejected] = [self.before.flush()?, self.after.flush()?, self.rejected.flush()?];
-        changes
-            .context
-            .for_each_partition(&[before, after], |partition| compare(partition, before, after, rejected))?;
+        changes.context.for_each_partition(&[before, after], |partition| {
+            let has_deletes = compare(partition, before, after, rejected)?;
+            changes.has_deletes.fetch_or(has_deletes && !changes.context.adds_to_earlier_run(), Relaxed);
+            Ok(())
+        })?;
         self.rejected.drain(out, |batch, verdicts, _| {
             let parts = rows_judged(&batch, &verdicts, Verdict::UnknownPart);
             changes.unread_parts.add(&batch, &parts);
@@ -169,9 +169,16 @@ fn rows_judged(batch: &Batch, verdicts: &Text, verdict: Verdict) -> Vec<u32> {
 }
 
 impl Changes {
+    fn note_keys(&self, group: KeyGroup, side: &Side, batch: &Batch, rows: &[u32]) -> Result {
+        let has_deletes = self.has_deletes.load(Relaxed);
+        self.requests.iter().try_for_each(|request| request.add(group, side, batch.select(rows.to_vec()), has_deletes))
+    }
+
     fn send_after(&self, batch: Batch, verdicts: &Text, out: &mut dyn Emitter) -> Result {
         let unchanged = rows_judged(&batch, verdicts, Verdict::Unchanged);
         let changed = Batch::rows_except(&batch.rows, &unchanged);
+        self.note_keys(KeyGroup::Unchanged, &self.plan.after, &batch, &unchanged)?;
+        self.note_keys(KeyGroup::Changed, &self.plan.after, &batch, &changed)?;
         let keys = self.plan.after.keys.columns(&batch);
         let mut rejects = Rejects::new(&self.context.name);
         for &row in &changed {
@@ -181,16 +188,19 @@ impl Changes {
                     rejects.add(row, code::MISSING_VALUE, &name, b"", &format!("the key {name} needs a value"));
                     self.unread_keys.add(&batch, &[row]);
                 }
-                Verdict::Duplicate => {
+                verdict @ (Verdict::Duplicate | Verdict::RejectedDuplicate) => {
                     self.rejected_spellings.add(&keys, &[row]);
                     let value: Vec<Vec<u8>> = keys.iter().map(|key| key.plain(row as usize)).collect();
-                    let message = format!("several rows have {}", self.plan.describe_key(&keys, row as usize));
+                    let mut message = format!("several rows have {}", self.plan.describe_key(&keys, row as usize));
+                    if verdict == Verdict::RejectedDuplicate {
+                        message += ", counting one that an earlier stage has rejected";
+                    }
                     rejects.add(row, code::DUPLICATE_KEY, &self.plan.key_name(), &value.join(&b", "[..]), &message);
                 }
                 _ => {}
             }
         }
-        let has_unread_parts = self.unread_parts.count.load(Relaxed) > 0;
+        let has_unread_parts = self.unread_parts.count() > 0;
         let withheld = Batch::rows_where(&changed, |row| match Verdict::of(verdicts, row) {
             Verdict::Incomplete => true,
             Verdict::Update => has_unread_parts,
@@ -214,13 +224,14 @@ impl Changes {
                 self.context.name
             )));
         }
+        self.note_keys(KeyGroup::Before, &self.plan.before, &batch, &batch.rows)?;
         let keyless = rows_judged(&batch, verdicts, Verdict::Keyless);
         self.keyless_before.add(&batch, &keyless);
         out.settle(Fate::Dropped, &batch, &keyless)?;
         let mut deleted = rows_judged(&batch, verdicts, Verdict::Delete);
         if self.context.adds_to_earlier_run() {
             deleted.clear();
-        } else if self.unread_keys.count.load(Relaxed) > 0 {
+        } else if self.unread_keys.count() > 0 {
             self.withheld_deletes.fetch_add(std::mem::take(&mut deleted).len() as u64, Relaxed);
         } else if !deleted.is_empty() {
             self.rejected_spellings.spare(&self.plan.before.keys.columns(&batch), &mut deleted)?;
@@ -237,7 +248,7 @@ impl Changes {
                 "`{name}` deletes nothing, though its input lacks {}, because it cannot read the key of {}, \
                  starting at {first}",
                 counted(withheld, "key"),
-                counted(self.unread_keys.count.load(Relaxed), "rejected row")
+                counted(self.unread_keys.count(), "rejected row")
             );
         }
         let updates = self.withheld_updates.load(Relaxed);
@@ -252,14 +263,14 @@ impl Changes {
             (None, _) => {}
         }
         if let Some(first) = self.keyless_before.first() {
-            let rows = counted(self.keyless_before.count.load(Relaxed), "row");
+            let rows = counted(self.keyless_before.count(), "row");
             tracing::warn!("`{name}` passes over {rows} without a key in its `before`, starting at {first}");
         }
     }
 }
 
 /// Sends some rows of a snapshot, each with the word for its verdict.
-fn send_changes(snapshot: &Snapshot, batch: &Batch, rows: &[u32], verdicts: &Text, out: &mut dyn Emitter) -> Result {
+fn send_changes(snapshot: &Side, batch: &Batch, rows: &[u32], verdicts: &Text, out: &mut dyn Emitter) -> Result {
     let mut changes = snapshot.output.apply(batch.take(rows));
     let words = Text::build(rows.len(), &changes.rows, |position, word| {
         word.extend_from_slice(match Verdict::of(verdicts, rows[position]) {
@@ -270,19 +281,4 @@ fn send_changes(snapshot: &Snapshot, batch: &Batch, rows: &[u32], verdicts: &Tex
     });
     changes.columns.push(Arc::new(Column::from_text(words)));
     out.send(CHANGES, changes)
-}
-
-impl RowTally {
-    fn add(&self, batch: &Batch, rows: &[u32]) {
-        let Some(row) = rows.iter().map(|&row| row as usize).min_by_key(|&row| batch.record(row).id()) else { return };
-        self.count.fetch_add(rows.len() as u64, Relaxed);
-        let mut first = self.first.lock().unwrap_or_else(PoisonError::into_inner);
-        if first.as_ref().is_none_or(|(known, _)| batch.record(row).id() < *known) {
-            *first = Some((batch.record(row).id(), batch.describe_origin(row)));
-        }
-    }
-
-    fn first(&self) -> Option<String> {
-        self.first.lock().unwrap_or_else(PoisonError::into_inner).clone().map(|(_, place)| place)
-    }
 }

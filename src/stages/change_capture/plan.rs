@@ -2,23 +2,24 @@
 
 use std::sync::Arc;
 
-use super::rejected_keys::Loss;
 use crate::batch::{Batch, Column, ColumnMap, Field, Text, Type};
 use crate::diagnostic::quoted;
-use crate::operator::Link;
+use crate::operator::{Link, Snapshot, rows_with_key};
 use crate::store::{Entries, identity_keys, put_comparable};
 
 pub struct CapturePlan {
     /// The stage's input.
-    pub after: Snapshot,
-    pub before: Snapshot,
+    pub after: Side,
+    pub before: Side,
     /// The input's key columns, with the types in which they are compared.
     pub key_fields: Vec<Field>,
-    /// One for each reject link above the input.
-    pub losses: Vec<Loss>,
+    /// The columns of the changes, other than `change` itself.
+    pub fields: Vec<Field>,
+    pub snapshot: Snapshot,
 }
 
-pub struct Snapshot {
+/// One of the two links.
+pub struct Side {
     pub types: Vec<Type>,
     pub sources: Vec<usize>,
     pub keys: ColumnMap,
@@ -27,9 +28,9 @@ pub struct Snapshot {
     pub output: ColumnMap,
 }
 
-impl Snapshot {
-    pub fn new(link: &Link, keys: ColumnMap, compared: ColumnMap, output: ColumnMap) -> Snapshot {
-        Snapshot { types: link.schema.types(), sources: link.sources.clone(), keys, compared, output }
+impl Side {
+    pub fn new(link: &Link, keys: ColumnMap, compared: ColumnMap, output: ColumnMap) -> Side {
+        Side { types: link.schema.types(), sources: link.sources.clone(), keys, compared, output }
     }
 
     /// Returns the key and the compared values of each row that has a key.
@@ -42,15 +43,6 @@ impl Snapshot {
         });
         Entries { keys: identity_keys(&keys, batch.positions(), &rows), values, rows }
     }
-}
-
-/// Returns the rows whose key has no null, and is more than empty text.
-pub fn rows_with_key(keys: &[Arc<Column>], rows: &[u32]) -> Vec<u32> {
-    let mut rows = Column::rows_without_null(keys, rows);
-    if keys.iter().all(|key| key.text().is_some_and(Text::has_empty)) {
-        rows.retain(|&row| keys.iter().any(|key| !key.plain_bytes(row as usize).is_empty()));
-    }
-    rows
 }
 
 impl CapturePlan {

@@ -27,7 +27,7 @@ use crate::operator::{
 /// [Joins](joins.md) the two links in `from` as SQL does. They need not be sorted, and what does not fit in memory goes
 /// to disk. Rows come in the order of the first link, and then those of the second that matched nothing. A null key
 /// matches nothing. The rows that are left out go to the link `STAGE.unmatched`, and are counted as dropped if nothing
-/// reads it.
+/// reads it. A row whose match [was rejected](joins.md#rejected-matches) is rejected too.
 ///
 /// ```toml
 /// [[stage]]
@@ -92,6 +92,9 @@ impl StageConfig for Join {
             BoundStage::operator(Granularity::Everything, |context| JoinOperator::start(plan, context))
                 .output(link(how.keeps_second()))
                 .port("unmatched", link(how.pairs_rows() && !how.keeps_second()), IfUnread::Drop)
+                .rejecting(&link(how.pairs_rows()))
+                .rejecting_only_if(false)
+                .matching(how.matching())
                 .repeating(how.pairs_rows())
                 .needing_other_rows(how.keeps_second()),
         )

@@ -10,7 +10,7 @@ use super::rows::{Joiner, batch_pairs};
 use super::table::{MatchTable, Overflow};
 use crate::batch::Batch;
 use crate::diagnostic::Result;
-use crate::operator::{Emitter, Fate, Operator, RowOperator, ShuffledInput, StageContext};
+use crate::operator::{Emitter, Fate, NextInput, Operator, RejectedMatches, RowOperator, ShuffledInput, StageContext};
 use crate::store::{Reservation, Shuffle};
 
 const SECOND_PORT: usize = 0;
@@ -44,7 +44,20 @@ impl JoinOperator {
         let overflow = Overflow::new(&context.store);
         let is_replay = context.adds_to_earlier_run();
         let batch_pairs = batch_pairs(&plan, context.store.budget);
-        let joiner = Arc::new(Joiner { plan: plan.clone(), overflow, shows_second, is_replay, batch_pairs });
+        let JoinPlan { how, first, second, .. } = &*plan;
+        let rejected_first =
+            RejectedMatches::new(how.matching(), &first.key_fields, second.key_names(), true, &context);
+        let rejected_second =
+            RejectedMatches::new(how.matching(), &second.key_fields, first.key_names(), false, &context);
+        let joiner = Arc::new(Joiner {
+            plan: plan.clone(),
+            overflow,
+            rejected_first,
+            rejected_second,
+            shows_second,
+            is_replay,
+            batch_pairs,
+        });
         let second = ShuffledInput::new(&context, codec, move |batch| plan.second.entries(batch));
         Ok(JoinOperator { joiner, second, method: None, reservation: context.store.reserve(BUDGET_DIVISOR), context })
     }
@@ -92,12 +105,27 @@ impl JoinOperator {
 }
 
 impl Operator for JoinOperator {
+    /// The rejects of the first link are needed only at the end, so its rows do not wait for them.
+    fn next_input(&self, first_open: usize) -> NextInput {
+        let of_second = self.context.losses.iter().filter(|loss| !loss.is_of_input).count();
+        if first_open <= of_second { NextInput::Port(first_open) } else { NextInput::Any }
+    }
+
+    fn note_stopped(&mut self, _: usize, batch: &Batch) {
+        self.joiner.rejected_second.add_stopped(&self.joiner.plan.second.keys.columns(batch), &batch.rows);
+    }
+
     fn push(&mut self, port: usize, batch: Batch, out: &mut dyn Emitter) -> Result {
         if port == SECOND_PORT {
             if !self.joiner.plan.how.pairs_rows() {
                 out.settle(Fate::Consumed, &batch, &batch.rows)?;
             }
             return self.second.push(batch);
+        }
+        if port <= self.context.losses.len() {
+            self.joiner.rejected_first.add_rejects(port - 1, &batch);
+            self.joiner.rejected_second.add_rejects(port - 1, &batch);
+            return Ok(());
         }
         let method = self.take_method()?;
         match self.method.insert(method) {

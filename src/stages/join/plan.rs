@@ -5,8 +5,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, Column, ColumnMap, Schema, Text, Type};
-use crate::operator::{ColumnPair, Link};
+use crate::batch::{Batch, Column, ColumnMap, Field, Schema, Text, Type};
+use crate::operator::{ColumnPair, Link, Matches, Matching};
 use crate::store::{Entries, identity_keys, put_values};
 
 pub const JOINED: usize = 0;
@@ -40,6 +40,14 @@ impl How {
     pub fn keeps_second(self) -> bool {
         matches!(self, How::Right | How::Full)
     }
+
+    pub fn matching(self) -> Matching {
+        Matching {
+            matches: if self.pairs_rows() { Matches::Each } else { Matches::Any },
+            accepts_none: true,
+            unmatched_port: self.pairs_rows().then_some(if self.keeps_second() { JOINED } else { UNMATCHED }),
+        }
+    }
 }
 
 pub struct JoinPlan {
@@ -54,7 +62,9 @@ pub struct JoinPlan {
 pub struct Side {
     pub types: Vec<Type>,
     pub sources: Vec<usize>,
-    keys: ColumnMap,
+    pub keys: ColumnMap,
+    /// The key's columns, with the types in which they are compared.
+    pub key_fields: Vec<Field>,
     /// The positions of the columns that the other link takes from it.
     taken: Vec<usize>,
     /// Gives one of its rows the join's columns, with nulls for those of the other link.
@@ -81,24 +91,34 @@ impl JoinPlan {
                 other.filter(|&other| field.hidden && second.schema.fields[other].hidden)
             }),
         };
-        let side = |link: &Link, keys: ColumnMap, taken: Vec<usize>, position: &dyn Fn(usize) -> Option<usize>| Side {
+        let side = |link: &Link,
+                    key: fn(&ColumnPair) -> usize,
+                    taken: Vec<usize>,
+                    position: &dyn Fn(usize) -> Option<usize>| Side {
             types: link.schema.types(),
             sources: link.sources.clone(),
-            keys,
+            keys: keys.iter().map(|pair| (Some(key(pair)), pair.kind)).collect(),
+            key_fields: keys
+                .iter()
+                .map(|pair| Field { kind: pair.kind, ..link.schema.fields[key(pair)].clone() })
+                .collect(),
             taken,
             alone: (0..joined.fields.len()).map(position).zip(joined.types()).collect(),
         };
-        let [first_keys, second_keys] = ColumnPair::maps(keys);
         JoinPlan {
             how,
-            first: side(first, first_keys, Vec::new(), &in_first),
-            second: side(second, second_keys, taken.clone(), &in_second),
+            first: side(first, |pair| pair.first, Vec::new(), &in_first),
+            second: side(second, |pair| pair.second, taken.clone(), &in_second),
             taken_types: joined.types().split_off(width),
         }
     }
 }
 
 impl Side {
+    pub fn key_names(&self) -> Vec<String> {
+        self.key_fields.iter().map(|field| field.name.clone()).collect()
+    }
+
     /// Returns the key and the taken values of each row whose key has no null.
     pub fn entries(&self, batch: &Batch) -> Entries {
         let keys = self.keys.columns(batch);

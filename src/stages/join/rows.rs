@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::plan::{JOINED, JoinPlan, UNMATCHED};
+use super::plan::{JOINED, JoinPlan, Side, UNMATCHED};
 use super::table::{Item, Overflow};
-use crate::batch::{Batch, Extent, Text};
+use crate::batch::{Batch, Column, Extent, Text};
 use crate::diagnostic::Result;
-use crate::operator::{Emitter, Fate};
+use crate::operator::{Emitter, Fate, RejectedMatches};
 use crate::store::decode_columns;
 
 /// The bounds on how many rows fill one batch of pairs.
@@ -20,6 +20,9 @@ const VALUE_BYTES: usize = 16;
 pub struct Joiner {
     pub plan: Arc<JoinPlan>,
     pub overflow: Overflow,
+    /// The keys that were rejected on their way to each link.
+    pub rejected_first: RejectedMatches,
+    pub rejected_second: RejectedMatches,
     /// Whether any stage will see the columns of the second link's rows that have no match.
     pub shows_second: bool,
     /// Whether the first link may have only some of its rows, so that a lack of a match shows nothing.
@@ -44,9 +47,35 @@ pub fn batch_pairs(plan: &JoinPlan, budget: usize) -> usize {
 }
 
 impl Joiner {
+    /// Rejects the rows of one link whose results depend on the `rejected` rows of the other, and returns the rest. A row
+    /// has a match if its text in `matches` is not empty.
+    fn without_doubtful(
+        &self,
+        side: &Side,
+        batch: Batch,
+        matches: &Text,
+        rejected: &RejectedMatches,
+        out: &mut dyn Emitter,
+    ) -> Result<Batch> {
+        if rejected.is_empty() {
+            return Ok(batch);
+        }
+        let keys = side.keys.columns(&batch);
+        let mut doubts = rejected.doubts(&keys, &Column::rows_without_null(&keys, &batch.rows))?;
+        let mut rows = batch.rows.clone();
+        rows.retain(|&row| !doubts.rejects_row(row, !matches.extents[row as usize].is_empty()));
+        if self.plan.how.pairs_rows() {
+            out.reject_from(&side.alone.apply(batch.clone()), doubts.rejects)?;
+        } else {
+            out.reject_from(&batch, doubts.rejects)?;
+        }
+        Ok(Batch { rows, ..batch })
+    }
+
     /// Sends rows of the first link, which have matched the `lists` of a [table](super::table).
     pub fn send_first(&self, batch: Batch, lists: &Text, out: &mut dyn Emitter) -> Result {
         let JoinPlan { how, first, .. } = &*self.plan;
+        let batch = self.without_doubtful(first, batch, lists, &self.rejected_second, out)?;
         let unmatched = Batch::rows_where(&batch.rows, |row| lists.extents[row as usize].is_empty());
         if !how.pairs_rows() {
             let matched = Batch::rows_except(&batch.rows, &unmatched);
@@ -104,6 +133,7 @@ impl Joiner {
             out.settle(Fate::Dropped, &batch, &Batch::rows_except(&batch.rows, &replayed))?;
             batch.rows = replayed;
         }
+        let batch = self.without_doubtful(&self.plan.second, batch, marks, &self.rejected_first, out)?;
         let port = if self.plan.how.keeps_second() { JOINED } else { UNMATCHED };
         out.send(port, if self.shows_second { self.plan.second.alone.apply(batch) } else { batch })
     }

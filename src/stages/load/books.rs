@@ -8,8 +8,10 @@ use super::marks::Marks;
 use super::superseded::ReplayCheck;
 use super::taken::TakenLists;
 use super::target::LoadTarget;
+use super::timeline::Timeline;
 use super::unfinished;
 use crate::batch::{Batch, Column, Rejects, code};
+use crate::database::Change;
 use crate::database::receipts::Kind;
 use crate::diagnostic::Result;
 
@@ -19,6 +21,8 @@ pub struct Books {
     /// This is set in a replay.
     pub check: Option<ReplayCheck>,
     marks: Option<Marks>,
+    /// This is set for a history that has receipts.
+    timeline: Option<Timeline>,
     /// What the table took of the inputs that are now passed over.
     earlier: TakenLists,
     /// What it takes in this run, if a retry would need to know.
@@ -50,6 +54,7 @@ impl Books {
             target: target.clone(),
             effect: effect.clone(),
             check,
+            timeline: target.receipts(|receipts| target.keeps_history.then(|| Timeline::read(receipts)).transpose())?,
             marks: effect.columns(columns).map(|positions| Marks::new(target, positions)),
             earlier: if passes_rows_on { TakenLists::read_kept(target)? } else { TakenLists::default() },
             taken: if lists_taken { TakenLists::start(target, already) } else { TakenLists::default() },
@@ -79,6 +84,13 @@ impl Books {
         }))
     }
 
+    /// Marks the changes that are older than a run which the table has had.
+    pub fn note_later_runs(&self, batch: &Batch, changes: &mut [Change]) {
+        if let Some(timeline) = &self.timeline {
+            timeline.note_later_runs(batch, changes, self.check.as_ref().map(|check| &check.comparison));
+        }
+    }
+
     /// Notes that the load replaces the scopes of `rows`.
     pub fn note_replaced(&mut self, batch: &Batch, columns: &[Arc<Column>], rows: &[u32]) -> Result {
         self.marks.as_mut().map_or(Ok(()), |marks| marks.add(&self.target, batch, columns, rows))
@@ -99,12 +111,14 @@ impl Books {
 
     /// Has the receipts written at the commit, when the run's rejects are known.
     pub fn close(self) -> Result {
-        let Books { target, effect, check, marks, taken, passes_rows_on, has_filled, last_database, .. } = self;
+        let Books { target, effect, check, marks, timeline, taken, passes_rows_on, has_filled, last_database, .. } =
+            self;
         let load = NewLoad { effect, marks, comparison: check.map(|check| check.comparison) };
         let database = target.database.clone();
         let follows_another = database.follows_another();
         database.at_commit(target.table, move |receipts| {
             load.write(&target, receipts)?;
+            timeline.map_or(Ok(()), |timeline| timeline.write(&target, receipts))?;
             if has_filled {
                 receipts.delete(&Kind::Filled.all())?;
                 receipts.insert(Kind::Filled, [(String::new(), String::new())])?;

@@ -9,6 +9,7 @@
 //! Only a row that says `delete` takes a key away. A key that is absent is left alone, since its row may have been
 //! rejected.
 
+use super::live_keys::Snapshots;
 use super::{Load, Mode};
 use crate::batch::{Batch, ColumnRef, Field, Rejects, Schema, code};
 use crate::database::{Change, History, Table};
@@ -47,6 +48,28 @@ impl Load {
             binder.error(error.help("put a `change_capture` stage before this one"));
         }
         position.map(ColumnRef::Data)
+    }
+
+    /// Asks each snapshot for its keys, if the changes are those of a `change_capture` rather than events in turn.
+    pub(super) fn bind_snapshots(&self, reader: &ChangeReader, binder: &mut Binder<'_>) -> Snapshots {
+        let input = binder.input();
+        let is_captured = reader.change.is_some_and(|column| input.schema.field(column).is_change);
+        let key: Vec<Field> = reader.key.iter().map(|(column, _)| input.schema.field(*column)).collect();
+        let mut snapshots = Snapshots::default();
+        for snapshot in input.snapshots.iter().filter(|_| is_captured) {
+            snapshots.before_sources.extend(&snapshot.before_sources);
+            match snapshot.request(&key) {
+                Ok(keys) => snapshots.keys.push(keys),
+                Err(field) => {
+                    let error = self.table.error(format!(
+                        "`{}` is computed after `{}`, so a delete could take away a key that the snapshot still has",
+                        field.name, snapshot.stage
+                    ));
+                    binder.error(error.help("compute the key before the change capture, and give it to `before` too"));
+                }
+            }
+        }
+        snapshots
     }
 
     /// Reports a load that would store the deletes of a `change_capture` as current rows.
@@ -100,11 +123,6 @@ impl ChangeReader {
     pub fn new(change: Option<ColumnRef>, table: &Table, input_columns: &[ColumnRef]) -> ChangeReader {
         let key = table.key.iter().map(|&position| (input_columns[position], table.columns[position].name.clone()));
         ChangeReader { change, key: key.collect() }
-    }
-
-    /// Whether the changes are those of a `change_capture`, and so tell of one snapshot rather than of events in turn.
-    pub fn is_captured(&self, input: &Schema) -> bool {
-        self.change.is_some_and(|column| input.field(column).is_change)
     }
 
     /// Returns a change for each position of a batch, and rejects the rows that have no key or an unknown change.

@@ -74,6 +74,11 @@ pub struct LoggedLoad {
     /// Whether it applied the changes of a whole snapshot, and so has also confirmed the keys that it left alone.
     #[serde(default)]
     pub is_snapshot: bool,
+    #[serde(default)]
+    pub stage: String,
+    /// The hashes of some keys of that snapshot, and of the one before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sample: Vec<u64>,
 }
 
 /// What a replay found when it compared its rows with the log.
@@ -145,7 +150,10 @@ impl NewLoad {
             let night = self.comparison.as_ref().map_or(number, |comparison| comparison.night_of(index));
             (night, context.files.get(index).map(|file| file.label.clone()).unwrap_or_default())
         };
+        let snapshots = if self.comparison.is_none() { &target.snapshots.keys[..] } else { &[] };
         let load = LoggedLoad {
+            stage: context.name.clone(),
+            sample: snapshots.iter().flat_map(|keys| keys.sample()).collect(),
             job: job_name(provenance),
             is_snapshot: self.comparison.is_none() && target.input.schema.fields.iter().any(|field| field.is_change),
             time: provenance.run.timestamp().strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
@@ -166,7 +174,7 @@ fn effects(loads: &[Entry]) -> Result<Vec<Effect>> {
 
 /// Removes the log up to a run, and notes which kinds of overwriting are no longer in it.
 fn forget(receipts: &mut Receipts<'_>, effects: &[Effect], last_number: u64) -> Result {
-    for kind in [Kind::Rejects, Kind::Load, Kind::Marks] {
+    for kind in [Kind::Rejects, Kind::Late, Kind::Load, Kind::Marks] {
         receipts.delete(&kind.all().up_to(last_number))?;
     }
     for id in [FORGOTTEN_UPSERT, FORGOTTEN_REPLACE] {

@@ -24,6 +24,7 @@ mod operator;
 mod superseded;
 mod taken;
 mod target;
+mod timeline;
 mod unfinished;
 
 use std::cell::OnceCell;
@@ -180,7 +181,9 @@ impl StageConfig for Load {
         let description = format!("the table {} in {}", table.name, database.address);
         let effect = Effect::of(&table, self.has_secret_scope(binder.params));
         let changes = table.takes_changes.then(|| ChangeReader::new(change_column, &table, &input_columns));
+        let snapshots = changes.as_ref().map(|reader| self.bind_snapshots(reader, binder)).unwrap_or_default();
         let plan = LoadPlan {
+            snapshots,
             database,
             table,
             effect,

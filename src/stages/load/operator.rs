@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::books::Books;
 use super::changes::ChangeReader;
-use super::live_keys::LiveKeys;
+use super::live_keys::{LiveKeys, Snapshots};
 use super::log::Effect;
 use super::target::LoadTarget;
 use crate::batch::{Batch, Column, ColumnRef, Rejects};
@@ -26,6 +26,7 @@ pub struct LoadPlan {
     pub input: Link,
     pub input_columns: Vec<ColumnRef>,
     pub changes: Option<ChangeReader>,
+    pub snapshots: Snapshots,
     pub needs_rows: bool,
     /// The sources that must have no empty file, since the rows made from them overwrite older ones.
     pub guarded_sources: Vec<usize>,
@@ -60,8 +61,17 @@ struct ScopedReplace {
 
 impl LoadOperator {
     pub fn new(context: StageContext, plan: LoadPlan) -> LoadOperator {
-        let LoadPlan { database, mut table, mut effect, input, input_columns, changes, needs_rows, guarded_sources } =
-            plan;
+        let LoadPlan {
+            database,
+            mut table,
+            mut effect,
+            input,
+            input_columns,
+            changes,
+            snapshots,
+            needs_rows,
+            guarded_sources,
+        } = plan;
         // A replay adds to the rows of its run. It deletes only in a scope of columns that the run never came to.
         let is_replay = context.adds_to_earlier_run();
         if is_replay && matches!(effect, Effect::Replace | Effect::ReplaceWhere(_)) {
@@ -81,10 +91,11 @@ impl LoadOperator {
         };
         let unjudged = queue();
         let column_names = table.columns.iter().map(|column| column.name.clone()).collect();
-        let is_captured = changes.as_ref().is_some_and(|reader| reader.is_captured(&input.schema));
-        let live_keys = is_captured.then(|| LiveKeys::new(&context.store, table.key.clone()));
+        let is_captured = !snapshots.keys.is_empty();
+        let live_keys = is_captured.then(|| LiveKeys::new(&context.store, snapshots.clone(), table.key.clone()));
         let name = table.name.clone();
-        let deletes_keys = table.takes_changes && table.history.is_none();
+        let keeps_history = table.history.is_some();
+        let deletes_keys = table.takes_changes && !keeps_history;
         let table = database.add(table);
         LoadOperator {
             target: Arc::new(LoadTarget {
@@ -94,6 +105,8 @@ impl LoadOperator {
                 name,
                 input,
                 deletes_keys,
+                keeps_history,
+                snapshots,
                 unfinished: OnceLock::new(),
                 has_ledger: AtomicBool::new(false),
             }),
@@ -155,7 +168,9 @@ impl LoadOperator {
         let columns = self.columns(batch);
         let mut rejects = Rejects::new(&context.name);
         let new = batch.select(self.books()?.new_rows(batch, &columns, &mut rejects)?);
-        let changes = self.changes.as_ref().map(|reader| reader.read(context, &new, &mut rejects)).unwrap_or_default();
+        let mut changes =
+            self.changes.as_ref().map(|reader| reader.read(context, &new, &mut rejects)).unwrap_or_default();
+        self.books()?.note_later_runs(&new, &mut changes);
         if self.live_keys.is_some() {
             self.load_captured(&new, &columns, &changes, &mut rejects)?;
         } else {
@@ -169,7 +184,9 @@ impl LoadOperator {
         out.settle(Fate::Dropped, batch, &Batch::rows_except(&stored.rows, &delivered))?;
         context.note_delivery(batch, &delivered, Destination::Table(&target.name))?;
         out.reject_from(batch, rejects)?;
-        out.send(0, stored)
+        // A later stage would take a row that a history has left behind for its key's present state.
+        let outdated = if target.keeps_history { target.database.take_outdated(target.table)? } else { Vec::new() };
+        out.send(0, batch.select(Batch::rows_where(&stored.rows, |row| outdated.binary_search(&row).is_err())))
     }
 
     /// Loads captured changes, except for the deletes of keys that are live. Those pass as if their keys were gone.
@@ -182,12 +199,10 @@ impl LoadOperator {
     ) -> Result {
         let is_delete = |row: u32| changes[row as usize].is_delete;
         for rows in batch.rows.chunk_by(|&a, &b| is_delete(a) == is_delete(b)) {
-            let mut spared = Vec::new();
-            match &mut self.live_keys {
-                Some(live) if is_delete(rows[0]) => spared = live.find(&self.target, columns, rows)?,
-                Some(live) => live.add(&self.target, columns, rows)?,
-                None => {}
-            }
+            let spared = match &mut self.live_keys {
+                Some(live) if is_delete(rows[0]) => live.find(&self.target, &batch.select(rows.to_vec()), columns)?,
+                _ => Vec::new(),
+            };
             self.load_rows(&batch.select(Batch::rows_except(rows, &spared)), columns, changes, rejects)?;
         }
         Ok(())

@@ -2,7 +2,8 @@
 //!
 //! Each replayed row is compared with the [log](super::log) of the loads since its own night. It is rejected if one of
 //! them replaced the table, replaced a scope that holds the row, upserted its key from a later line or night, or applied
-//! the job's next snapshot. The log also tells whether a row's own night has replaced its scope, or has left that to the replay.
+//! a later snapshot of the same keys. The log also tells whether a row's own night has replaced its scope, or has left
+//! that to the replay.
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub struct ReplayCheck {
     own_effect: Effect,
     deletes_keys: bool,
     job: String,
+    stage: String,
     /// The names of the loaded columns.
     columns: Vec<String>,
     /// The loads since the oldest night that is replayed, oldest first.
@@ -65,6 +67,7 @@ impl ReplayCheck {
             own_effect: own_effect.clone(),
             deletes_keys: target.deletes_keys,
             job: job_name(&target.context.provenance),
+            stage: target.context.name.clone(),
             columns: columns.to_vec(),
             loads,
             forgotten: receipts.select(&Kind::Forgotten.all())?.into_iter().map(|entry| entry.id).collect(),
@@ -126,7 +129,7 @@ impl ReplayCheck {
         let night = self.comparison.night_of(file);
         for (_, load) in self.loads.iter().rev().take_while(|(entry, _)| entry.number > night) {
             let (superseded, deed) = match &load.effect {
-                Effect::Upsert(_) if load.is_snapshot && load.job == self.job => {
+                Effect::Upsert(_) if self.is_later_snapshot(load, night) => {
                     (rows.to_vec(), "applied a snapshot that may hold this row's key")
                 }
                 Effect::Append | Effect::Upsert(_) => continue,
@@ -158,6 +161,21 @@ impl ReplayCheck {
                 .reject_all(&present, "the table has no receipt of this record's run, and may have had its key since");
         }
         Ok(())
+    }
+
+    /// Whether a load has applied a later state of what was loaded in `night`. One job may load the snapshots of several
+    /// branches into a table, and those have no keys in common.
+    fn is_later_snapshot(&self, load: &LoggedLoad, night: u64) -> bool {
+        if !load.is_snapshot || load.job != self.job {
+            return false;
+        }
+        match self.loads.iter().find(|(entry, own)| entry.number == night && own.stage == self.stage) {
+            Some((_, own)) if !own.sample.is_empty() && !load.sample.is_empty() => {
+                own.sample.iter().any(|hash| load.sample.contains(hash))
+            }
+            Some(_) => load.stage == self.stage,
+            None => true,
+        }
     }
 
     /// Whether the replay is to delete the older rows in the scopes of `rows`, which no load has replaced since their

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ahash::AHashSet;
 
+use super::live_keys::Snapshots;
 use super::unfinished::Unfinished;
 use crate::batch::SourceFile;
 use crate::database::receipts::{Entry, Kind, Receipts};
@@ -28,6 +29,8 @@ pub struct LoadTarget {
     pub input: Link,
     /// Whether a key that the table lacks may have been deleted by an earlier load.
     pub deletes_keys: bool,
+    pub keeps_history: bool,
+    pub snapshots: Snapshots,
     /// This is read once, so that the ledger and the operator agree on it.
     pub unfinished: OnceLock<Result<Unfinished>>,
     /// Whether the run has opened the table's ledger, so that a retry would pass its inputs over.

@@ -22,7 +22,8 @@ use crate::diagnostic::{ConfigError, Spanned};
 use crate::operator::{Binder, BoundStage, Granularity, StageConfig, Wiring, split_alias};
 
 /// Finds each row's key in the `reference` link, and adds columns from there. A null key matches nothing. A reference
-/// that does not fit in memory goes to disk, which is slower, so make it the smaller side.
+/// that does not fit in memory goes to disk, which is slower, so make it the smaller side. A row whose result depends on
+/// a [rejected row](joins.md#rejected-matches) of the reference is rejected too.
 ///
 /// ```toml
 /// [[stage]]
@@ -132,6 +133,10 @@ impl StageConfig for Lookup {
         }
 
         let plan = LookupPlan {
+            reference_keys: keys
+                .iter()
+                .map(|key| Field { kind: key.kind, ..reference.schema.field(key.reference) })
+                .collect(),
             keys,
             bounds,
             take: taken.iter().map(|(column, field)| (*column, field.kind)).collect(),
@@ -139,8 +144,7 @@ impl StageConfig for Lookup {
             missing: self.missing,
             duplicates: self.duplicates,
             ignore_case: self.ignore_case,
-            needs_reference: matches!(self.missing, Missing::Reject | Missing::Drop)
-                && reference.sources.iter().all(|&source| binder.catalog.sources[source].min_records != Some(0)),
+            reference_sources: reference.sources.clone(),
             reference_name: binder.catalog.describe(reference).unwrap_or(self.reference.value),
         };
         let mut link = input.clone();
@@ -148,10 +152,12 @@ impl StageConfig for Lookup {
         if !taken.is_empty() {
             link.references.extend(reference.sources.iter().chain(&reference.references));
         }
+        let matching = plan.matching();
         let bound = BoundStage::operator(Granularity::Row, |context| Ok(LookupOperator::new(plan, context)));
         Some(
             bound
                 .output(link)
+                .matching(matching)
                 .rejecting(input)
                 .rejecting_only_if(self.missing == Missing::Reject)
                 .dropping(self.missing == Missing::Drop)

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::index::{Keys, ReferenceIndex, ambiguous_key_error, encode_entries};
-use super::plan::{Duplicates, LookupPlan};
+use super::plan::{Duplicates, LookupPlan, Missing};
 use super::probe::{Prober, Probes};
 use super::spilled::SpilledLookup;
 use crate::batch::{Batch, Text};
-use crate::diagnostic::{Result, RunError};
-use crate::operator::{Emitter, Fate, Operator, RowOperator, StageContext};
+use crate::diagnostic::Result;
+use crate::operator::{Emitter, Fate, Operator, RejectedMatches, RowOperator, StageContext};
 use crate::store::{Reservation, rows_by_partition};
 
 const REFERENCE_PORT: usize = 0;
@@ -24,6 +24,7 @@ pub struct LookupOperator {
     /// This takes the place of `reference` once that is too large.
     spilled: Option<SpilledLookup>,
     has_reference_rows: bool,
+    rejected: Arc<RejectedMatches>,
     /// This is set once the reference has ended.
     prober: Option<Arc<Prober>>,
 }
@@ -38,7 +39,10 @@ struct ReferenceRows {
 
 impl LookupOperator {
     pub fn new(plan: LookupPlan, context: StageContext) -> LookupOperator {
+        let key_names = plan.keys.iter().map(|key| key.name.clone()).collect();
+        let rejected = RejectedMatches::new(plan.matching(), &plan.reference_keys, key_names, false, &context);
         LookupOperator {
+            rejected: Arc::new(rejected.ignoring_case(plan.ignore_case)),
             plan: Arc::new(plan),
             pending: Vec::new(),
             reference: Vec::new(),
@@ -100,6 +104,24 @@ impl LookupOperator {
         Err(ambiguous_key_error(&wave[number].batch.describe_origin(row), &key))
     }
 
+    /// Fails if the reference is empty, as a failed transfer leaves it, unless the job says that it may be.
+    fn require_reference(&self) -> Result {
+        let LookupPlan { missing, reference_name, reference_sources, .. } = &*self.plan;
+        let sources = || reference_sources.iter().map(|&source| &self.context.sources[source]);
+        if !self.has_reference_rows
+            && matches!(missing, Missing::Reject | Missing::Drop)
+            && !sources().any(|source| source.may_be_empty())
+            && let Some(source) = sources().next()
+        {
+            let harm = format!("{reference_name} has no rows, so `{}` would find none of its keys", self.context.name);
+            return Err(source.refusal_of_empty(&harm));
+        }
+        if self.plan.matching().accepts_none {
+            self.context.refuse_empty_files(reference_sources, "would match nothing with it")?;
+        }
+        Ok(())
+    }
+
     /// Returns the prober. The first call ends the reference.
     fn prober(&mut self) -> Result<Arc<Prober>> {
         if let Some(prober) = &self.prober {
@@ -112,6 +134,7 @@ impl LookupOperator {
             name: self.context.name.clone(),
             batch_bytes: self.context.store.batch_bytes,
             reference: std::mem::take(&mut self.reference),
+            rejected: self.rejected.clone(),
         };
         Ok(self.prober.insert(Arc::new(prober)).clone())
     }
@@ -129,12 +152,12 @@ impl Operator for LookupOperator {
                 self.add_wave(false)
             };
         }
-        if self.plan.needs_reference && !self.has_reference_rows {
-            return Err(RunError::new(format!(
-                "{} has no rows, so `{}` would find none of its keys; if that may be so, set min_records = 0 on the \
-                 stage that reads it",
-                self.plan.reference_name, self.context.name
-            )));
+        if port <= self.context.losses.len() {
+            self.rejected.add_rejects(port - 1, &batch);
+            return Ok(());
+        }
+        if self.prober.is_none() {
+            self.require_reference()?;
         }
         let prober = self.prober()?;
         let Some(spilled) = &mut self.spilled else { return prober.apply(batch, out) };
@@ -144,6 +167,11 @@ impl Operator for LookupOperator {
             spilled.add_probe(probes.keys.bytes.get(row as usize), probes.value(row, &mut buffer))?;
         }
         spilled.rows.push(&batch)
+    }
+
+    fn note_stopped(&mut self, _: usize, batch: &Batch) {
+        let keys = Keys::of(batch, &self.plan, |key| key.reference);
+        self.rejected.add_stopped(&keys.columns, &keys.rows);
     }
 
     /// With `duplicates = "all"` a batch could give any number of rows, which is too many to hold on a worker.

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{ColumnRef, Type};
+use crate::batch::{ColumnRef, Field, Type};
+use crate::operator::{Matches, Matching};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +48,8 @@ pub struct Bounds {
 #[derive(Debug, Clone)]
 pub struct LookupPlan {
     pub keys: Vec<ColumnPair>,
+    /// The reference's key columns, with the types in which they are compared.
+    pub reference_keys: Vec<Field>,
     pub bounds: Option<Bounds>,
     pub take: Vec<(ColumnRef, Type)>,
     pub input_types: Vec<Type>,
@@ -55,11 +58,22 @@ pub struct LookupPlan {
     pub ignore_case: bool,
     /// The reference, as messages name it.
     pub reference_name: String,
-    /// Whether a reference with no rows fails the run.
-    pub needs_reference: bool,
+    pub reference_sources: Vec<usize>,
 }
 
 impl LookupPlan {
+    pub fn matching(&self) -> Matching {
+        let takes_latest = self.bounds.as_ref().is_some_and(|bounds| bounds.to.is_none());
+        let matches = match self.duplicates {
+            Duplicates::All if !takes_latest => Matches::Each,
+            Duplicates::All => Matches::Best,
+            _ if self.take.is_empty() => Matches::Any,
+            Duplicates::Fail if !takes_latest => Matches::Any,
+            Duplicates::Fail | Duplicates::First | Duplicates::Last => Matches::Best,
+        };
+        Matching { matches, accepts_none: matches!(self.missing, Missing::Keep | Missing::Drop), unmatched_port: None }
+    }
+
     /// Whether the lookup takes no columns, and only checks that each key exists.
     pub fn only_checks(&self) -> bool {
         self.take.is_empty() && self.has_one_row_per_key()

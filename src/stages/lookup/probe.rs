@@ -6,7 +6,7 @@ use super::index::{Keys, ReferenceIndex, ambiguous_key_error};
 use super::plan::{Duplicates, LookupPlan, Missing};
 use crate::batch::{Batch, Column, Extent, Rejects, Type, code, varint};
 use crate::diagnostic::{Result, RunError, quoted};
-use crate::operator::{Emitter, Fate, RowOperator};
+use crate::operator::{Emitter, Fate, RejectedMatches, RowOperator};
 use crate::simd::positions_of;
 use crate::store::{ABSENT, decode_columns, put_ordered, rows_by_partition};
 
@@ -21,6 +21,7 @@ pub struct Prober {
     pub batch_bytes: usize,
     /// An index for each partition of the keys. There are none if the reference has spilled.
     pub reference: Vec<ReferenceIndex>,
+    pub rejected: Arc<RejectedMatches>,
 }
 
 /// One batch's keys and, for a range, its values.
@@ -65,7 +66,7 @@ impl RowOperator for Prober {
         let [reference] = &self.reference[..] else { return self.join_by_partition(&batch, &probes, out) };
         let mut buffer = Vec::new();
         let Keys { bytes: keys, rows: keyed_rows, .. } = &probes.keys;
-        if self.plan.only_checks() && keyed_rows.len() == batch.rows.len() {
+        if self.plan.only_checks() && keyed_rows.len() == batch.rows.len() && self.rejected.is_empty() {
             return self.check_keys(batch, &probes, reference, out);
         }
         let mut ids = Vec::new();
@@ -114,7 +115,7 @@ impl Prober {
             start = at + 1;
         }
         found.extend_from_slice(&batch.rows[start..]);
-        self.handle_missing(&batch, probes, &missing, out)?;
+        self.handle_missing(&batch, probes, &missing, Rejects::new(&self.name), out)?;
         out.send(0, if self.plan.missing == Missing::Keep { batch } else { batch.select(found) })
     }
 
@@ -129,12 +130,17 @@ impl Prober {
     ) -> Result {
         let mut joined = Joined::default();
         let mut missing = Vec::new();
+        let mut doubts = self.rejected.doubts(&probes.keys.columns, &probes.keys.rows)?;
         let mut number = 0;
         for &row in &batch.rows {
             let start = joined.data.len();
             if probes.keys.rows.get(number) == Some(&row) {
                 find(number, row, &mut joined.data)?;
                 number += 1;
+            }
+            if doubts.rejects_row(row, joined.data.len() > start) {
+                joined.data.truncate(start);
+                continue;
             }
             if !self.choose_matches(row, start, &mut joined) {
                 let mut key = String::new();
@@ -149,7 +155,7 @@ impl Prober {
                 out.send(0, self.assemble(batch, std::mem::take(&mut joined)))?;
             }
         }
-        self.handle_missing(batch, probes, &missing, out)?;
+        self.handle_missing(batch, probes, &missing, doubts.rejects, out)?;
         out.send(0, self.assemble(batch, joined))
     }
 
@@ -184,13 +190,20 @@ impl Prober {
         assembled
     }
 
-    /// Deals with the rows that have no match.
-    fn handle_missing(&self, batch: &Batch, probes: &Probes, rows: &[u32], out: &mut dyn Emitter) -> Result {
+    /// Deals with the rows that have no match, and sends the batch's other `rejects` with them.
+    fn handle_missing(
+        &self,
+        batch: &Batch,
+        probes: &Probes,
+        rows: &[u32],
+        mut rejects: Rejects,
+        out: &mut dyn Emitter,
+    ) -> Result {
         if self.plan.missing == Missing::Drop {
             out.settle(Fate::Dropped, batch, rows)?;
         }
         if matches!(self.plan.missing, Missing::Keep | Missing::Drop) {
-            return Ok(());
+            return out.reject_from(batch, rejects);
         }
         let names = self
             .plan
@@ -199,7 +212,6 @@ impl Prober {
             .chain(self.plan.bounds.iter().map(|bounds| &bounds.from))
             .map(|pair| pair.name.as_str());
         let field = names.collect::<Vec<_>>().join(", ");
-        let mut rejects = Rejects::new(&self.name);
         let relation = if probes.values.is_some() { " is in no range of " } else { " is not in " };
         let ending = [relation, &self.plan.reference_name].concat();
         let mut message = String::new();

@@ -14,6 +14,7 @@ on_each_database!(
     the_last_row_of_a_key_gives_its_one_new_version,
     a_second_run_at_the_same_time_corrects_the_first,
     an_earlier_run_never_inverts_a_period,
+    an_earlier_run_leaves_untracked_columns_alone,
     surrogate_keys_do_not_repeat_after_rows_are_deleted,
     two_runs_at_once_take_turns,
     values_are_compared_as_the_columns_hold_them,
@@ -124,6 +125,23 @@ fn an_earlier_run_never_inverts_a_period(db: Database) {
     assert_eq!(versions(&db), before);
     db.sandbox.expect(0, "replay job.toml --now 2024-01-06");
     assert!(versions(&db).ends_with("5|a|5|5|6 6|c|5|5|6 7|d|5|5| 8|a|3|6| 9|b|3|6|"), "{}", versions(&db));
+}
+
+fn an_earlier_run_leaves_untracked_columns_alone(db: Database) {
+    let keys = &format!("{HISTORY}, track = 'v'");
+    for (day, note) in [(1, "x"), (2, "y"), (1, "x")] {
+        night(&db, keys, day, &format!("id,v,note a,1,{note} b,1,x"));
+    }
+    assert_eq!(codes(&db.sandbox), ["2 superseded"]);
+    db.sandbox.expect(0, "replay job.toml");
+    assert_eq!(versions_of(&db, "id, note"), "1|a|y|1| 2|b|x|1|");
+    db.sandbox.expect(0, "replay job.toml --force --now 2024-01-03");
+    assert_eq!(versions_of(&db, "id, note"), "1|a|x|1| 2|b|x|1|");
+    // A table that is built again from its first night has had no later run.
+    db.run("DELETE FROM t");
+    night(&db, keys, 1, "id,v,note a,1,x");
+    night(&db, keys, 2, "id,v,note a,1,y");
+    assert_eq!(versions_of(&db, "id, note"), "3|a|y|1|");
 }
 
 fn surrogate_keys_do_not_repeat_after_rows_are_deleted(db: Database) {

@@ -1,4 +1,4 @@
-//! Reads the keys of the rows that were rejected on their way to the stage, so that those keys are not deleted.
+//! Reads the keys of the rows that were rejected on their way to a stage.
 //!
 //! A key counts as read only if it is sure to be the one that the row would have arrived with. That is not so if a
 //! later stage computes the key, or if the record is so damaged that its fields may be shifted, or belong to several.
@@ -6,31 +6,29 @@
 
 use std::sync::Arc;
 
-use super::compare::{ALTERS_ROW, DOUBTFUL};
-use super::plan::rows_with_key;
+use super::{Link, Loss, SourceSpec, StageContext};
 use crate::batch::{
-    Batch, Chunk, Column, ColumnMap, Field, Placement, Reason, RecordTypeId, Rejects, Schema, Type, code, reasons_in,
+    Batch, Chunk, Column, ColumnMap, Field, Placement, Reason, RecordTypeId, Rejects, Schema, Text, Type, code,
+    reasons_in,
 };
 use crate::hierarchy::chunk::RecordChunk;
 use crate::hierarchy::decoder::RecordCodec;
 use crate::hierarchy::record_types::RecordTypes;
-use crate::operator::{Catalog, Link, LossEffect, StageContext};
 
 /// The reasons for which a source rejects a record whose fields are all in their places.
 const FAULTS_OF_VALUES: [&str; 4] = [code::BAD_VALUE, code::MISSING_VALUE, code::PARENT_REJECTED, code::GROUP_REJECTED];
 
-/// One reject link above the input.
-pub struct Loss {
-    /// This is `None` if its rejects cannot take any key out of the snapshot.
-    reader: Option<KeyReader>,
-    /// Its columns that have the values of the key's, under whatever names.
+/// Reads the keys of the rows of one reject link.
+pub struct KeyReader {
+    place: KeyPlace,
+    keys: Vec<Field>,
+    /// The link's columns that have the values of the key's, under whatever names.
     key_columns: Schema,
-    /// Whether a reject leaves the row of its key incomplete.
-    pub alters_rows: bool,
+    pub loss: Loss,
 }
 
 /// Where the rows of one reject link have the key.
-enum KeyReader {
+enum KeyPlace {
     Columns(ColumnMap),
     /// The rejects of a source with record types have no columns, so their records are decoded once more.
     Records(Arc<RecordTypes>, Vec<KeyField>),
@@ -46,27 +44,34 @@ struct KeyField {
 
 /// The keys of some rejected rows.
 pub struct RejectedKeys {
-    /// The rows whose keys were read. It has the key's columns, and then one with the flags of a
-    /// [comparison](super::compare).
+    /// The rows whose keys were read, with the key's columns.
     pub read: Batch,
+    /// Those of them whose keys may be mistyped or shifted.
+    pub doubtful: Vec<u32>,
     pub unread: Vec<u32>,
+    /// Those of the unread rows that are sound records, and simply have no key.
+    pub keyless: Vec<u32>,
 }
 
-impl Loss {
-    pub fn bind(keys: &[Field], link: &Link, effect: &LossEffect, catalog: &Catalog) -> Loss {
-        let reader = if effect.takes_other_keys(keys) {
-            Some(KeyReader::Nowhere)
-        } else {
-            effect.takes_own_row.then(|| KeyReader::bind(keys, link, catalog))
-        };
-        let is_key = |field: &&Field| keys.iter().any(|key| key.lineage == field.lineage);
-        let key_columns = Schema::new(link.schema.fields.iter().filter(is_key).cloned().collect());
-        Loss { reader, key_columns, alters_rows: effect.alters_rows }
+impl KeyReader {
+    /// Makes a reader for each of a stage's losses, in the order of their ports.
+    pub fn for_each_loss(keys: &[Field], context: &StageContext) -> Vec<KeyReader> {
+        context.losses.iter().map(|loss| KeyReader::new(keys, loss, context)).collect()
     }
 
-    /// Returns `None` if the rows have no bearing on the snapshot's keys.
-    pub fn read(&self, rejected: &Batch, keys: &[Field], context: &StageContext) -> Option<RejectedKeys> {
-        let mut columns = self.reader.as_ref()?.columns(rejected, keys, context);
+    pub fn new(keys: &[Field], loss: &Loss, context: &StageContext) -> KeyReader {
+        let place = if loss.effect.takes_other_rows {
+            KeyPlace::Nowhere
+        } else {
+            KeyPlace::find(keys, &loss.link, &context.sources)
+        };
+        let is_key = |field: &&Field| keys.iter().any(|key| key.lineage == field.lineage);
+        let key_columns = Schema::new(loss.link.schema.fields.iter().filter(is_key).cloned().collect());
+        KeyReader { place, keys: keys.to_vec(), key_columns, loss: loss.clone() }
+    }
+
+    pub fn read(&self, rejected: &Batch, context: &StageContext) -> RejectedKeys {
+        let columns = self.place.columns(rejected, &self.keys, context);
         let reasons = |row: u32| reasons_in(rejected.reasons_of(row as usize));
         let is_of_source =
             |reason: Reason<'_>| context.sources.iter().any(|source| source.name.as_bytes() == reason.stage);
@@ -80,47 +85,63 @@ impl Loss {
                 || reason.code == code::MISSING_VALUE.as_bytes()
                 || String::from_utf8_lossy(reason.field).split(", ").any(is_key)
         };
+        let leaves_sound = |reason: Reason<'_>| !is_of_source(reason) || reason.code == code::GROUP_REJECTED.as_bytes();
         let mut rows = rows_with_key(&columns, &rejected.rows);
+        let mut keyless = Batch::rows_except(&rejected.rows, &rows);
+        let shows_key = !matches!(self.place, KeyPlace::Nowhere) && !self.keys.is_empty();
+        keyless.retain(|&row| shows_key && reasons(row).all(leaves_sound));
         rows.retain(|&row| !reasons(row).any(is_damage));
         let rows = Batch::rows_except(&rows, &short_rows(rejected, &rows, context));
-        let mut flags = vec![if self.alters_rows { ALTERS_ROW.into() } else { 0 }; rejected.positions()];
-        for &row in rows.iter().filter(|&&row| reasons(row).any(casts_doubt)) {
-            flags[row as usize] |= i64::from(DOUBTFUL);
-        }
-        columns.push(Arc::new(Column::from_ints(Type::Int, flags)));
-        Some(RejectedKeys {
+        RejectedKeys {
+            doubtful: Batch::rows_where(&rows, |row| reasons(row).any(casts_doubt)),
             unread: Batch::rows_except(&rejected.rows, &rows),
+            keyless,
             read: Batch { columns, ..rejected.select(rows) },
-        })
+        }
+    }
+
+    /// Whether a rejected record would have given a row. One of another type only has its header's key.
+    pub fn gives_row(&self, rejected: &Batch, row: u32) -> bool {
+        !matches!(self.place, KeyPlace::Records(..))
+            || self.loss.effect.ports.contains(&rejected.record(row as usize).kind.into())
     }
 }
 
-impl KeyReader {
-    fn bind(keys: &[Field], link: &Link, catalog: &Catalog) -> KeyReader {
+impl KeyPlace {
+    fn find(keys: &[Field], link: &Link, sources: &[SourceSpec]) -> KeyPlace {
         let in_link = |key: &Field| Some((Some(position_of(key, &link.schema)?), key.kind));
         if let Some(columns) = keys.iter().map(in_link).collect() {
-            return KeyReader::Columns(columns);
+            return KeyPlace::Columns(columns);
         }
         let in_records = || {
             let [source] = link.sources[..] else { return None };
-            let types = catalog.sources[source].record_types()?;
+            let types = sources[source].record_types()?;
             let fields = keys.iter().map(|key| KeyField::find(key, types)).collect::<Option<_>>()?;
-            Some(KeyReader::Records(types.clone(), fields))
+            Some(KeyPlace::Records(types.clone(), fields))
         };
-        in_records().unwrap_or(KeyReader::Nowhere)
+        in_records().unwrap_or(KeyPlace::Nowhere)
     }
 
     fn columns(&self, rejected: &Batch, keys: &[Field], context: &StageContext) -> Vec<Arc<Column>> {
         match self {
-            KeyReader::Columns(columns) => columns.columns(rejected),
-            KeyReader::Records(types, fields) => {
+            KeyPlace::Columns(columns) => columns.columns(rejected),
+            KeyPlace::Records(types, fields) => {
                 fields.iter().map(|field| field.decode(rejected, types, context)).collect()
             }
-            KeyReader::Nowhere => {
+            KeyPlace::Nowhere => {
                 keys.iter().map(|key| Arc::new(Column::null(key.kind, rejected.positions()))).collect()
             }
         }
     }
+}
+
+/// Returns the rows whose key has no null, and is more than empty text.
+pub fn rows_with_key(keys: &[Arc<Column>], rows: &[u32]) -> Vec<u32> {
+    let mut rows = Column::rows_without_null(keys, rows);
+    if keys.iter().all(|key| key.text().is_some_and(Text::has_empty)) {
+        rows.retain(|&row| keys.iter().any(|key| !key.plain_bytes(row as usize).is_empty()));
+    }
+    rows
 }
 
 /// Returns those of `rows` whose records have fewer fields than their layouts. Any of the fields may be the lost one.
