@@ -95,7 +95,7 @@ impl LiveKeys {
     /// Takes some keys of a snapshot. `types` are those of the loaded columns.
     fn add(&mut self, lookup: &mut Lookup<'_>, group: KeyGroup, batch: &Batch, types: &[Type]) -> Result {
         // Only the key's columns are looked at.
-        let mut columns = vec![Arc::new(Column::null(Type::Text, 0)); types.len()];
+        let mut columns: Vec<Arc<Column>> = types.iter().map(|&kind| Arc::new(Column::null(kind, 0))).collect();
         for (&position, key) in self.columns.iter().zip(&batch.columns) {
             columns[position] = key.widen(types[position], &batch.rows);
         }
