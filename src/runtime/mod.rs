@@ -113,6 +113,7 @@ impl Execution {
             name: String::new(),
             ports: 0,
             read_ports: Vec::new(),
+            losses: Arc::default(),
             files: plan.files.clone(),
             sources: plan.sources.clone(),
             targets: plan.targets.as_slice().into(),
@@ -139,6 +140,7 @@ impl Execution {
                 .map(|port| PlannedStage::is_read(&plan.stages, index, port))
                 .collect(),
             merged_column: plan.delivered_merged_column(stage),
+            losses: stage.bound.losses.as_slice().into(),
             usage,
             ..shared.clone()
         });

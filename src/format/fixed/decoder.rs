@@ -20,6 +20,8 @@ pub struct FixedDecoder {
     pub chunk: TextChunk,
     /// What a writer may assume of the text of any field.
     purity: Purity,
+    /// Whether the text lacks the delimiter that most outputs have.
+    lacks_comma: bool,
     /// Whether the text is ASCII and every line has just the width, so that none is short, overlong or glued to another.
     is_regular: bool,
 }
@@ -47,7 +49,8 @@ impl Syntax for FixedSyntax {
         let purity = if is_pure { Purity::Line } else { Purity::Unknown };
         let has_width = |line: &Extent| line.len() == self.geometry.width;
         let is_regular = chunk.is_ascii && !chunk.index.has_padding && chunk.index.fields.iter().all(has_width);
-        FixedDecoder { syntax: self, chunk, purity, is_regular }
+        let lacks_comma = memchr::memchr(b',', &chunk.text).is_none();
+        FixedDecoder { syntax: self, chunk, purity, lacks_comma, is_regular }
     }
 
     fn frame_check(self: Arc<Self>) -> Option<Box<dyn FrameCheck>> {
@@ -131,10 +134,15 @@ impl FixedDecoder {
                 on_bad_value(row, code::BAD_VALUE, value, &message);
             }
         }
-        if self.syntax.trim && !spec.is_rest() {
+        let is_trimmed = self.syntax.trim && !spec.is_rest();
+        if is_trimmed {
             padding::trim_all(&self.chunk.text, &mut fields);
         }
-        let text = Text { data: self.chunk.text.clone(), extents: fields, purity: self.purity };
+        let purity = match self.purity {
+            Purity::Line if is_trimmed && self.lacks_comma => Purity::TrimmedField(b','),
+            purity => purity,
+        };
+        let text = Text { data: self.chunk.text.clone(), extents: fields, purity };
         let context = ValueContext { may_be_garbled: self.chunk.is_garbled, ..ValueContext::default() };
         read_column(spec, text, context, on_bad_value)
     }
