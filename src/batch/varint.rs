@@ -9,6 +9,7 @@ pub fn put(out: &mut Vec<u8>, number: u64) {
 }
 
 /// Writes seven bits to a byte, whose highest bit says that more bytes follow. Four bytes are made at a time.
+#[inline]
 fn put_long(out: &mut Vec<u8>, mut number: u64) {
     let spread = |bits: u32| bits & 0x7f | (bits & 0x3f80) << 1 | (bits & 0x1f_c000) << 2 | (bits & 0xfe0_0000) << 3;
     while number >= 1 << 28 {
@@ -33,6 +34,7 @@ pub fn take(input: &mut &[u8]) -> u64 {
 }
 
 /// Returns the number at the start of `input`, and its length in bytes.
+#[inline]
 fn read_long(input: &[u8]) -> (u64, usize) {
     if let Some(word) =
         input.first_chunk().map(|&word| u32::from_le_bytes(word)).filter(|word| !word & CONTINUATION_BITS != 0)

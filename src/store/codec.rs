@@ -23,10 +23,12 @@ pub struct RowUsage {
     pub originals: bool,
 }
 
+#[inline(always)]
 fn put_signed(out: &mut Vec<u8>, int: i64) {
     varint::put(out, ((int << 1) ^ (int >> 63)) as u64);
 }
 
+#[inline(always)]
 fn take_signed(input: &mut &[u8]) -> i64 {
     let zigzag = varint::take(input);
     (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
@@ -40,7 +42,7 @@ pub fn put_values(columns: &[Arc<Column>], row: usize, out: &mut Vec<u8>) {
 }
 
 /// Appends a value. Its encoding starts with a number, which is 0 for null.
-#[inline]
+#[inline(always)]
 pub fn put_value(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.push(0),
@@ -65,7 +67,7 @@ pub fn put_value(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_value<'a>(kind: Type, input: &mut &'a [u8]) -> Value<'a> {
     let Some(head) = varint::take(input).checked_sub(1) else { return Value::Null };
     match kind {
@@ -128,7 +130,7 @@ impl RowCodec {
 
     /// Decodes the rows that stand one after another in `bytes`, if there are any.
     pub fn decode(&self, mut bytes: &[u8]) -> Option<Batch> {
-        let mut builder = BatchBuilder::new(self);
+        let mut builder = BatchBuilder { data: bytes.to_vec(), ..BatchBuilder::new(self) };
         while !bytes.is_empty() {
             builder.push(&mut bytes);
         }
@@ -176,20 +178,21 @@ impl<'a> BatchBuilder<'a> {
     /// Adds a row, and returns the rows so far once they fill `batch_bytes`.
     #[inline]
     pub fn fill(&mut self, mut row: &[u8], batch_bytes: usize) -> Option<Batch> {
+        self.data.extend_from_slice(row);
         self.push(&mut row);
         if self.data.len() >= batch_bytes { self.take() } else { None }
     }
 
-    /// Takes one row from the front of `input`.
-    #[inline]
+    /// Takes one row from the front of `input`, which is a copy of the end of the batch's buffer.
+    #[inline(always)]
     fn push(&mut self, input: &mut &[u8]) {
-        let whole = *input;
-        let far_end = self.data.len() + input.len();
+        let far_end = self.data.len();
         let extent = |taken: &[u8], rest: &[u8]| Extent::new(far_end - rest.len() - taken.len(), far_end - rest.len());
         for column in &mut self.columns {
             let value = take_value(column.kind, input);
             match (&mut column.values, value) {
                 (Values::Text(text), Value::Text(bytes)) => text.extents.push(extent(bytes, input)),
+                (Values::Int(ints), Value::Int(int)) => ints.push(int),
                 _ => column.push(value),
             }
         }
@@ -208,7 +211,6 @@ impl<'a> BatchBuilder<'a> {
             parent = self.path[depth];
         }
         self.origins.push(parent);
-        self.data.extend_from_slice(&whole[..whole.len() - input.len()]);
     }
 
     /// Takes the rows so far, if there are any.

@@ -251,8 +251,8 @@ impl RawWindow {
     }
 
     fn fill(&mut self, wanted: usize) -> io::Result<()> {
-        // The bytes are moved to the front only if they are fewer than those that have been consumed.
-        if self.start >= self.end - self.start {
+        // The bytes are moved to the front only if they are far fewer than those that have been consumed.
+        if self.start >= 3 * (self.end - self.start) {
             self.buffer.copy_within(self.start..self.end, 0);
             self.end -= std::mem::take(&mut self.start);
         }
