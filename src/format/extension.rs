@@ -17,6 +17,9 @@ const EXTENSIONS: [(&str, &str); 7] = [
     ("xlsx", "xlsx"),
 ];
 
+/// The extensions of the kinds of workbook that cannot be written.
+const OTHER_WORKBOOKS: [&str; 4] = ["xls", "xlsm", "xlsb", "ods"];
+
 /// The extension under any that only pack the file: `xlsx` for `in/a.xlsx.gz`.
 pub fn inner(path: &str) -> Option<&str> {
     let name = path.rsplit('/').next().unwrap_or(path);
@@ -45,8 +48,10 @@ pub fn is_open(pattern: &str) -> bool {
 
 /// Refuses a path to write whose extension promises another kind of workbook than the one that it would get.
 pub fn check_writable(path: &str) -> Result<(), ConfigError> {
-    match inner(path).filter(|extension| ["xls", "xlsm"].iter().any(|other| other.eq_ignore_ascii_case(extension))) {
-        Some(extension) => Err(ConfigError::new(format!("`.{extension}` can be read, but not written"))
+    let is_other_workbook =
+        |extension: &&str| OTHER_WORKBOOKS.iter().any(|other| other.eq_ignore_ascii_case(extension));
+    match inner(path).filter(is_other_workbook) {
+        Some(extension) => Err(ConfigError::new(format!("a workbook cannot be written as `.{extension}`"))
             .help("end the path in `.xlsx`, or set format = \"csv\" to write text")),
         None => Ok(()),
     }

@@ -61,6 +61,7 @@ fn what_excel_would_not_open_is_refused_before_the_run() {
         ("out.xlsx", "sheet = 'a/b'", "the name of a sheet"),
         ("out.xlsx", "mode = 'append'", "cannot be appended to"),
         ("out.xls", "", "end the path in `.xlsx`"),
+        ("out.ods", "", "end the path in `.xlsx`"),
     ] {
         let sandbox = Sandbox::new();
         let messages = sandbox.write("job.toml", copying("in.csv", COLUMNS, path, keys)).expect(2, "run job.toml");
