@@ -36,7 +36,7 @@ pub fn check(args: &JobArgs, console: &Console) -> Exit {
     let mut rows = vec![["Link", "Works", "Columns"].map(str::to_owned)];
     rows.extend(plan.stages.iter().flat_map(links));
     tracing::debug!("{}\n", summary::aligned(&rows, 0..0).join("\n"));
-    if let Some(stage) = hazards::find_splitting_stage(&plan.stages, &plan.sources)
+    if let Some(stage) = hazards::splitting_stages(&plan.stages, &plan.sources).first()
         && plan.targets.iter().any(|target| target.with_reasons)
     {
         tracing::warn!(

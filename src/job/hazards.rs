@@ -188,9 +188,9 @@ pub fn may_break_units(stages: &[PlannedStage], sources: &[SourceSpec]) -> bool 
     })
 }
 
-/// Finds a stage that can reject one row of a record whose other rows are delivered. That cannot happen to a record in
-/// a unit of one of the `sources`.
-pub fn find_splitting_stage<'a>(stages: &'a [PlannedStage], sources: &[SourceSpec]) -> Option<&'a PlannedStage> {
+/// Finds the stages that can reject one row of a record whose other rows are delivered. That cannot happen to a record
+/// in a unit of one of the `sources`.
+pub fn splitting_stages<'a>(stages: &'a [PlannedStage], sources: &[SourceSpec]) -> Vec<&'a PlannedStage> {
     let is_all_units = |source: &SourceSpec| {
         let rule = UnitRule::of(source);
         rule.covers_all || depths_in_units(stages, source, &rule).iter().all(Option::is_some)
@@ -204,10 +204,10 @@ pub fn find_splitting_stage<'a>(stages: &'a [PlannedStage], sources: &[SourceSpe
                 &can_reach(stages, delivers, |stage| observes_rejects_of(stage, rejecter)),
             )
     };
-    rejecters(stages).find(splits).map(|(stage, _)| &stages[stage])
+    rejecters(stages).filter(splits).map(|(stage, _)| &stages[stage]).collect()
 }
 
-/// How to change a job so that the stage that [`find_splitting_stage`] found no longer splits records.
+/// How to change a job so that one of its [`splitting_stages`] no longer splits records.
 pub fn cure_for_splitting(stage: &PlannedStage) -> String {
     let or_chain =
         format!(", or let the other outputs read from `{}`, which passes on the rows that it took", stage.name);

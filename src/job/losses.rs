@@ -24,6 +24,7 @@ pub fn connect(stages: &mut [PlannedStage]) {
         if let Some(port) = stage.reject_port().filter(|_| !losses.iter().any(|(_, loss)| loss.is_of_input)) {
             stage.bound.ports[port].link.sources = row_sources;
         }
+        stage.bound.rejects_only_for_losses = !stage.bound.may_reject && !losses.is_empty();
         stage.bound.may_reject |= !losses.is_empty();
         stage.inputs.splice(1..1, losses.iter().map(|(input, _)| *input));
         stage.bound.losses = losses.into_iter().map(|(_, loss)| loss).collect();
@@ -53,7 +54,8 @@ fn lost_matches(
     let mut losses = find(stages, reference, false);
     losses.retain(|(input, loss)| {
         // Rows that look up their own totals get those of the accepted rows, as they would from a window.
-        let is_own_total = loss.effect.is_merged && of_input.iter().any(|(other, _)| other == input);
+        let is_of_plain_rows = |(other, own): &(Input, Loss)| other == input && !own.effect.alters_rows;
+        let is_own_total = loss.effect.alters_rows && of_input.iter().any(is_of_plain_rows);
         (matching.accepts_none || matching.needs_all(loss)) && (feeds_snapshot || !is_own_total)
     });
     if matching.unmatched_port.is_some_and(|port| PlannedStage::is_read(stages, stage, port)) {
@@ -85,6 +87,7 @@ impl Way {
     /// Extends the way up through a stage.
     fn through(mut self, stage: &PlannedStage) -> Way {
         let bound = &stage.bound;
+        self.effect.is_filtered_after_merge |= bound.merges && self.has_filter;
         self.has_filter |= stage.chooses_rows();
         let makes_totals = |link: &Link| link.computed || merged_records::position(&link.schema).is_some();
         self.effect.is_merged |= bound.merges;
@@ -125,6 +128,7 @@ fn find(stages: &[PlannedStage], end: Input, is_of_input: bool) -> Vec<(Input, L
                 effect: LossEffect { ports: own.iter().map(|(input, _)| input.port).collect(), ..way.effect },
                 is_kept: matches!(stage.reject_fate, RejectFate::Kept | RejectFate::Filed),
                 is_of_input,
+                is_of_source: stage.inputs.is_empty(),
             };
             losses.push((Input { stage: index, port, role: InputRole::RejectedKeys }, loss));
         }

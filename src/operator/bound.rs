@@ -191,6 +191,8 @@ pub struct BoundStage {
     pub table: Option<String>,
     /// Whether it can reject a row, with the settings that it has.
     pub may_reject: bool,
+    /// Whether it can do so only for want of a match that was rejected. The job sets this with the `losses`.
+    pub rejects_only_for_losses: bool,
     /// Whether it can drop a row, which then leaves by none of its ports.
     pub may_drop: bool,
     /// Whether it has [`Wiring::InTurn`](super::Wiring::InTurn), and so runs after the previous stage that does.
@@ -256,6 +258,7 @@ impl BoundStage {
             delivers: false,
             table: None,
             may_reject: false,
+            rejects_only_for_losses: false,
             may_drop: false,
             takes_turns: false,
             usage: RowUsage { values: true, originals: false },

@@ -11,6 +11,8 @@ pub struct Loss {
     pub is_kept: bool,
     /// Whether it stands above the stage's last input, rather than above its reference or second link.
     pub is_of_input: bool,
+    /// Whether a source has rejected its records, which may then be of any of that source's types.
+    pub is_of_source: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -23,6 +25,8 @@ pub struct LossEffect {
     pub is_merged: bool,
     /// Whether that row has a part of each of them, and so is incomplete.
     pub alters_rows: bool,
+    /// Whether the values of that row decide if it comes to the stage.
+    pub is_filtered_after_merge: bool,
     /// The ports of the rejecting stage that lead to the stage. Those of a source are its record types.
     pub ports: Vec<usize>,
 }
@@ -34,5 +38,6 @@ impl LossEffect {
         self.takes_other_rows |= other.takes_other_rows;
         self.is_merged |= other.is_merged;
         self.alters_rows |= other.alters_rows;
+        self.is_filtered_after_merge |= other.is_filtered_after_merge;
     }
 }

@@ -18,6 +18,10 @@ use crate::hierarchy::record_types::RecordTypes;
 /// The reasons for which a source rejects a record whose fields are all in their places.
 const FAULTS_OF_VALUES: [&str; 4] = [code::BAD_VALUE, code::MISSING_VALUE, code::PARENT_REJECTED, code::GROUP_REJECTED];
 
+fn is_fault_of_value(reason: Reason<'_>) -> bool {
+    FAULTS_OF_VALUES.iter().any(|code| code.as_bytes() == reason.code)
+}
+
 /// Reads the keys of the rows of one reject link.
 pub struct KeyReader {
     place: KeyPlace,
@@ -75,9 +79,7 @@ impl KeyReader {
         let reasons = |row: u32| reasons_in(rejected.reasons_of(row as usize));
         let is_of_source =
             |reason: Reason<'_>| context.sources.iter().any(|source| source.name.as_bytes() == reason.stage);
-        let is_damage = |reason: Reason<'_>| {
-            is_of_source(reason) && !FAULTS_OF_VALUES.iter().any(|code| code.as_bytes() == reason.code)
-        };
+        let is_damage = |reason: Reason<'_>| is_of_source(reason) && !is_fault_of_value(reason);
         // A value that a source cannot read may be a sign of shifted fields, and so may a missing one.
         let casts_doubt = |reason: Reason<'_>| {
             let is_key = |name: &str| self.key_columns.position(name).is_some();
@@ -98,6 +100,21 @@ impl KeyReader {
             keyless,
             read: Batch { columns, ..rejected.select(rows) },
         }
+    }
+
+    /// Leaves out the undamaged records of the types that give the stage no row. The records under a rejected header are
+    /// rejected in their own right.
+    pub fn without_other_types(&self, rejected: &Batch, context: &StageContext) -> Batch {
+        let types = self.loss.link.sources.first().and_then(|&source| context.sources[source].record_types());
+        let Some(RecordTypes { hierarchy, .. }) = types.filter(|_| self.loss.is_of_source).map(Arc::as_ref) else {
+            return rejected.clone();
+        };
+        let wanted = hierarchy.kinds().filter(|&kind| self.loss.effect.ports.contains(&kind.into()));
+        let hosts: Vec<RecordTypeId> = wanted.map(|kind| hierarchy.host(kind)).collect();
+        rejected.select(Batch::rows_where(&rejected.rows, |row| {
+            hosts.contains(&rejected.record(row as usize).kind)
+                || !reasons_in(rejected.reasons_of(row as usize)).all(is_fault_of_value)
+        }))
     }
 
     /// Whether a rejected record would have given a row. One of another type only has its header's key.

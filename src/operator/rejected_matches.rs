@@ -24,6 +24,8 @@ pub struct Matching {
     pub matches: Matches,
     /// Whether a row without a match is kept or dropped, rather than taken for a fault.
     pub accepts_none: bool,
+    /// Whether the result depends on other values of a match than its key.
+    pub uses_values: bool,
     /// The port by which the rows of the reference leave if nothing has matched them.
     pub unmatched_port: Option<usize>,
 }
@@ -42,7 +44,12 @@ pub enum Matches {
 impl Matching {
     /// Whether a reject on a link can change the result of a row that has a match.
     pub fn needs_all(&self, loss: &Loss) -> bool {
-        self.matches != Matches::Any || loss.effect.is_merged
+        self.matches != Matches::Any || self.minds_merge(loss)
+    }
+
+    /// Whether it matters which rows a match was made of, or chosen among.
+    fn minds_merge(&self, Loss { effect, .. }: &Loss) -> bool {
+        effect.is_merged && (self.uses_values || effect.alters_rows || effect.is_filtered_after_merge)
     }
 }
 
@@ -50,6 +57,8 @@ impl Matching {
 pub struct RejectedMatches {
     matching: Matching,
     ignores_case: bool,
+    /// Whether the link is the stage's last input, whose rows a replay takes from its rejects.
+    is_of_input: bool,
     /// This has a reader at the position of each of the stage's losses that is above the link.
     readers: Vec<Option<KeyReader>>,
     /// The names of the key's columns in the rows that look for matches.
@@ -103,6 +112,7 @@ impl RejectedMatches {
         RejectedMatches {
             matching,
             ignores_case: false,
+            is_of_input,
             readers: context.losses.iter().map(reader).collect(),
             key_names,
             context: context.clone(),
@@ -125,11 +135,12 @@ impl RejectedMatches {
     /// Takes the rejects of the stage's loss at `position`, if that is above the link.
     pub fn add_rejects(&self, position: usize, rejected: &Batch) {
         let Some(Some(reader)) = self.readers.get(position) else { return };
+        let rejected = &reader.without_other_types(rejected, &self.context);
         let keys = reader.read(rejected, &self.context);
         self.add_keys(&keys.read.columns, &keys.read.rows, self.matching.needs_all(&reader.loss));
         let unread = Batch::rows_except(&keys.unread, &keys.keyless);
         self.unread.add(rejected, &unread);
-        if self.matching.matches == Matches::Best || reader.loss.effect.is_merged {
+        if self.matching.matches == Matches::Best || self.matching.minds_merge(&reader.loss) {
             self.unread_rivals.add(rejected, &unread);
         }
     }
@@ -216,13 +227,18 @@ impl Doubts<'_> {
 
     #[cold]
     fn reject(&mut self, row: u32, doubt: Doubt) {
-        let RejectedMatches { key_names, unread, .. } = self.matches;
+        let RejectedMatches { key_names, unread, is_of_input, .. } = self.matches;
         let field = key_names.join(", ");
         let value = self.keys.iter().map(|key| key.plain(row as usize)).collect::<Vec<_>>().join(&b", "[..]);
         let cause = match unread.first().filter(|_| doubt == Doubt::Unread) {
             Some(place) => format!("{place} was rejected, and may be this row's match"),
             None => format!("a record that matches {field} {} was rejected", quoted(&value)),
         };
-        self.rejects.add(row, code::MATCH_REJECTED, &field, &value, &format!("{cause}; mend that one in its source"));
+        let advice = if *is_of_input {
+            "mend and replay that one, and discard this one if they match"
+        } else {
+            "mend that one in its source"
+        };
+        self.rejects.add(row, code::MATCH_REJECTED, &field, &value, &format!("{cause}; {advice}"));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The changes alone do not say that, since they lack the unchanged rows and the rejected ones. A link therefore names
 //! its [`Snapshot`]s, and a load asks each for the columns of its own key when it is bound. The change capture has
-//! noted all of them by the time that it sends its first delete.
+//! noted all of them by the time that it sends its first delete. A load of several snapshots waits for the end of all.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -38,6 +38,8 @@ enum KeyPart {
 /// The keys of one snapshot, as one load has asked for them.
 pub struct SnapshotKeys {
     parts: Vec<KeyPart>,
+    /// Whether the load has other snapshots too, whose deletes may need these keys.
+    is_one_of_several: bool,
     state: Mutex<State>,
 }
 
@@ -87,9 +89,9 @@ impl Snapshot {
     }
 
     /// Asks for the values that the snapshot's rows would have in `key`. The error is a column that does not tell.
-    pub fn request<'a>(&self, key: &'a [Field]) -> Result<Arc<SnapshotKeys>, &'a Field> {
+    pub fn request<'a>(&self, key: &'a [Field], is_one_of_several: bool) -> Result<Arc<SnapshotKeys>, &'a Field> {
         let parts = key.iter().map(|field| self.part(field).ok_or(field)).collect::<Result<_, _>>()?;
-        let keys = Arc::new(SnapshotKeys { parts, state: Mutex::default() });
+        let keys = Arc::new(SnapshotKeys { parts, is_one_of_several, state: Mutex::default() });
         lock(&self.requests).push(keys.clone());
         Ok(keys)
     }
@@ -106,8 +108,8 @@ impl SnapshotKeys {
         self.parts.iter().filter_map(position).collect()
     }
 
-    /// Notes the keys of some rows. They are only sampled unless they `may_be_needed` for a delete.
-    pub fn add(&self, group: KeyGroup, mut batch: Batch, may_be_needed: bool, context: &StageContext) -> Result {
+    /// Notes the keys of some rows. They are only sampled unless a delete may need them.
+    pub fn add(&self, group: KeyGroup, mut batch: Batch, may_delete: bool, context: &StageContext) -> Result {
         batch.rows = Column::rows_without_null(&batch.columns, &batch.rows);
         for (position, part) in self.parts.iter().enumerate() {
             if let KeyPart::Constant(kind, value) = part {
@@ -127,6 +129,7 @@ impl SnapshotKeys {
                 sample.pop_last();
             }
         }
+        let may_be_needed = may_delete || self.is_one_of_several;
         let Some(queue) = queues.get_mut(group as usize).filter(|_| may_be_needed) else { return Ok(()) };
         let new_queue = || {
             let codec = context.codec(batch.columns.iter().map(|column| column.kind).collect());

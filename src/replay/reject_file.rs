@@ -98,6 +98,16 @@ impl RejectFile {
         reasons.of(&self.comparison.entries.get(position))
     }
 
+    /// Whether some record was rejected with a code, or has lost the reasons that would tell.
+    pub(super) fn may_have_reason(&self, code: &str) -> bool {
+        let comparison = &self.comparison;
+        let rejected = (0..comparison.len()).filter(|&number| !comparison.mark(number).is_context);
+        rejected.filter_map(|number| comparison.position_of(number)).any(|position| {
+            let reasons = self.packed_reasons(position);
+            reasons.is_empty() || reasons_in(&reasons).any(|reason| reason.code == code.as_bytes())
+        })
+    }
+
     pub(super) fn reasons(&self, position: usize) -> Vec<RecordReason> {
         reasons_in(&self.packed_reasons(position)).map(RecordReason::from).collect()
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::marks::MarkTable;
 use super::reject_file::RejectFile;
+use crate::batch::code;
 use crate::batch::{FileStamp, RunStamp};
 use crate::diagnostic::{Diagnostics, Result};
 use crate::format::Content;
@@ -47,6 +48,8 @@ pub struct Round {
 struct Findings {
     removals: Vec<String>,
     objection: Option<String>,
+    /// Whether some record may have been rejected for want of a match that was rejected.
+    may_lack_matches: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -178,7 +181,9 @@ impl Round {
         }
         let merging = sources.iter().find_map(|&source| hazards::find_merging_stage(&plan.stages, source));
         let with_units = if self.kept_units_whole { &plan.sources[..] } else { &[] };
-        let cause = match (merging, hazards::find_splitting_stage(&plan.stages, with_units)) {
+        let mut splitting = hazards::splitting_stages(&plan.stages, with_units);
+        splitting.retain(|stage| !stage.bound.rejects_only_for_losses || self.findings.borrow().may_lack_matches);
+        let cause = match (merging, splitting.first()) {
             (Some(stage), _) => {
                 format!("`{}` works on rows together, and would now see only the replayed ones", stage.name)
             }
@@ -207,6 +212,7 @@ fn match_files(
     let marks = MarkTable::new(pager);
     let mut archive = Archive::default();
     let mut findings = Findings::default();
+    let minds_lost_matches = plan.stages.iter().any(|stage| stage.bound.rejects_only_for_losses);
     for (index, input) in plan.files.iter().enumerate() {
         let Some(excerpt) = &input.excerpt else { continue };
         let path = input.path.display();
@@ -217,6 +223,7 @@ fn match_files(
         if findings.objection.is_none() {
             findings.objection = file.objection(&mut archive)?.map(|objection| format!("{path}: {objection}"));
         }
+        findings.may_lack_matches |= minds_lost_matches && file.may_have_reason(code::MATCH_REJECTED);
         if let Some(audit) = &mut audit {
             prepare_audit(&file, &plan.provenance.run, audit)?;
         }

@@ -130,6 +130,64 @@ fn a_payment_whose_invoice_was_rejected_is_not_taken_for_a_stray_one() {
 }
 
 #[test]
+fn a_rejected_record_of_another_type_is_no_match() {
+    let types = "record = [
+        { name = 'payment', tag = 'P', fields = ['no: int', 'got: int'] },
+        { name = 'note', tag = 'N', parent = 'payment', fields = ['code: int'] },
+        { name = 'rate', tag = 'R', fields = ['rate: int'] },
+    ], discard = ['note', 'rate'], skip_lines = 1";
+    for stage in [join("left"), KEEP.to_owned(), format!("{KEEP}, duplicates = 'last'")] {
+        let job = job(&stage)
+            .replace("columns = ['no: int?', 'got: int']", types)
+            .replace("type = 'validate',", "type = 'validate', from = 'payments.payment',");
+        check(&job, "P,1,4 N,oops P,2,5 R,oops", ["1,10,4 2,20,5 3,30,", ""]);
+        check(&job, "P,1,oops N,7 P,2,5", ["2,20,5 3,30,", "1,10"]);
+    }
+}
+
+#[test]
+fn a_key_exists_whichever_of_its_rows_a_dedupe_keeps() {
+    let deduped = |stage: &str, filter: &str| {
+        let stages = format!("type = 'dedupe', by = 'no' }}, {{ name = 'paid', type = 'transform', {filter}");
+        job(stage).replace(
+            "name = 'paid', type = 'validate', rules = [{ check = 'got > 0' }]",
+            &format!("name = 'once', {stages}"),
+        )
+    };
+    check(&deduped(&join("semi"), "select = 'no'"), "1,oops 1,4 2,5", ["1,10 2,20", ""]);
+    check(&deduped(&join("semi"), "where = 'got > 0'"), "1,oops 1,4 2,5", ["2,20", "1,10"]);
+    check(&deduped(KEEP, "select = '*'"), "1,oops 1,4 2,5", ["2,20,5 3,30,", "1,10"]);
+}
+
+#[test]
+fn deduped_rows_that_look_each_other_up_miss_no_rejected_one() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.csv', columns = ['id: int', 'boss: int?', 'pay: int'] },
+      { name = 'once', type = 'dedupe', by = 'id' },
+      { name = 'bosses', type = 'transform', select = ['id AS boss', 'pay AS boss_pay'] },
+      { name = 'found', type = 'lookup', from = 'once', reference = 'bosses', on = 'boss', missing = 'keep' },
+      { name = 'output', type = 'write', path = 'out/clean.csv', header = false },
+      { name = 'bad', type = 'rebuild', rejects_of = 'input', path = 'out/bad.csv' },
+    ]";
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("in.csv", "id,boss,pay\n1,,oops\n2,1,5\n3,2,6\n").expect(0, "run job.toml");
+    assert_eq!([lines(&sandbox, "out/clean.csv", 0), lines(&sandbox, "out/bad.csv", 1)], ["3,2,6,5", "1,,oops 2,1,5"]);
+}
+
+#[test]
+fn a_lookup_beside_another_output_hinders_a_replay_only_if_it_has_rejected_a_row() {
+    let job = job(KEEP)
+        .replace("{ name = 'matched',", "{ name = 'all', type = 'write', path = 'out/all.csv' }, { name = 'matched',");
+    for (payments, exit_code) in [("1,4", 0), ("1,oops", 2)] {
+        let sandbox = Sandbox::new();
+        write(&sandbox, &job, payments);
+        sandbox.write("in.csv", INVOICES.replace("2,20", "2,oops")).expect(0, "run job.toml");
+        sandbox.write("out/bad.csv", sandbox.read("out/bad.csv").replace("oops", "20"));
+        sandbox.expect(exit_code, "replay job.toml --rejects out/bad.csv");
+    }
+}
+
+#[test]
 fn the_row_is_replayed_once_its_match_is_mended() {
     for stage in [join("left"), KEEP.to_owned()] {
         let sandbox = Sandbox::new();

@@ -76,6 +76,13 @@ impl Damage {
     }
 }
 
+/// Whether `saved` is the number `written`, rounded to so many decimal places.
+pub fn is_rounded_to(places: u8, written: &str, saved: &str) -> bool {
+    let Some((written, saved)) = Numeral::parse(written).zip(Numeral::parse(saved)) else { return false };
+    usize::try_from(written.number.point + i64::from(places))
+        .is_ok_and(|count| count < written.number.digits.len() && written.number.rounded(count) == saved.number)
+}
+
 /// A hash of each form that a spreadsheet may give to a value.
 pub fn written_keys(text: &str) -> Vec<u64> {
     written_forms(text).iter().map(key).collect()

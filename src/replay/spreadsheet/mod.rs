@@ -8,10 +8,10 @@
 mod forms;
 mod last_texts;
 
-use self::forms::{Damage, saved_keys, written_keys};
+use self::forms::{Damage, is_rounded_to, saved_keys, written_keys};
 use self::last_texts::LastTexts;
 use super::{RejectFile, Shapes};
-use crate::batch::{RecordTypeId, code, fingerprint, reasons_in};
+use crate::batch::{RecordTypeId, Type, code, fingerprint, reasons_in};
 use crate::diagnostic::{Result, counted};
 use crate::format::Splitting;
 use crate::hierarchy::fields::FieldSpec;
@@ -23,6 +23,9 @@ use crate::store::{Heap, Item, PagedVec, put_comparable};
 type Scope = fn(&Cell) -> Option<usize>;
 
 const SCOPES: [Scope; 2] = [|cell| Some(cell.column), |cell| cell.entry];
+
+/// The reasons that ask for another spelling of a value.
+const FAULTS_OF_SPELLING: [&str; 2] = [code::BAD_VALUE, code::EXPRESSION_ERROR];
 
 #[derive(Clone, Copy, Default)]
 struct Cell {
@@ -183,15 +186,21 @@ impl<'a> ChangedCells<'a> {
     }
 
     /// Another spelling does no harm if the field's type reads it as the same value, or could not read the old one.
+    /// Nor does the loss of the decimal places for which a record was rejected.
     fn damage(&self, written: Cell, saved: Cell, spec: Option<&FieldSpec>) -> Option<Damage> {
         let [old, new] = [written, saved].map(|cell| self.text(cell));
         let damage = Damage::between(&old, &new)?;
         let is_harmless = match spec.filter(|spec| !spec.value_format.kind().is_text()) {
-            _ if damage == Damage::LostDigits => false,
+            Some(spec) if damage == Damage::LostDigits => {
+                let places = if let Type::Decimal(places) = spec.value_format.kind() { places } else { None };
+                places.is_some_and(|places| is_rounded_to(places, &old, &new))
+            }
+            None if damage == Damage::LostDigits => false,
             Some(spec) => value_in(spec, &old).is_none_or(|value| Some(value) == value_in(spec, &new)),
             None => written.entry.is_some_and(|entry| {
+                let is_unreadable = |code: &[u8]| FAULTS_OF_SPELLING.iter().any(|fault| fault.as_bytes() == code);
                 reasons_in(&self.file.packed_reasons(entry))
-                    .any(|reason| reason.code == code::BAD_VALUE.as_bytes() && reason.value == old.as_bytes())
+                    .any(|reason| is_unreadable(reason.code) && reason.value == old.as_bytes())
             }),
         };
         (!is_harmless).then_some(damage)

@@ -45,6 +45,7 @@ impl How {
         Matching {
             matches: if self.pairs_rows() { Matches::Each } else { Matches::Any },
             accepts_none: true,
+            uses_values: self.pairs_rows(),
             unmatched_port: self.pairs_rows().then_some(if self.keeps_second() { JOINED } else { UNMATCHED }),
         }
     }

@@ -58,7 +58,7 @@ impl Load {
         let mut snapshots = Snapshots::default();
         for snapshot in input.snapshots.iter().filter(|_| is_captured) {
             snapshots.before_sources.extend(&snapshot.before_sources);
-            match snapshot.request(&key) {
+            match snapshot.request(&key, input.snapshots.len() > 1) {
                 Ok(keys) => snapshots.keys.push(keys),
                 Err(field) => {
                     let error = self.table.error(format!(

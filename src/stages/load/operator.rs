@@ -1,7 +1,7 @@
 //! Runs a `load`.
 //!
-//! Most rows go straight to the table. Two things make rows wait until the input has ended: a replay that must compare
-//! keys with those of later runs, and a `replace` whose scope is a list of columns.
+//! Most rows go straight to the table. Three things make rows wait until the input has ended: a replay that must compare
+//! keys with those of later runs, the changes of several snapshots, and a `replace` whose scope is a list of columns.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -44,7 +44,7 @@ pub struct LoadOperator {
     guarded_sources: Vec<usize>,
     /// These are opened with the first row, by when every stage has added its table to the database.
     books: Option<Books>,
-    /// The rows of a replay whose keys are still to be compared.
+    /// The rows whose keys are still to be compared with those of later runs, or of other snapshots.
     unjudged: RowQueue,
     scoped: Option<ScopedReplace>,
 }
@@ -268,6 +268,7 @@ impl Operator for LoadOperator {
         let columns = self.columns(&batch);
         match self.books()?.check.as_mut().filter(|check| check.compares_keys()) {
             Some(check) => check.add(&target, &batch, &columns).and_then(|()| self.unjudged.push(&batch)),
+            None if target.snapshots.keys.len() > 1 => self.unjudged.push(&batch),
             None => self.judge(&batch, out),
         }
     }

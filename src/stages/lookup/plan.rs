@@ -71,7 +71,12 @@ impl LookupPlan {
             Duplicates::Fail if !takes_latest => Matches::Any,
             Duplicates::Fail | Duplicates::First | Duplicates::Last => Matches::Best,
         };
-        Matching { matches, accepts_none: matches!(self.missing, Missing::Keep | Missing::Drop), unmatched_port: None }
+        Matching {
+            matches,
+            accepts_none: matches!(self.missing, Missing::Keep | Missing::Drop),
+            uses_values: !self.take.is_empty() || self.bounds.is_some(),
+            unmatched_port: None,
+        }
     }
 
     /// Whether the lookup takes no columns, and only checks that each key exists.

@@ -186,6 +186,25 @@ fn a_funnel_keeps_the_snapshot_and_lets_other_deletes_apply() {
 }
 
 #[test]
+fn a_key_that_one_snapshot_loses_and_another_has_is_not_deleted() {
+    for (order, old_east) in [("'changes', 'east'", ""), ("'east', 'changes'", ""), ("'changes', 'east'", "2,5\n")] {
+        let db = Database::fresh(Kind::Sqlite);
+        db.run("CREATE TABLE t (id INT PRIMARY KEY, n INT);\nINSERT INTO t VALUES (1, 1), (2, 5), (3, 1)");
+        let between = format!(
+            "{{ name = 'old_east', type = 'read', path = 'old_east.csv' }},
+             {{ name = 'new_east', type = 'read', path = 'new_east.csv' }},
+             {{ name = 'east', type = 'change_capture', before = 'old_east', key = 'id' }},
+             {{ name = 'all', type = 'funnel', from = [{order}] }},"
+        );
+        db.sandbox.write("job.toml", job(&db, "'id'", &between, APPLY));
+        db.sandbox.write("old.csv", "id,n\n1,1\n2,5\n3,1\n").write("in.csv", "id,n\n1,1\n");
+        db.sandbox.write("old_east.csv", format!("id,n\n{old_east}")).write("new_east.csv", "id,n\n2,5\n");
+        db.sandbox.expect(0, "run job.toml");
+        assert_eq!(db.rows("SELECT id FROM t ORDER BY id"), ["1", "2"], "{order}");
+    }
+}
+
+#[test]
 fn a_key_that_only_the_index_matches_is_not_deleted() {
     let db = Database::fresh(Kind::Sqlite);
     db.run("CREATE TABLE t (id TEXT, n INT, UNIQUE (id COLLATE NOCASE));\nINSERT INTO t VALUES ('abc', 1)");

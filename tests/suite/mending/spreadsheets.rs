@@ -58,6 +58,19 @@ fn a_spelling_that_changes_no_value_and_a_mend_by_hand_are_replayed() {
 }
 
 #[test]
+fn the_mend_that_a_reason_asks_for_is_replayed() {
+    let dated = "{ name = 'dated', type = 'transform', select = ['cast(account AS date) AS day', 'amount'] },";
+    let job = JOB.replace("decimal", "decimal(2)").replace("{ name = 'output'", &format!("{dated} {{ name = 'output'"));
+    let source = "25/03/2024,1,1 2024-01-01,19.989999999999998,1 2024-01-02,1234567.8912,1";
+    let sandbox = saved_as(Sandbox::new(), &job, source, "2024-03-25,1,1 2024-01-01,19.99,1 2024-01-02,1234567.89,1");
+    sandbox.expect(0, "replay job.toml");
+    assert_eq!(sandbox.read("out/good.replay-1.csv"), "2024-03-25,1.00\n2024-01-01,19.99\n2024-01-02,1234567.89\n");
+
+    let sandbox = saved_as(Sandbox::new(), &job, "2024-01-01,123456789.251,1", "2024-01-01,123456789.3,1");
+    assert!(sandbox.expect(2, "replay job.toml").contains("has lost its last digits"));
+}
+
+#[test]
 fn a_header_that_has_lost_its_zeros_gives_its_lines_no_other_key() {
     let sandbox = Sandbox::new().with_project();
     sandbox.expect(0, "run --params params/prod.toml");
