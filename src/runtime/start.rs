@@ -8,7 +8,7 @@ use super::fusion::FusedStage;
 use super::gate::{Gate, reject_codec};
 use super::inlet::Inlet;
 use super::outlet::Outlet;
-use super::{Execution, files, queries};
+use super::{Counters, Execution, files, queries};
 use crate::diagnostic::{IoContext, Result};
 use crate::io::OutputRole;
 use crate::job::{Plan, PlannedStage};
@@ -38,6 +38,7 @@ impl Execution {
             inlets.push(Inlet::new(&plan, index, receivers.collect(), &contexts[index]));
         }
         let fused = FusedStage::for_each_stage(&plan);
+        let blank_counters = Counters::new(&plan);
         let stages = plan.stages.into_iter().zip(contexts).zip(inlets).zip(outlets).enumerate();
         let wired = stages.map(|(index, (((stage, context), inlet), outlet))| WiredStage {
             index,
@@ -53,6 +54,8 @@ impl Execution {
         let admissions = self.receipts.admit(&self.shared, &self.outline.targets)?;
         self.shared.admissions.get_or_init(|| admissions);
         if self.receipts.is_idle {
+            // A merge has taken over the counts of its shards, and a retry has none.
+            self.counters = Arc::new(blank_counters);
             return Ok(Vec::new());
         }
         for stage in others {

@@ -97,7 +97,7 @@ fn validate_shared_groups(
         let decoded = DecodedChunk::new(&records, types, &cutter.profile.advice, Rejects::new(""))?;
         validator.add(&records, &decoded, &groups, is_last, None)?;
         if let Some(verdict) = validator.verdicts.values().flatten().next() {
-            return Ok(Some(format!("it is rejected as a whole: {}", verdict.message)));
+            return Ok(Some(format!("a group that spans shards is rejected: {}", verdict.message)));
         } else if is_last {
             return Ok(None);
         }

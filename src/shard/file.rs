@@ -117,6 +117,13 @@ fn checksum(bytes: &[u8]) -> u32 {
     crc.sum()
 }
 
+fn frame_head(frame_kind: FrameKind, bytes: &[u8]) -> Vec<u8> {
+    let numbers = frame_kind.numbers().into_iter().chain([bytes.len(), checksum(bytes) as usize]);
+    let mut head: Vec<u8> = numbers.flat_map(|number| (number as u32).to_le_bytes()).collect();
+    head.extend(checksum(&head).to_le_bytes());
+    head
+}
+
 pub struct ShardWriter {
     path: PathBuf,
     /// This is `None` once the run is over, though a stage may still be running.
@@ -136,21 +143,21 @@ impl ShardWriter {
     }
 
     pub fn put(&self, frame_kind: FrameKind, bytes: &[u8]) -> Result {
-        let numbers = frame_kind.numbers().into_iter().chain([bytes.len(), checksum(bytes) as usize]);
-        let mut head: Vec<u8> = numbers.flat_map(|number| (number as u32).to_le_bytes()).collect();
-        head.extend(checksum(&head).to_le_bytes());
+        let head = frame_head(frame_kind, bytes);
         self.with_file(|file| {
             let file = file.as_mut().ok_or(RunError::Aborted)?;
             file.write_all(&head).and_then(|()| file.write_all(bytes)).cannot("write", &self.path)
         })
     }
 
+    /// Ends the file. It is first taken from the stages, since those of a failed run may still be adding frames.
     pub fn finish(&self, manifest: &Manifest) -> Result {
-        let position = self.with_file(|file| file.as_mut().map(Seek::stream_position)).ok_or(RunError::Aborted)?;
-        let offset = position.cannot("write", &self.path)?;
-        self.put(FrameKind::Manifest, &serde_json::to_vec(manifest).unwrap_or_default())?;
         let mut file = self.with_file(Option::take).ok_or(RunError::Aborted)?;
+        let manifest = serde_json::to_vec(manifest).unwrap_or_default();
         let close = || {
+            let offset = file.stream_position()?;
+            file.write_all(&frame_head(FrameKind::Manifest, &manifest))?;
+            file.write_all(&manifest)?;
             file.write_all(&offset.to_le_bytes())?;
             let file = file.into_inner()?;
             file.as_file().sync_all()?;

@@ -442,6 +442,21 @@ fn the_merge_refuses_shards_that_are_missing_foreign_stale_or_damaged() {
 }
 
 #[test]
+fn a_retried_merge_reports_no_rejects() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.csv', columns = ['n: int'] },
+      { name = 'output', type = 'write', path = 'out/all.csv', mode = 'append' },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.csv' },
+    ]";
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("in.csv", "n\n1\nx\n").expect(0, "run job.toml --shard 1/1 --work-dir work");
+    let merge = "merge job.toml --work-dir work --reject-exit-code 9";
+    sandbox.expect(9, merge);
+    assert!(!sandbox.expect(0, merge).contains("NO ROW"));
+    assert_eq!([sandbox.read("out/all.csv"), sandbox.read("out/bad.csv")], ["n\n1\n", "n\nx\n"]);
+}
+
+#[test]
 fn a_shard_may_run_beside_its_own_retry() {
     let sandbox = with_shards(&["1/2", "2/2"]);
     let retries: Vec<_> =
