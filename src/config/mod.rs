@@ -9,7 +9,7 @@ mod size;
 
 pub use deserializer::load;
 pub use json::parse_json;
-pub use node::{Item, Node, Section, parse_at, parse_document, read_document, read_text};
+pub use node::{Item, Node, Section, parse_at, parse_document, read_bytes, read_document, read_text};
 pub use params::{ParamUsage, Params};
 pub use short_form::{Short, ShortOrLong};
 pub use size::size;

@@ -1,8 +1,10 @@
 //! A TOML document as a tree whose keys and values have spans.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, io};
 
 use toml::de::{DeTable, DeValue};
 
@@ -65,9 +67,8 @@ impl Item {
 /// Reads a file that the user wrote. `what` says in messages what kind of file it is.
 pub fn read_text(path: &Path, what: &str, diagnostics: &mut Diagnostics) -> Option<Arc<Document>> {
     let name = path.display().to_string();
-    let bytes = diagnostics.keep(
-        std::fs::read(path).map_err(|error| ConfigError::new(format!("cannot read the {what} {name}: {error}"))),
-    )?;
+    let bytes = diagnostics
+        .keep(read_bytes(path).map_err(|error| ConfigError::new(format!("cannot read the {what} {name}: {error}"))))?;
     let (text, _, has_invalid_bytes) = encoding_rs::UTF_8.decode(&bytes);
     let document = Arc::new(Document { name, text: text.into_owned() });
     if has_invalid_bytes && let Some(at) = document.text.find(char::REPLACEMENT_CHARACTER) {
@@ -76,6 +77,18 @@ pub fn read_text(path: &Path, what: &str, diagnostics: &mut Diagnostics) -> Opti
         return None;
     }
     Some(document)
+}
+
+/// Reads a file of settings. A command may bind its job several times, so what came through a pipe is remembered.
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    static PIPED: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    if fs::metadata(path).is_ok_and(|found| found.is_file()) {
+        return fs::read(path);
+    }
+    match PIPED.lock().unwrap_or_else(PoisonError::into_inner).entry(path.to_owned()) {
+        Entry::Occupied(known) => Ok(known.get().clone()),
+        Entry::Vacant(new) => Ok(new.insert(fs::read(path)?).clone()),
+    }
 }
 
 /// Reads and parses a TOML file.

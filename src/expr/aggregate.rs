@@ -135,7 +135,11 @@ impl Aggregate {
 
     /// Whether a group's state grows with its rows.
     pub fn grows(&self) -> bool {
-        self.needs_sorted_values() || self.function == AggregateFunction::StringAgg
+        self.needs_sorted_values() || self.joins_texts()
+    }
+
+    pub fn joins_texts(&self) -> bool {
+        self.function == AggregateFunction::StringAgg
     }
 
     pub fn needs_sorted_values(&self) -> bool {

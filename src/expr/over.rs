@@ -96,6 +96,11 @@ impl WindowCall {
         self.formulas().any(Formula::has_state)
     }
 
+    /// Whether a row's result can be as long as the values of its whole partition.
+    pub fn has_long_results(&self) -> bool {
+        matches!(&self.function, WindowFunction::Total(total, _) if total.joins_texts())
+    }
+
     /// Computes the value that each row gives to the function.
     pub fn contribution(&self, batch: &Batch, rejects: &mut Rejects) -> Result<Contribution> {
         Ok(match &self.function {

@@ -46,7 +46,7 @@ pub fn run_adapted(
     while let Some(rerun) = &rerun
         && let Some(pass) = execution.pass_after(&result)
     {
-        let mut plan = match execution.make_way(&pass, passes, observer).and_then(|()| rerun.plan()) {
+        let mut plan = match execution.make_way(&result, passes, observer).and_then(|()| rerun.plan()) {
             Ok(plan) => plan,
             Err(error) => return execution.conclude(Err(error)),
         };
@@ -83,13 +83,13 @@ impl Execution {
     }
 
     /// Discards this pass, which is the last of so many `passes`, and waits until all its stages have ended.
-    fn make_way(&self, next: &Pass, passes: u32, observer: &mut dyn Observer) -> Result {
+    fn make_way(&self, result: &Result, passes: u32, observer: &mut dyn Observer) -> Result {
         self.discard()?;
         if let Some(results) = &self.results {
             threads::outwait(results, || observer.progress(self.shared.bytes_read.load(Relaxed), self.input_bytes))?;
         }
-        if next.units.is_none() {
-            tracing::info!("The job runs again, and this time holds back each group's rows until the group has ended.");
+        if let Err(cause) = result {
+            tracing::info!("The job runs again, and holds back each group's rows until its end. The cause: {cause}");
         } else if passes < MAX_PASSES {
             tracing::info!("A part of a unit was rejected, so the job runs again without the rest of such units.");
         } else {

@@ -42,6 +42,24 @@ fn assert_nowhere_on_disk(sandbox: &Sandbox, text: &str) {
 }
 
 #[test]
+fn a_key_from_a_pipe_serves_every_pass() {
+    let sandbox = Sandbox::new();
+    parties(&sandbox);
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.txt', record = [
+        { name = 'sale', tag = 'H', fields = ['sale'], whole = true },
+        { name = 'line', tag = 'L', parent = 'sale', fields = ['n: int'] },
+      ] },
+      { name = 'checked', type = 'validate', from = 'input.line', rules = [{ check = 'n > 0' }] },
+      { name = 'output', type = 'write', path = 'out/clean.csv.pgp', pgp = { encrypt_to = '/dev/stdin' } },
+      { name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.txt' },
+    ]";
+    sandbox.write("job.toml", job).write("in.txt", "H,1\nL,1\nL,0\nH,2\nL,2\n");
+    assert!(sandbox.shell(0, "cat keys/us.public | stagerun run job.toml").contains("runs again"));
+    assert_eq!(sandbox.read("out/bad.txt"), "H,1\nL,1\nL,0\n");
+}
+
+#[test]
 fn rejects_stay_encrypted_through_review_trace_and_replay() {
     for tuning in [TUNINGS[0], TUNINGS[2]] {
         let sandbox = Sandbox::tuned(tuning);
@@ -136,7 +154,7 @@ fn a_file_that_is_not_protected_as_the_job_says_delivers_nothing() {
         ("a.pgp", ROWS.into(), "not an OpenPGP message"),
         ("a.csv", ROWS.into(), "it is not signed"),
         ("a.dat", sound.clone(), "only a file whose name ends in .pgp"),
-        ("a.pgp", sound.repeat(2), "trailing packet"),
+        ("a.pgp", sound.repeat(2), "several OpenPGP messages are joined"),
         ("a.pgp", us.encrypt("A,1\nB,2\n", Some(&partner)), "the header row lacks `part`, `qty`; it has other text"),
         ("a.asc", ROWS.into(), "it is not signed"),
         ("a.zip.pgp", us.encrypt(zipped(&[("a.csv", ROWS)]), None), "it is not signed"),

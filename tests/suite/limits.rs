@@ -93,3 +93,20 @@ fn long_rows_that_are_multiplied_take_little_memory() {
     // The limit counts the stacks of the threads, and is less than one row's results.
     sandbox.shell(0, "ulimit -d 300000; stagerun run job.toml --threads 4 --memory 32MiB");
 }
+
+#[test]
+fn long_results_of_a_window_do_not_pile_up_on_the_workers() {
+    let job = "stage = [
+      { name = 'input', type = 'read', path = 'in.txt', record = [
+        { name = 'sale', tag = 'H', fields = ['sale'] },
+        { name = 'line', tag = 'L', parent = 'sale', fields = ['note'] },
+      ] },
+      { name = 'listed', type = 'transform', from = 'input.line', select = [
+        'string_agg(note) OVER (sale ROWS UNBOUNDED PRECEDING) AS notes',
+      ] },
+      { name = 'output', type = 'write', path = '/dev/null' },
+    ]";
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", job).write("in.txt", format!("H,1\n{}", "L,abcdefgh\n".repeat(2_000)).repeat(30));
+    sandbox.shell(0, "ulimit -d 300000; stagerun run job.toml --threads 4 --memory 32MiB");
+}

@@ -73,6 +73,17 @@ fn a_row_of_a_rejected_file_cannot_end_the_run() {
 }
 
 #[test]
+fn the_log_says_why_a_job_runs_again() {
+    let job = format!(
+        "stage = [{READ},
+          {{ name = 'lines', type = 'write', from = 'input.line', path = 'out/lines.csv' }},
+          {{ name = 'rejects', type = 'rebuild', rejects_of = 'input', path = 'out/bad.txt' }}]"
+    );
+    let said = run_both_ways(0, &job, &batches(&[900]).replace("T,900", "T,901"));
+    assert!(said.contains("The cause: a group was rejected"), "{said}");
+}
+
+#[test]
 fn standard_output_gets_no_row_before_the_trailer_has_been_checked() {
     let sandbox = Sandbox::tuned(SPECULATING);
     let job = format!(

@@ -164,6 +164,14 @@ fn a_named_pipe_is_written_and_read_as_it_is() {
 }
 
 #[test]
+fn parameters_from_a_pipe_are_read_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", "stage = [{ name = 'input', type = 'raed' }]").write("given.toml", "job = 'job.toml'");
+    sandbox.shell(2, "mkfifo piped; cat given.toml > piped & stagerun run --params piped --report report.json");
+    assert!(sandbox.read("report.json").contains("job.toml"));
+}
+
+#[test]
 fn the_report_says_how_long_each_stage_worked_and_waited() {
     let sandbox = with_older_output();
     sandbox.expect(0, "run job.toml --report report.json");

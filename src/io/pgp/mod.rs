@@ -19,11 +19,12 @@ pub use self::encrypt::Encryption;
 pub use self::secret_key::SecretKey;
 pub use self::verify::Protection;
 use super::layers::ARMOR_START;
+use crate::config;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 fn read_key_file(path: &Path) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|error| format!("cannot read the key file {}: {error}", path.display()))
+    config::read_bytes(path).map_err(|error| format!("cannot read the key file {}: {error}", path.display()))
 }
 
 /// Parses the keys of a file, which is binary or has any number of armoured blocks.

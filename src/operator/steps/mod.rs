@@ -106,9 +106,11 @@ impl Steps {
         let by_group = stays_in_groups && groups.are_contiguous;
         let start = move |context: StageContext| {
             let workers = context.workers.for_streaming();
-            let needs_no_sort = self.calls().all(|call| groups.are_in_order_of(&call.window));
+            // A worker neither sorts nor spills, and holds all the results of a batch.
+            let suits_workers =
+                self.calls().all(|call| groups.are_in_order_of(&call.window) && !call.has_long_results());
             let plan = Arc::new(WindowedPlan { steps: self, width, groups, context });
-            let operator: Box<dyn Operator> = if by_group && needs_no_sort && workers.count() > 1 {
+            let operator: Box<dyn Operator> = if by_group && suits_workers && workers.count() > 1 {
                 Box::new(GroupwiseSteps::new(plan, &workers))
             } else {
                 Box::new(WindowedSteps::new(plan))

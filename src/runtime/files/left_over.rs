@@ -11,7 +11,7 @@ use super::inputs_of;
 use crate::batch::{FileStamp, SourceFile};
 use crate::io::pattern::Pattern;
 use crate::io::{
-    Parts, Published, SIDE_SUFFIXES, identity, is_replay_output, matches_as_written, parts_pattern, whole_of,
+    Parts, Published, SIDE_SUFFIXES, identity, is_replay_output, is_stream, matches_as_written, parts_pattern, whole_of,
 };
 use crate::operator::Target;
 
@@ -89,5 +89,7 @@ fn fits(pattern: &Pattern, path: &Path) -> bool {
 }
 
 fn is_data_file(path: &Path) -> bool {
-    !is_replay_output(path) && !SIDE_SUFFIXES.iter().any(|suffix| path.to_string_lossy().ends_with(suffix))
+    !is_stream(path)
+        && !is_replay_output(path)
+        && !SIDE_SUFFIXES.iter().any(|suffix| path.to_string_lossy().ends_with(suffix))
 }
