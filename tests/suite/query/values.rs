@@ -104,7 +104,7 @@ INSERT INTO t (at) VALUES ('-infinity'), ('12024-02-29 01:02:03+00')",
         db.rejected().iter().map(|record| record.trim_matches(',')).collect::<Vec<_>>(),
         ["NaN", "-Infinity", &huge, "NaN", "infinity", "0044-03-15 BC", "-infinity", "12024-02-29 01:02:03"]
     );
-    assert_eq!(select(&db, "SELECT ' a'::char(5) AS code, $q$it's$q$ AS note"), "code,note\n a,it's\n");
+    assert_eq!(select(&db, "SELECT ' a'::char(5) AS code, $q$it's$q$ AS note"), "code,note\n\" a\",it's\n");
     let messages = job(&db, "SELECT ARRAY[1] AS list").expect(1, RUN);
     assert!(messages.contains("`list` has the type int4[]") && messages.contains("\"list\"::text"), "{messages}");
 }
