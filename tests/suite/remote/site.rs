@@ -196,8 +196,9 @@ impl Site {
     fn curl(&self, options: &str, key: &str) -> String {
         let signing = "--aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
         let url = format!("http://127.0.0.1:{}/test/{key}", Protocol::S3.port());
-        self.sandbox
-            .shell(0, &format!("curl -sSf --noproxy '*' {signing} -u \"tester:$TEST_PASSWORD\" {options} '{url}'"))
+        // A busy S3 server may answer 500, and expects another try.
+        let curl = "curl -sSf --retry 5 --noproxy '*'";
+        self.sandbox.shell(0, &format!("{curl} {signing} -u \"tester:$TEST_PASSWORD\" {options} '{url}'"))
     }
 }
 
