@@ -138,6 +138,7 @@ impl Aggregate {
         self.needs_sorted_values() || self.joins_texts()
     }
 
+    /// Whether it is `string_agg`, whose result grows with its rows.
     pub fn joins_texts(&self) -> bool {
         self.function == AggregateFunction::StringAgg
     }

@@ -54,8 +54,8 @@ fn lost_matches(
     let mut losses = find(stages, reference, false);
     losses.retain(|(input, loss)| {
         // Rows that look up their own totals get those of the accepted rows, as they would from a window.
-        let is_of_plain_rows = |(other, own): &(Input, Loss)| other == input && !own.effect.alters_rows;
-        let is_own_total = loss.effect.alters_rows && of_input.iter().any(is_of_plain_rows);
+        let also_comes_untotalled = |(other, way): &(Input, Loss)| other == input && !way.effect.alters_rows;
+        let is_own_total = loss.effect.alters_rows && of_input.iter().any(also_comes_untotalled);
         (matching.accepts_none || matching.needs_all(loss)) && (feeds_snapshot || !is_own_total)
     });
     if matching.unmatched_port.is_some_and(|port| PlannedStage::is_read(stages, stage, port)) {
@@ -128,7 +128,7 @@ fn find(stages: &[PlannedStage], end: Input, is_of_input: bool) -> Vec<(Input, L
                 effect: LossEffect { ports: own.iter().map(|(input, _)| input.port).collect(), ..way.effect },
                 is_kept: matches!(stage.reject_fate, RejectFate::Kept | RejectFate::Filed),
                 is_of_input,
-                is_of_source: stage.inputs.is_empty(),
+                is_from_source: stage.inputs.is_empty(),
             };
             losses.push((Input { stage: index, port, role: InputRole::RejectedKeys }, loss));
         }

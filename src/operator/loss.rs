@@ -11,8 +11,8 @@ pub struct Loss {
     pub is_kept: bool,
     /// Whether it stands above the stage's last input, rather than above its reference or second link.
     pub is_of_input: bool,
-    /// Whether a source has rejected its records, which may then be of any of that source's types.
-    pub is_of_source: bool,
+    /// Whether the link is a source's own reject link, whose records may be of any of that source's types.
+    pub is_from_source: bool,
 }
 
 #[derive(Debug, Clone, Default)]

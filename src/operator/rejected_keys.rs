@@ -106,7 +106,7 @@ impl KeyReader {
     /// rejected in their own right.
     pub fn without_other_types(&self, rejected: &Batch, context: &StageContext) -> Batch {
         let types = self.loss.link.sources.first().and_then(|&source| context.sources[source].record_types());
-        let Some(RecordTypes { hierarchy, .. }) = types.filter(|_| self.loss.is_of_source).map(Arc::as_ref) else {
+        let Some(RecordTypes { hierarchy, .. }) = types.filter(|_| self.loss.is_from_source).map(Arc::as_ref) else {
             return rejected.clone();
         };
         let wanted = hierarchy.kinds().filter(|&kind| self.loss.effect.ports.contains(&kind.into()));

@@ -108,7 +108,7 @@ impl SnapshotKeys {
         self.parts.iter().filter_map(position).collect()
     }
 
-    /// Notes the keys of some rows. They are only sampled unless a delete may need them.
+    /// Notes the keys of some rows. They are only sampled, unless this snapshot `may_delete` a key or is one of several.
     pub fn add(&self, group: KeyGroup, mut batch: Batch, may_delete: bool, context: &StageContext) -> Result {
         batch.rows = Column::rows_without_null(&batch.columns, &batch.rows);
         for (position, part) in self.parts.iter().enumerate() {

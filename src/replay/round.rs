@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use super::marks::MarkTable;
 use super::reject_file::RejectFile;
-use crate::batch::code;
-use crate::batch::{FileStamp, RunStamp};
+use crate::batch::{FileStamp, RunStamp, code};
 use crate::diagnostic::{Diagnostics, Result};
 use crate::format::Content;
 use crate::interrupt;

@@ -191,11 +191,10 @@ impl<'a> ChangedCells<'a> {
         let [old, new] = [written, saved].map(|cell| self.text(cell));
         let damage = Damage::between(&old, &new)?;
         let is_harmless = match spec.filter(|spec| !spec.value_format.kind().is_text()) {
-            Some(spec) if damage == Damage::LostDigits => {
-                let places = if let Type::Decimal(places) = spec.value_format.kind() { places } else { None };
-                places.is_some_and(|places| is_rounded_to(places, &old, &new))
-            }
-            None if damage == Damage::LostDigits => false,
+            _ if damage == Damage::LostDigits => match spec.map(|spec| spec.value_format.kind()) {
+                Some(Type::Decimal(Some(places))) => is_rounded_to(places, &old, &new),
+                _ => false,
+            },
             Some(spec) => value_in(spec, &old).is_none_or(|value| Some(value) == value_in(spec, &new)),
             None => written.entry.is_some_and(|entry| {
                 let is_unreadable = |code: &[u8]| FAULTS_OF_SPELLING.iter().any(|fault| fault.as_bytes() == code);
